@@ -1,0 +1,14 @@
+# Compiled once: the programs link it statically, and libpixhist is what gets installed.
+add_library(pixhist_proto_objects OBJECT events.c reader.c writer.c)
+target_include_directories(pixhist_proto_objects PUBLIC include)
+target_link_libraries(pixhist_proto_objects PUBLIC PkgConfig::CBOR)
+
+add_library(pixhist_proto STATIC)
+target_link_libraries(pixhist_proto PUBLIC pixhist_proto_objects)
+
+add_library(libpixhist SHARED $<TARGET_OBJECTS:pixhist_proto_objects>)
+target_link_libraries(libpixhist PRIVATE PkgConfig::CBOR)
+target_include_directories(libpixhist PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+                                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+set_target_properties(libpixhist PROPERTIES OUTPUT_NAME pixhist EXPORT_NAME pixhist
+                                            VERSION ${PROJECT_VERSION} SOVERSION 0)

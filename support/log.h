@@ -1,0 +1,28 @@
+/* log.h - one line per event, to stderr or to a sink such as the journal. Any thread may log.
+ * Control characters in a line become '?', so a peer's text cannot forge one. */
+#pragma once
+#include <stdint.h>
+#include <syslog.h>
+
+/* `counter` names the counter that the line explains, or is NULL. */
+typedef void log_sink(int priority, const char *counter, const char *line);
+
+/* Before other threads start. */
+void log_set_sink(log_sink *sink);
+
+void log_line(int priority, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+#define log_error(...) log_line(LOG_ERR, __VA_ARGS__)
+#define log_warning(...) log_line(LOG_WARNING, __VA_ARGS__)
+#define log_info(...) log_line(LOG_INFO, __VA_ARGS__)
+
+/* Starts zeroed; one for each kind of line. */
+struct log_limit {
+    _Atomic uint64_t next_ns;
+    _Atomic uint64_t n_held_back;
+};
+
+/* A warning that explains `counter`: at most one every few seconds for each limit, with the number
+ * held back since the last. */
+void log_limited(struct log_limit *limit, const char *counter, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));

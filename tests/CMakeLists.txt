@@ -1,0 +1,10 @@
+# pixhist_test(NAME LIBRARY...) builds NAME.c into a cmocka program. Exit status 77 is a skip.
+function(pixhist_test name)
+    add_executable(${name} ${name}.c)
+    target_link_libraries(${name} PRIVATE PkgConfig::CMOCKA ${ARGN})
+    add_test(NAME ${name} COMMAND ${name})
+    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+endfunction()
+
+add_subdirectory(unit)
+add_subdirectory(backend)
