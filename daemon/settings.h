@@ -1,0 +1,150 @@
+/* settings.h - the configuration: checked, with every automatic value worked out.
+ * A loaded struct never changes, and owns all that it points to. A change makes a new one. */
+#pragma once
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include "kernels/calibration.h"
+#include "support/error.h"
+#include "support/thread.h"
+
+enum {
+    SETTING_AUTO = -1,
+    SETTINGS_MAX_PIXELS = 1 << 20,
+    SETTINGS_MAX_LANES = 64,
+    SETTINGS_MAX_STREAMS = 16,
+    SETTINGS_MAX_UNIT_BYTES = 64, /* Of calibration.unit, without the final zero. */
+    SETTINGS_KEY_BYTES = 32,
+};
+
+enum flag_means {
+    FLAG_MEANS_INVALID,
+    FLAG_MEANS_VALID,
+    FLAG_MEANS_NONE,
+};
+
+enum ingest_overload {
+    OVERLOAD_BLOCK,
+    OVERLOAD_DROP,
+};
+
+enum frames_cut {
+    CUT_BY_NUMBER,
+    CUT_BY_CLOCK,
+};
+
+enum histogram_mode {
+    MODE_SLIDING,
+    MODE_BLOCK,
+};
+
+enum histogram_method {
+    METHOD_GLOBAL,
+    METHOD_SHARED,
+};
+
+enum peaks_histogram {
+    PEAKS_OF_VALID,
+    PEAKS_OF_INVALID,
+    PEAKS_OF_BOTH,
+};
+
+enum compute_backend {
+    COMPUTE_AUTO,
+    COMPUTE_CUDA,
+    COMPUTE_CPU,
+};
+
+struct text_list {
+    const char **items;
+    size_t n_items;
+};
+
+/* Rising, without repeats. */
+struct pixel_list {
+    const uint32_t *pixels;
+    size_t n_pixels;
+};
+
+/* Who may connect to a group's sockets. CURVE is on if there is a key_file. */
+struct security {
+    const char *key_file;
+    struct text_list allowed_keys; /* As given: keys, or files that hold one. */
+
+    uint8_t secret_key[SETTINGS_KEY_BYTES];
+    uint8_t (*client_keys)[SETTINGS_KEY_BYTES]; /* One for each of allowed_keys. */
+};
+
+/* A text that is switched off is NULL. */
+struct settings {
+    struct {
+        uint32_t rows, columns, bins;
+        uint32_t first_pixel, pixel_count;
+        struct pixel_list mask; /* Detector-wide numbers, so some may lie outside the share. */
+    } detector;
+    struct {
+        uint32_t bin_shift;
+        int32_t bin_bits, flag_bit; /* Or SETTING_AUTO: it depends on each message's word size. */
+        enum flag_means flag_means;
+        uint32_t ignore_mask, ignore_value; /* A mask of 0 ignores nothing. */
+        bool reverse;
+    } events;
+    struct {
+        struct text_list bind, connect; /* Together 1 to SETTINGS_MAX_LANES. */
+        enum ingest_overload overload;
+        uint32_t queue;
+        struct core_list cores;
+        struct security security;
+    } ingest;
+    struct {
+        enum frames_cut cut;
+        double rate;
+        uint32_t timeout_ms, ring, slot_mib;
+    } frames;
+    struct {
+        enum histogram_mode mode;
+        uint32_t window;
+        enum histogram_method method;
+    } histogram;
+    struct {
+        uint32_t count;
+        double threshold, sigma;
+        uint32_t first_bin, last_bin;
+        enum peaks_histogram histogram;
+    } peaks;
+    struct {
+        double scale, offset; /* NaN if not given. */
+        const char *file;
+        const char *unit;          /* Never NULL. */
+        struct calibration loaded; /* What the four amount to, for this daemon's share. */
+    } calibration;
+    struct {
+        enum compute_backend backend;
+        uint32_t device, streams, threads;
+        struct core_list cores;
+    } compute;
+    struct {
+        const char *bind, *bulk_bind;
+        struct core_list cores;
+        struct security security;
+    } publish;
+    struct {
+        const char *bind;
+        bool allow_insecure;
+        struct security security;
+    } control;
+    struct {
+        const char *listen;
+    } metrics;
+
+    json_t *given; /* For settings.c: the values that were asked for, by key. */
+};
+
+/* Takes the defaults, then the file unless `path` is NULL, then the "KEY=VALUE" overrides: a list
+ * that ends with NULL, or NULL. Returns 0, -EINVAL for a bad configuration, or -ENOMEM. */
+int settings_load(struct settings **out, const char *path, const char *const *overrides,
+                  struct error *error);
+
+void settings_destroy(struct settings *settings); /* Accepts NULL. */
