@@ -1,0 +1,19 @@
+/* commands.h - the subcommands of `pixhist`. argv[0] is the subcommand's name.
+ * Each returns the exit status: 0, EXIT_FAILURE at run time, or EX_USAGE. */
+#pragma once
+#include <stdlib.h>
+#include <sysexits.h>
+
+#include "support/error.h"
+#include "support/log.h"
+
+int keygen_main(int argc, char **argv);
+
+/* The exit status for a result of 0 or a negative errno, whose cause it shows. */
+static inline int command_status(int result, const struct error *error)
+{
+    if (result < 0) {
+        log_error("%s", error->text);
+    }
+    return result < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
