@@ -1,0 +1,75 @@
+"""Drives the real programs from outside, through a client that shares no code with them.
+
+    def test_totals_are_exact(start_daemon, rng):
+        daemon = start_daemon({"histogram.window": 2})
+        peaks = daemon.subscribe("peaks")
+        events = Events.random(rng)
+        daemon.send(events.encode(frame=0))
+        assert_array_equal(peaks.receive().valid, histogram(events).valid.sum(axis=1))
+        assert daemon.settle()["events_binned"] == len(events)
+
+PIXHIST_BIN names the folder of the programs (default build/bin), and PIXHIST_DATA that of the
+real measurements. The fixtures are in conftest.py.
+"""
+
+from .daemon import Daemon, config_text, free_port, free_tcp_endpoint
+from .events import (
+    BINS,
+    BY_PIXEL,
+    BY_SHOT,
+    COLUMNS,
+    COUNTED,
+    LAST,
+    LAYOUTS,
+    LIST,
+    MORE,
+    PIXELS,
+    ROWS,
+    Events,
+    header,
+)
+from .process import PATIENCE_S, Process, pixhist, pixhistd, program, sanitizer, wait_until
+from .reference import LEDGER, Histograms, assert_ledger, histogram
+from .results import MASKED, MISSING, NO_CHUNK, SATURATED, Result, cube_histograms, decode
+from .sockets import FrontEnd, Subscriber, open_socket
+
+__all__ = [
+    "BINS",
+    "BY_PIXEL",
+    "BY_SHOT",
+    "COLUMNS",
+    "COUNTED",
+    "LAST",
+    "LAYOUTS",
+    "LEDGER",
+    "LIST",
+    "MASKED",
+    "MISSING",
+    "MORE",
+    "NO_CHUNK",
+    "PATIENCE_S",
+    "PIXELS",
+    "ROWS",
+    "SATURATED",
+    "Daemon",
+    "Events",
+    "FrontEnd",
+    "Histograms",
+    "Process",
+    "Result",
+    "Subscriber",
+    "assert_ledger",
+    "config_text",
+    "cube_histograms",
+    "decode",
+    "free_port",
+    "free_tcp_endpoint",
+    "header",
+    "histogram",
+    "open_socket",
+    "pixhist",
+    "pixhistd",
+    "program",
+    "sanitizer",
+    "wait_until",
+]
