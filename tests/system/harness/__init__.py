@@ -31,7 +31,7 @@ from .events import (
 from .process import PATIENCE_S, Process, pixhist, pixhistd, program, sanitizer, wait_until
 from .reference import LEDGER, Histograms, assert_ledger, histogram
 from .results import MASKED, MISSING, NO_CHUNK, SATURATED, Result, cube_histograms, decode
-from .sockets import FrontEnd, Subscriber, open_socket
+from .sockets import FrontEnd, Subscriber, open_socket, streaming
 
 __all__ = [
     "BINS",
@@ -71,5 +71,6 @@ __all__ = [
     "pixhistd",
     "program",
     "sanitizer",
+    "streaming",
     "wait_until",
 ]

@@ -1,5 +1,9 @@
 """The daemon's peers. Keyword options are pyzmq's: rcvhwm=1, curve_serverkey=... and so on."""
 
+import contextlib
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import zmq
 
 from .process import PATIENCE_S
@@ -40,6 +44,25 @@ class FrontEnd(_Peer):
         for message in messages:
             self.socket.send_multipart(message if isinstance(message, list) else [message])
             self.n_sent += 1
+
+
+@contextlib.contextmanager
+def streaming(front_end, message_of):
+    """While the block runs, sends message_of(0), message_of(1) ... as fast as they are taken."""
+    done = threading.Event()
+
+    def stream():
+        while not done.is_set():
+            if front_end.socket.poll(20, zmq.POLLOUT):
+                front_end.send(message_of(front_end.n_sent))
+
+    with ThreadPoolExecutor() as executor:
+        future = executor.submit(stream)
+        try:
+            yield
+        finally:
+            done.set()
+        future.result()
 
 
 class Subscriber(_Peer):
