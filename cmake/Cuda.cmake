@@ -21,7 +21,8 @@ enable_language(CUDA)
 set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static) # So that the programs start on a host with no driver.
 
-set(cuda_flags -lineinfo -Xcompiler=-Wall,-Wextra)
+# Without fused multiply-adds the GPU rounds exactly as the CPU does.
+set(cuda_flags -lineinfo --fmad=false -Xcompiler=-Wall,-Wextra)
 if(PIXHIST_WERROR)
     list(APPEND cuda_flags --Werror=all-warnings -Xcompiler=-Werror)
 endif()

@@ -1,0 +1,156 @@
+/* fit.h - grows a seed into a pulse: its centre and width, by Gaussian-weighted moments.
+ *
+ * The bins around the pulse are merged into LANES cells, so every width costs the same. */
+#pragma once
+#include "kernels/search/scan.h"
+#include "kernels/search/survey.h"
+
+enum {
+    FIT_MAX_SURVEYS = 8,
+    FIT_MAX_STEPS = 4, /* For each survey. */
+};
+
+#define BIN_VARIANCE (1.f / 12) /* What binning adds to a pulse's own. */
+#define MIN_SIGMA 0.4f          /* Narrower pulses all look like one full bin. */
+#define MAX_AUTO_SIGMA 512.f    /* Anything wider is background. */
+#define ROOT_TWO_PI 2.5066283f
+
+struct cells {
+    float middle[PER_LANE], bins[PER_LANE];
+    float net[PER_LANE], background[PER_LANE];
+    float added_variance; /* By merging bins. */
+};
+
+struct pulse {
+    float centre;   /* As an edge coordinate. */
+    float sigma;    /* In use: given or measured, with the binning's share. */
+    float variance; /* As measured. */
+    float height;   /* Net counts per bin at the centre. */
+};
+
+/* Cells of a third of a sigma, cut off at edges `from` and `to`. */
+SEARCH_FN void fit_cells(struct cells *cells, const struct sums *sums, const struct survey *survey,
+                         int from, int to)
+{
+    const int size = 1 + (int)(survey->sigma * (1.f / 3));
+    const int origin = nearest_int(survey->centre) - size * (LANES / 2);
+    cells->added_variance = (float)(size * size - 1) * BIN_VARIANCE;
+    FOR_LANES (i, LANES) {
+        const int start = clamp_int(origin + i * size, from, to);
+        const int end = clamp_int(origin + (i + 1) * size, from, to);
+        cells->middle[AT(i)] = 0.5f * (float)(start + end);
+        cells->bins[AT(i)] = (float)(end - start);
+        cells->background[AT(i)] =
+            cells->bins[AT(i)] * survey_level_at(survey, cells->middle[AT(i)]);
+        cells->net[AT(i)] = sums_between(sums, start, end) - cells->background[AT(i)];
+    }
+}
+
+/* The variance of the weights. Under a high background the best weight is the pulse itself; with
+ * none it is flat, but that would let a tail pull the centre, so it widens only so far. */
+SEARCH_FN float fit_weight_variance(const struct pulse *pulse, float level)
+{
+    const float widening = (level + 0.7f * pulse->height) / (level + 0.28f * pulse->height);
+    return max_float(square(pulse->sigma) * widening, 1);
+}
+
+/* One round of moments. A Gaussian times a Gaussian weight is a Gaussian, so the weight's effect
+ * can be undone exactly. Returns the weighted net counts; the pulse is lost unless they are
+ * positive. */
+SEARCH_FN float fit_step(struct pulse *pulse, const struct cells *cells, float level,
+                         bool free_width)
+{
+    const float weight_variance = fit_weight_variance(pulse, level);
+    const float sharpness = 1 / weight_variance;
+    float m0[PER_LANE], m1[PER_LANE], m2[PER_LANE];
+    FOR_LANES (i, LANES) {
+        const float x = cells->middle[AT(i)] - pulse->centre;
+        m0[AT(i)] = cells->net[AT(i)] * bell(x * x * sharpness);
+        m1[AT(i)] = m0[AT(i)] * x;
+        m2[AT(i)] = m1[AT(i)] * x;
+    }
+    const float total = lanes_sum(m0);
+    const float first = lanes_sum(m1);
+    const float second = lanes_sum(m2);
+    if (total < 1) {
+        return 0;
+    }
+    const float per_total = 1 / total;
+    const float mean = first * per_total;
+    const float seen = clamp_float(second * per_total - mean * mean, 0, 0.7f * weight_variance);
+    pulse->variance = seen / (1 - seen * sharpness) - cells->added_variance;
+    if (free_width) {
+        const float least = max_float(0.7f * pulse->sigma, MIN_SIGMA);
+        pulse->sigma = sqrtf(max_float(pulse->variance, least * least));
+    }
+    const float gain = 1 + square(pulse->sigma) * sharpness;
+    pulse->centre += clamp_float(mean * gain, -pulse->sigma, pulse->sigma);
+    pulse->height = total * sqrtf(gain) / (ROOT_TWO_PI * pulse->sigma);
+    return total;
+}
+
+SEARCH_FN bool fit_is_near(const struct pulse *pulse, float centre, float sigma, float shift,
+                           float stretch)
+{
+    return fabsf(pulse->centre - centre) <= shift * sigma &&
+           fabsf(pulse->sigma - sigma) <= stretch * sigma;
+}
+
+enum fit_outcome {
+    FIT_LOST,
+    FIT_MOVED, /* The survey no longer suits the pulse. */
+    FIT_SETTLED,
+};
+
+SEARCH_FN enum fit_outcome fit_settle(struct pulse *pulse, const struct sums *sums,
+                                      const struct survey *survey, bool free_width)
+{
+    struct cells cells;
+    fit_cells(&cells, sums, survey, survey->left.limit, survey->right.limit);
+    for (int step = 0; step < FIT_MAX_STEPS; step++) {
+        const struct pulse before = *pulse;
+        const float total = fit_step(pulse, &cells, survey->level, free_width);
+        if (total == 0) {
+            return FIT_LOST;
+        }
+        if (!fit_is_near(pulse, survey->centre, survey->sigma, 0.5f, 0.25f)) {
+            return FIT_MOVED;
+        }
+        /* Far inside the statistical error, which is sigma / sqrt(counts) at best. */
+        const float tolerance = 0.25f / sqrtf(total);
+        if (fit_is_near(pulse, before.centre, before.sigma, tolerance, 4 * tolerance)) {
+            break;
+        }
+    }
+    return FIT_SETTLED;
+}
+
+/* Surveys and fits in turn until they agree. `sums` counts from the seed's start.
+ * Returns false if the pulse vanishes, leaves the gate or grows too wide. */
+SEARCH_FN bool fit_pulse(struct pulse *pulse, struct survey *survey, const struct sums *sums,
+                         int seed_width, const struct search_params *params)
+{
+    const bool free_width = params->sigma <= 0;
+    const float widest = min_float(0.2f * (float)(sums->end - sums->first), MAX_AUTO_SIGMA);
+    const struct stretch seed = sums_stretch(sums, 0, seed_width);
+    const float sigma =
+        free_width ? 0.5f * (float)seed_width : sqrtf(square(params->sigma) + BIN_VARIANCE);
+    pulse->centre = seed.middle;
+    pulse->sigma = clamp_float(sigma, MIN_SIGMA, (float)params->n_bins);
+    pulse->variance = 0;
+    pulse->height = 0;
+    enum fit_outcome outcome = FIT_MOVED;
+    for (int round = 0; round < FIT_MAX_SURVEYS && outcome == FIT_MOVED; round++) {
+        *survey = survey_make(sums, pulse->centre, pulse->sigma, params->threshold);
+        if (round == 0) {
+            pulse->height = max_float(stretch_rate(seed) - survey->level, 1e-3f);
+        }
+        outcome = fit_settle(pulse, sums, survey, free_width);
+        pulse->centre =
+            clamp_float(pulse->centre, (float)sums->first + 0.5f, (float)sums->end - 0.5f);
+        if (free_width && pulse->sigma > widest) {
+            return false;
+        }
+    }
+    return outcome != FIT_LOST && survey->known_bins > 0;
+}

@@ -1,0 +1,133 @@
+/* lanes.h - lets one text run as a warp on the GPU and as a loop on the CPU, to the same bits.
+ *
+ * Code outside FOR_LANES runs alike in every lane. Inside, `i` is the lane. On the GPU all 32 lanes
+ * enter whatever the count, so a body must be harmless for any i below LANES, and must not branch
+ * around lanes_vote(). A value per lane is declared `float x[PER_LANE]` and used as `x[AT(i)]`. */
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+
+#ifdef __CUDACC__
+#define SEARCH_FN static __device__ __forceinline__
+#else
+/* Inlined whole into each caller, so that it takes on that caller's vector instructions. */
+#define SEARCH_FN static inline __attribute__((always_inline))
+#endif
+
+enum {
+    LANES = 32,
+};
+
+#ifdef __CUDACC__
+
+#define PER_LANE 1
+#define AT(i) (0 * (i))
+#define FOR_LANES(i, count) for (int i = threadIdx.x % LANES, once = 1; once; once = 0)
+#define ALL_LANES 0xffffffffu
+
+/* ORed over FOR_LANES(i, count), gives the set of lanes that say yes. */
+SEARCH_FN uint32_t lanes_vote(int i, int count, bool yes)
+{
+    return __ballot_sync(ALL_LANES, yes && i < count);
+}
+
+SEARCH_FN float lanes_get(const float *values, int lane)
+{
+    return __shfl_sync(ALL_LANES, values[0], lane);
+}
+
+/* Adds all the lanes in a fixed order. Spoils `values`. */
+SEARCH_FN float lanes_sum(float *values)
+{
+    for (int half = LANES / 2; half > 0; half /= 2) {
+        values[0] += __shfl_xor_sync(ALL_LANES, values[0], half);
+    }
+    return values[0];
+}
+
+/* Gives each of the first `count` lanes the least value up to and including its own. */
+SEARCH_FN void lanes_running_min(float *least, const float *values, int count)
+{
+    least[0] = values[0];
+    for (int step = 1; step < count; step *= 2) {
+        least[0] = fminf(least[0], __shfl_up_sync(ALL_LANES, least[0], step));
+    }
+}
+
+/* Memory that the lanes share is written by the leader alone, between two calls of lanes_sync(). */
+SEARCH_FN bool lanes_leader(void)
+{
+    return threadIdx.x % LANES == 0;
+}
+
+SEARCH_FN void lanes_sync(void)
+{
+    __syncwarp();
+}
+
+/* The lowest and the highest member of a set that is not empty. */
+SEARCH_FN int lanes_first(uint32_t set)
+{
+    return __ffs(set) - 1;
+}
+
+SEARCH_FN int lanes_last(uint32_t set)
+{
+    return LANES - 1 - __clz(set);
+}
+
+#else
+
+#define PER_LANE LANES
+#define AT(i) (i)
+#define FOR_LANES(i, count) for (int i = 0; (i) < (count); (i)++)
+
+SEARCH_FN uint32_t lanes_vote(int i, int count, bool yes)
+{
+    (void)count;
+    return (uint32_t)yes << i;
+}
+
+SEARCH_FN float lanes_get(const float *values, int lane)
+{
+    return values[lane];
+}
+
+SEARCH_FN float lanes_sum(float *values)
+{
+    float eight[8];
+    for (int i = 0; i < 8; i++) {
+        eight[i] = (values[i] + values[i + 16]) + (values[i + 8] + values[i + 24]);
+    }
+    return ((eight[0] + eight[4]) + (eight[2] + eight[6])) +
+           ((eight[1] + eight[5]) + (eight[3] + eight[7]));
+}
+
+SEARCH_FN void lanes_running_min(float *least, const float *values, int count)
+{
+    least[0] = values[0];
+    for (int i = 1; i < count; i++) {
+        least[i] = values[i] < least[i - 1] ? values[i] : least[i - 1];
+    }
+}
+
+SEARCH_FN bool lanes_leader(void)
+{
+    return true;
+}
+
+SEARCH_FN void lanes_sync(void)
+{
+}
+
+SEARCH_FN int lanes_first(uint32_t set)
+{
+    return __builtin_ctz(set);
+}
+
+SEARCH_FN int lanes_last(uint32_t set)
+{
+    return LANES - 1 - __builtin_clz(set);
+}
+
+#endif
