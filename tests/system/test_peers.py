@@ -1,0 +1,44 @@
+"""The script that times other libraries: what it checks and reports, never how fast they are."""
+
+import json
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+PEERS = Path(__file__).resolve().parents[2] / "tools/bench/peers"
+
+
+def run_peers(*arguments, status=0):
+    command = [sys.executable, PEERS, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_a_peer_that_is_absent_or_fails_does_not_stop_the_others(tmp_path, monkeypatch):
+    (tmp_path / "torch.py").write_text("import os; os._exit(3)")
+    (tmp_path / "cupy.py").write_text("raise ModuleNotFoundError(name='cupy')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    options = ["--pixels", "8", "--only", "torch", "cupy", "numpy", "scipy"]
+    saved = tmp_path / "saved.json"
+    saved.write_text(run_peers(*options, "--json", status=1))
+    states = {row["peer"]: row["state"] for row in json.loads(saved.read_text())["rows"]}
+    assert states == {"PyTorch": "failed", "CuPy": "absent", "numpy": "ok", "numpy + scipy": "ok"}
+    shown = run_peers("--load", saved, status=1)
+    assert "CuPy: absent (cupy is not installed)" in shown
+    assert "exact" in shown
+
+
+def test_wrong_results_are_refused():
+    scene = runpy.run_path(PEERS / "scene.py")["Scene"].make(4)
+    counts = np.zeros((4, 2, 8192))
+    np.add.at(counts, (np.arange(4)[:, None], scene.words >> 15, scene.words & 0x7FFF), 1)
+    assert scene.check_histograms(counts) == "exact"
+    with pytest.raises(ValueError, match="wrong"):
+        scene.check_histograms(counts[:, ::-1])
+    with pytest.raises(ValueError, match="only 0"):
+        scene.check_peaks(scene.returns + 1.5)

@@ -1,0 +1,82 @@
+"""Times other libraries on one frame of the reference load, and checks their results."""
+
+import argparse
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from report import Report, table
+from scene import BINS, EVENTS, PIXELS
+from worker import PEERS, Row
+
+DEFAULT_PEERS = [name for name in PEERS if name != "torch-cpu"]
+
+
+def _collect(name: str, worker: subprocess.Popen[str], deadline: float) -> list[Row]:
+    try:
+        output = worker.communicate(timeout=max(deadline - time.monotonic(), 0.1))[0]
+        note = f"its process ended with status {worker.returncode}"
+    except subprocess.TimeoutExpired:
+        os.killpg(worker.pid, signal.SIGKILL)
+        output = worker.communicate()[0]
+        note = "it had not finished at --time-limit"
+    rows = [json.loads(line) for line in output.splitlines() if line.startswith('{"peer"')]
+    if worker.returncode:
+        rows.append({"peer": PEERS[name][0], "state": "failed", "note": note})
+    return rows
+
+
+def run_peers(names: list[str], pixels: int, time_limit: float) -> list[Row]:
+    """Each peer has a process of its own, so that a crash or a CUDA error costs only that peer."""
+    deadline = time.monotonic() + time_limit
+    script = Path(__file__).with_name("worker.py")
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    with contextlib.ExitStack() as cleanup:
+        folder = cleanup.enter_context(tempfile.TemporaryDirectory())
+        workers = {}
+        for name in dict.fromkeys(names):
+            command = [sys.executable, str(script), name, str(pixels), f"{folder}/lock"]
+            workers[name] = subprocess.Popen(
+                command, stdout=subprocess.PIPE, text=True, env=environment, process_group=0
+            )
+            cleanup.callback(workers[name].kill)
+        return [row for name, worker in workers.items() for row in _collect(name, worker, deadline)]
+
+
+def _parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python3 tools/bench/peers", description=__doc__)
+    add = parser.add_argument
+    add("--only", nargs="+", choices=PEERS, default=DEFAULT_PEERS, help="the peers to run")
+    add("--pixels", type=int, default=PIXELS, help="pixels in the frame (default %(default)s)")
+    add("--time-limit", type=float, default=38, help="seconds for all peers (default %(default)s)")
+    add("--json", action="store_true", help="print JSON in place of the table")
+    add("--load", type=Path, metavar="FILE", help="measure nothing: show what --json printed")
+    arguments = parser.parse_args()
+    if not 1 <= arguments.pixels <= 16 * PIXELS:
+        parser.error(f"--pixels takes 1 to {16 * PIXELS}")
+    return arguments
+
+
+def _measure(arguments: argparse.Namespace) -> Report:
+    return {
+        "version": 1,
+        "load": {"pixels": arguments.pixels, "events": EVENTS, "bins": BINS},
+        "rows": run_peers(arguments.only, arguments.pixels, arguments.time_limit),
+    }
+
+
+def main() -> int:
+    arguments = _parse_arguments()
+    report = json.loads(arguments.load.read_bytes()) if arguments.load else _measure(arguments)
+    print(json.dumps(report, indent=1) if arguments.json else table(report))
+    return int(any(row["state"] == "failed" for row in report["rows"]))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
