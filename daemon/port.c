@@ -10,6 +10,7 @@
 #include <zmq.h>
 
 #include "daemon/doorman.h"
+#include "daemon/settings.h"
 
 enum {
     BACKLOG = 4096, /* A front end for each pixel may connect at once. */

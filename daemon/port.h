@@ -2,11 +2,11 @@
  * Create it, set any further options on port_socket(), then bind or connect. One thread at a time
  * may use it. With CURVE the daemon is the server, whichever side connects. */
 #pragma once
-#include "daemon/settings.h"
 #include "support/error.h"
 #include "support/thread.h"
 
 struct port;
+struct security;
 
 /* `type` is ZMQ_PULL, ZMQ_XPUB and so on. `security` is copied, and may be NULL for none.
  * The I/O thread may run on any of `cores`. TCP keepalive is on. */

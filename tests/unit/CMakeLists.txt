@@ -1,0 +1,1 @@
+pixhist_test(test_capture_file pixhist_cli)

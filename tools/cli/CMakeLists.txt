@@ -1,13 +1,30 @@
 # Everything but main(), so that tests and fuzzers can link it. One file a line.
 add_library(pixhist_cli STATIC
+    capture.c
+    capture_file.c
     client.c
+    inlet.c
     keygen.c
     options.c
+    outlet.c
     peaks_frame.c
+    replay.c
     stop.c
+    view.c
+    view_feed.c
 )
 target_link_libraries(pixhist_cli PUBLIC pixhist_proto pixhist_support PkgConfig::ZMQ
                                          PkgConfig::JANSSON m)
+
+# The viewer's page. civetweb's own CMake files want its server program too, so they are not used.
+find_library(CIVETWEB_LIBRARY civetweb REQUIRED)
+file(GLOB page_files CONFIGURE_DEPENDS page/*)
+add_custom_command(OUTPUT view_page.c
+    COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/page -DOUTPUT=view_page.c
+            -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+    DEPENDS ${page_files} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake VERBATIM)
+target_sources(pixhist_cli PRIVATE view_page.c)
+target_link_libraries(pixhist_cli PUBLIC pixhist_daemon ${CIVETWEB_LIBRARY})
 
 add_executable(pixhist main.c)
 target_link_libraries(pixhist PRIVATE pixhist_cli)

@@ -7,7 +7,10 @@
 #include "support/error.h"
 #include "support/log.h"
 
+int capture_main(int argc, char **argv);
 int keygen_main(int argc, char **argv);
+int replay_main(int argc, char **argv);
+int view_main(int argc, char **argv);
 
 /* The exit status for a result of 0 or a negative errno, whose cause it shows. */
 static inline int command_status(int result, const struct error *error)

@@ -11,6 +11,9 @@ static const struct command {
     int (*run)(int argc, char **argv);
     const char *summary;
 } COMMANDS[] = {
+    {"view", view_main, "serve a live image and histograms to a browser"},
+    {"capture", capture_main, "write raw event messages to a file"},
+    {"replay", replay_main, "send a capture to the daemon"},
     {"keygen", keygen_main, "make a CURVE key pair"},
 };
 

@@ -1,0 +1,235 @@
+// The detector image, its colour bar, and the choice of a pixel or region on it.
+import { automaticRange, COLOUR_MAPS, FLAG_MARKS, FOREIGN, LEVELS, NO_VALUE } from "./colours.js";
+import { describeRegion, imageValues, pixelIndex, quantities, returnChoices } from "./frame.js";
+import { clamp, placedTicks, Plot, Scale, zoomed } from "./plot.js";
+import { byId, count, element, real, setOptions, setText } from "./text.js";
+
+const MARGIN = { left: 52, right: 98, top: 8, bottom: 42 };
+const BAR = { gap: 12, width: 14 };
+const MOST_ASPECT = 4; // A longer detector is stretched across, so that its pixels can be hit.
+const CROSS_PX = 5; // A flagged pixel of this size keeps its colour under a cross.
+const ARROWS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
+
+function bitmap(words, width) {
+  const canvas = new OffscreenCanvas(width, words.length / width);
+  canvas.getContext("2d").putImageData(new ImageData(new Uint8ClampedArray(words.buffer), width), 0, 0);
+  return canvas;
+}
+
+const flagMark = (flags) => (flags ? FLAG_MARKS.find((mark) => flags & mark.flag) : undefined);
+
+export class DetectorImage extends Plot {
+  frame = null;
+  region = null;
+  #view = null; // The columns and rows in sight, when zoomed in.
+  #range = null;
+
+  constructor(onSelect) {
+    super(byId("image"));
+    this.onSelect = onSelect;
+    setOptions("colours", Object.keys(COLOUR_MAPS).map((name) => [name, name]));
+    for (const id of ["quantity", "return", "image-log", "auto"]) {
+      byId(id).onchange = () => {
+        byId("auto").checked ||= id === "quantity";
+        this.#range = byId("auto").checked ? null : this.#range;
+        this.#refresh();
+      };
+    }
+    byId("colours").onchange = () => this.draw();
+    byId("low").oninput = byId("high").oninput = () => {
+      byId("auto").checked = false;
+      this.#refresh();
+    };
+    this.on("keydown", (_, event) => this.#moveSelection(event));
+  }
+
+  show(frame) {
+    const choices = JSON.stringify([quantities(frame), returnChoices(frame)]);
+    if (choices !== this.choices) {
+      this.choices = choices;
+      this.#range = null;
+      setOptions("quantity", quantities(frame).map(({ key, title }) => [key, title]));
+      setOptions("return", returnChoices(frame));
+    }
+    this.frame = frame;
+    this.#refresh();
+  }
+
+  #refresh() {
+    if (!this.frame) {
+      return;
+    }
+    this.quantity = quantities(this.frame).find(({ key }) => key === byId("quantity").value);
+    byId("return").disabled = Boolean(this.quantity.perPixel);
+    this.values = imageValues(this.frame, this.quantity, byId("return").value);
+    this.#chooseRange(byId("image-log").checked);
+    this.draw();
+  }
+
+  #chooseRange(log) {
+    const typed = [byId("low").valueAsNumber, byId("high").valueAsNumber];
+    if (!byId("auto").checked) {
+      this.#range = typed[0] < typed[1] ? typed : this.#range;
+      return;
+    }
+    const before = String(this.#range);
+    this.#range = automaticRange(this.values, log, this.#range);
+    if (this.#range && String(this.#range) !== before) {
+      [byId("low").value, byId("high").value] = this.#range;
+    }
+  }
+
+  #colourScale(positions) {
+    const [low, high] = this.#range ?? [0, 1];
+    const log = byId("image-log").checked && high > 0;
+    const range = [log && low <= 0 ? high / 1000 : low, high];
+    return new Scale(range, positions, { log, whole: this.quantity.perPixel });
+  }
+
+  get #limits() {
+    return [this.frame.columns, this.frame.rows].map((n) => [-0.5, n - 0.5]);
+  }
+
+  #layOut() {
+    const { rows, columns } = this.frame;
+    const room = [this.width - MARGIN.left - MARGIN.right, this.height - MARGIN.top - MARGIN.bottom];
+    const aspect = clamp(columns / rows, 1 / MOST_ASPECT, MOST_ASPECT);
+    const width = Math.floor(Math.min(room[0], room[1] * aspect));
+    const height = Math.floor(width / aspect);
+    const left = MARGIN.left + Math.floor((room[0] - width) / 2);
+    const top = MARGIN.top + Math.floor((room[1] - height) / 2);
+    const [across, down] = this.#view ?? this.#limits;
+    this.box = { left, top, right: left + width, bottom: top + height };
+    this.x = new Scale(across, [left, left + width], { whole: true });
+    this.y = new Scale(down, [top, top + height], { whole: true });
+  }
+
+  paint() {
+    if (!this.frame) {
+      this.notice("Waiting for the first frame");
+      return;
+    }
+    this.#layOut();
+    this.clipped(() => {
+      this.#paintPixels();
+      this.#paintSelection();
+    });
+    this.horizontalAxis(placedTicks(this.x, 45), this.box.bottom, 1, "Column");
+    this.verticalAxis(placedTicks(this.y, 45), this.box.left, -1, "Row", 42);
+    this.#paintColourBar();
+    setText("image-readout", this.holds(this.pointer) ? this.#readout() : "");
+  }
+
+  #paintPixels() {
+    const { frame, values, context, x, y } = this;
+    const colours = COLOUR_MAPS[byId("colours").value];
+    const levels = this.#colourScale([0, LEVELS]);
+    const words = new Uint32Array(frame.rows * frame.columns).fill(FOREIGN.word);
+    const marked = new Map([...FLAG_MARKS, NO_VALUE].map((mark) => [mark, []]));
+    const canCross = Math.min(x.slope, y.slope) >= CROSS_PX;
+    const crosses = [];
+    values.forEach((value, index) => {
+      const pixel = frame.first_pixel + index;
+      const mark = flagMark(frame.flags[index]) ?? (Number.isNaN(value) ? NO_VALUE : undefined);
+      const crossed = mark && canCross && !Number.isNaN(value);
+      const level = clamp(Math.floor(levels.at(value)) || 0, 0, LEVELS - 1);
+      words[pixel] = mark && !crossed ? mark.word : colours[level];
+      marked.get(mark)?.push(pixel);
+      if (crossed) {
+        crosses.push([pixel, mark]);
+      }
+    });
+    context.imageSmoothingEnabled = false;
+    context.drawImage(bitmap(words, frame.columns), x.at(-0.5), y.at(-0.5),
+      frame.columns * x.slope, frame.rows * y.slope);
+    FLAG_MARKS.forEach((mark) => this.#paintCrosses(crosses.filter(([, its]) => its === mark), mark));
+    this.#listMarks(marked, words.length - values.length);
+  }
+
+  #paintCrosses(crosses, mark) {
+    const { context, x, y } = this;
+    context.beginPath();
+    for (const [pixel] of crosses) {
+      const [row, column] = [Math.floor(pixel / this.frame.columns), pixel % this.frame.columns];
+      for (const slant of [-0.4, 0.4]) {
+        context.moveTo(x.at(column - 0.4), y.at(row - slant));
+        context.lineTo(x.at(column + 0.4), y.at(row + slant));
+      }
+    }
+    Object.assign(context, { strokeStyle: mark.css, lineWidth: 1.5 });
+    context.stroke();
+  }
+
+  #listMarks(marked, foreign) {
+    const tally = [...marked].map(([mark, pixels]) => [mark, pixels.length]);
+    const items = [...tally, [FOREIGN, foreign]].filter(([, n]) => n > 0).map(([mark, n]) => {
+      const swatch = element("i");
+      swatch.style.background = mark.css;
+      return element("li", swatch, `${mark.label}: ${count(n)}`);
+    });
+    byId("marks").replaceChildren(...items);
+  }
+
+  #paintSelection() {
+    const { context, x, y } = this;
+    const dragging = this.dragStart && this.pointer;
+    const region = dragging ? this.#regionBetween(this.dragStart, this.pointer) : this.region;
+    const [left, top] = [x.at(region.left - 0.5) - 1, y.at(region.top - 0.5) - 1];
+    const [right, bottom] = [x.at(region.right + 0.5) + 1, y.at(region.bottom + 0.5) + 1];
+    for (const [strokeStyle, lineWidth] of [["#000", 4], ["#fff", 2]]) {
+      Object.assign(context, { strokeStyle, lineWidth });
+      context.strokeRect(left, top, right - left, bottom - top);
+    }
+  }
+
+  #paintColourBar() {
+    const { top, bottom, right } = this.box;
+    const colours = bitmap(COLOUR_MAPS[byId("colours").value].slice().reverse(), 1);
+    this.context.drawImage(colours, right + BAR.gap, top, BAR.width, bottom - top);
+    const ticks = placedTicks(this.#colourScale([bottom, top]), 35);
+    this.verticalAxis(ticks, right + BAR.gap + BAR.width, 1, this.quantity.title, 60);
+  }
+
+  #readout() {
+    const region = this.#regionBetween(this.pointer, this.pointer);
+    const index = pixelIndex(this.frame, region.top, region.left);
+    const value = this.values[index];
+    const mark = index < 0 ? FOREIGN : flagMark(this.frame.flags[index]);
+    const number = this.quantity.perPixel && Number.isFinite(value) ? count(value) : real(value, 6);
+    return `${describeRegion(this.frame, region).title}: ${number}${mark ? `, ${mark.label}` : ""}`;
+  }
+
+  #regionBetween(from, to) {
+    const span = (scale, ends, n) => ends
+      .map((end) => clamp(Math.round(scale.valueAt(clamp(end, scale.from, scale.to))), 0, n - 1))
+      .sort((a, b) => a - b);
+    const [top, bottom] = span(this.y, [from.y, to.y], this.frame.rows);
+    const [left, right] = span(this.x, [from.x, to.x], this.frame.columns);
+    return { top, bottom, left, right };
+  }
+
+  #moveSelection(event) {
+    if (!(event.key in ARROWS) || !this.frame) {
+      return;
+    }
+    event.preventDefault();
+    const { top, bottom, left, right } = this.region;
+    const down = clamp(ARROWS[event.key][0], -top, this.frame.rows - 1 - bottom);
+    const across = clamp(ARROWS[event.key][1], -left, this.frame.columns - 1 - right);
+    this.onSelect({ top: top + down, bottom: bottom + down, left: left + across, right: right + across });
+  }
+
+  dragged(from, to) {
+    this.onSelect(this.#regionBetween(from, to));
+  }
+
+  zoom(point, factor) {
+    const centre = [this.x.valueAt(point.x), this.y.valueAt(point.y)];
+    const limits = this.#limits;
+    this.#view = (this.#view ?? limits).map((range, i) => zoomed(range, centre[i], factor, limits[i], 4));
+  }
+
+  zoomOut() {
+    this.#view = null;
+  }
+}
