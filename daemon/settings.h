@@ -57,7 +57,7 @@ enum compute_backend {
     COMPUTE_CPU,
 };
 
-struct text_list {
+struct string_list {
     const char **items;
     size_t n_items;
 };
@@ -71,7 +71,7 @@ struct pixel_list {
 /* Who may connect to a group's sockets. CURVE is on if there is a key_file. */
 struct security {
     const char *key_file;
-    struct text_list allowed_keys; /* As given: keys, or files that hold one. */
+    struct string_list allowed_keys; /* As given: keys, or files that hold one. */
 
     uint8_t secret_key[SETTINGS_KEY_BYTES];
     uint8_t (*client_keys)[SETTINGS_KEY_BYTES]; /* One for each of allowed_keys. */
@@ -92,7 +92,7 @@ struct settings {
         bool reverse;
     } events;
     struct {
-        struct text_list bind, connect; /* Together 1 to SETTINGS_MAX_LANES. */
+        struct string_list bind, connect; /* Together 1 to SETTINGS_MAX_LANES. */
         enum ingest_overload overload;
         uint32_t queue;
         struct core_list cores;
@@ -139,7 +139,7 @@ struct settings {
         const char *listen;
     } metrics;
 
-    json_t *given; /* For settings.c: the values that were asked for, by key. */
+    json_t *given; /* What was asked for; see config/given.h. */
 };
 
 /* Takes the defaults, then the file unless `path` is NULL, then the "KEY=VALUE" overrides: a list
@@ -147,4 +147,27 @@ struct settings {
 int settings_load(struct settings **out, const char *path, const char *const *overrides,
                   struct error *error);
 
+/* As settings_load(), for a file's text in memory. `name` stands for its path. */
+int settings_parse(struct settings **out, const char *text, size_t bytes, const char *name,
+                   struct error *error);
+
+/* `current` with a JSON object of live settings changed. Null restores a default. */
+int settings_change(struct settings **out, const struct settings *current, json_t *values,
+                    struct error *error);
+
+/* `current` with all its live settings taken from `fresh`, and the calibration file read anew. */
+int settings_take_live(struct settings **out, const struct settings *current,
+                       const struct settings *fresh, struct error *error);
+
+/* Lists the keys, other than live ones, whose values differ: "a.b, c.d", or "" if there are none.
+ */
+void settings_need_restart(const struct settings *current, const struct settings *fresh, char *keys,
+                           size_t capacity);
+
 void settings_destroy(struct settings *settings); /* Accepts NULL. */
+
+/* A new JSON object of the values in force, nested by group. It holds no secret. */
+json_t *settings_to_json(const struct settings *settings);
+
+/* Writes a commented configuration file that loads to the same settings. */
+void settings_print(const struct settings *settings, FILE *out);

@@ -85,6 +85,12 @@ static bool names_a_file(const char *text)
     return access(text, F_OK) == 0 || (extension && strcmp(extension, ".pub") == 0);
 }
 
+bool key_is_literal(const char *text)
+{
+    struct key key;
+    return parse_key(&key, text, strlen(text)) && !names_a_file(text);
+}
+
 int key_read_public(struct key *key, const char *text, struct error *error)
 {
     if (names_a_file(text)) {

@@ -3,6 +3,8 @@
  * and spaces are fine, and so are comments: lines that start with '#' and are not a key.
  * No error quotes a file's contents, since they may be secret. */
 #pragma once
+#include <stdbool.h>
+
 #include "support/error.h"
 
 enum {
@@ -13,6 +15,9 @@ enum {
 struct key {
     char z85[KEY_CHARACTERS + 1]; /* As zmq_setsockopt() takes it, with the terminator. */
 };
+
+/* Whether key_read_public() would take the text as a key rather than as a path. */
+bool key_is_literal(const char *text);
 
 /* All return 0 or a negative errno. */
 int key_read_file(struct key *key, const char *path, struct error *error);

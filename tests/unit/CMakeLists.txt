@@ -1,1 +1,4 @@
 pixhist_test(test_capture_file pixhist_cli)
+pixhist_test(test_knots pixhist_daemon)
+pixhist_test(test_settings pixhist_daemon)
+pixhist_test(test_status pixhist_service)

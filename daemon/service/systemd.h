@@ -1,0 +1,21 @@
+/* systemd.h - the journal, notifications and the watchdog. Outside systemd these do nothing. */
+#pragma once
+#include <stdint.h>
+
+/* Sends the log straight to the journal, with fields, if that is where stderr leads. */
+void systemd_route_log(void);
+
+void systemd_say_ready(const char *summary);
+void systemd_say_status(const char *summary);
+void systemd_say_reloading(void); /* Until the next systemd_say_ready(). */
+void systemd_say_stopping(void);
+
+struct watchdog {
+    uint64_t period_ns; /* 0 if there is none. */
+    uint64_t next_ns;
+};
+
+struct watchdog watchdog_find(void);
+
+/* Call often. Stops feeding it once the pipeline has stalled for half its period. */
+void watchdog_tend(struct watchdog *watchdog, uint64_t stalled_ns, uint64_t now_ns);
