@@ -1,5 +1,8 @@
 #include "daemon/counters.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 const struct counter_info COUNTERS[N_COUNTERS] = {
     [MESSAGES_RECEIVED] = {"messages_received", "Event messages received, malformed ones too.",
                            false},
@@ -46,4 +49,17 @@ uint64_t counters_unplaced(const struct counters *counters)
         unplaced -= counters->value[i];
     }
     return unplaced;
+}
+
+bool counters_list_losses(const struct counters *counters, char text[COUNTERS_LIST_BYTES])
+{
+    int used = 0;
+    snprintf(text, COUNTERS_LIST_BYTES, "none");
+    for (int i = 0; i < N_COUNTERS; i++) {
+        if (COUNTERS[i].is_loss && counters->value[i]) {
+            used += snprintf(text + used, COUNTERS_LIST_BYTES - used, "%s%s %" PRIu64,
+                             used ? ", " : "", COUNTERS[i].name, counters->value[i]);
+        }
+    }
+    return used > 0;
 }

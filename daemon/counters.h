@@ -43,3 +43,11 @@ void counters_add(struct counters *sum, const struct counters *more);
 
 /* Events received that the ledger has not yet placed; 0 whenever the daemon is idle. */
 uint64_t counters_unplaced(const struct counters *counters);
+
+enum {
+    COUNTERS_LIST_BYTES = N_COUNTERS * 48,
+};
+
+/* Writes the loss counters that are not 0, as "events_late 5, frames_skipped 1", or else "none".
+ * Says whether there are any. */
+bool counters_list_losses(const struct counters *counters, char text[COUNTERS_LIST_BYTES]);

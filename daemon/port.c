@@ -121,7 +121,7 @@ static bool is_abandoned(const char *socket_path)
 }
 
 /* libzmq deletes whatever lies at an ipc path before it binds. */
-static int check_ipc_path(const char *setting, const char *endpoint, struct error *error)
+int port_check_ipc_path(const char *setting, const char *endpoint, struct error *error)
 {
     const char *path = endpoint + strlen("ipc://");
     struct stat status;
@@ -154,7 +154,7 @@ static int attach(struct port *port, int (*call)(void *, const char *), const ch
 
 int port_bind(struct port *port, const char *setting, const char *endpoint, struct error *error)
 {
-    const int result = check_ipc_path(setting, endpoint, error);
+    const int result = port_check_ipc_path(setting, endpoint, error);
     return result ? result : attach(port, zmq_bind, "bind", setting, endpoint, error);
 }
 

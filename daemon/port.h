@@ -25,3 +25,6 @@ void *port_context(const struct port *port);
  * Both return 0, -EINVAL for an endpoint that can never work, or another negative errno. */
 int port_bind(struct port *port, const char *setting, const char *endpoint, struct error *error);
 int port_connect(struct port *port, const char *setting, const char *endpoint, struct error *error);
+
+/* port_bind()'s guard alone, for a socket that is no port. */
+int port_check_ipc_path(const char *setting, const char *endpoint, struct error *error);

@@ -7,12 +7,28 @@ struct random {
     uint64_t state; /* The seed, to begin with. */
 };
 
+#define RANDOM_INCREMENT UINT64_C(0x9e3779b97f4a7c15)
+
 static inline uint64_t random_next(struct random *random)
 {
-    uint64_t bits = random->state += UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t bits = random->state += RANDOM_INCREMENT;
     bits = (bits ^ (bits >> 30)) * UINT64_C(0xbf58476d1ce4e5b9);
     bits = (bits ^ (bits >> 27)) * UINT64_C(0x94d049bb133111eb);
     return bits ^ (bits >> 31);
+}
+
+/* As `n` calls of random_next() would. */
+static inline void random_skip(struct random *random, uint64_t n)
+{
+    random->state += n * RANDOM_INCREMENT;
+}
+
+/* The seed of an independent stream for each value. */
+static inline uint64_t random_mix(uint64_t seed, uint64_t value)
+{
+    struct random outer = {seed};
+    struct random inner = {random_next(&outer) ^ value};
+    return random_next(&inner);
 }
 
 /* Uniform in [0, bound). */

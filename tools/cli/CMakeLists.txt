@@ -3,17 +3,34 @@ add_library(pixhist_cli STATIC
     capture.c
     capture_file.c
     client.c
+    ctl.c
     inlet.c
     keygen.c
     options.c
     outlet.c
     peaks_frame.c
     replay.c
+    sim.c
+    sim/faults.c
+    sim/feed.c
+    sim/load.c
+    sim/load_options.c
+    sim/report.c
+    sim/scene.c
+    sim/scene_fill.c
+    sim/score.c
+    sim/sender.c
+    sim/stock.c
+    sim/verifier.c
+    status_reply.c
     stop.c
     view.c
     view_feed.c
+    watch.c
+    watch/picture.c
+    watch/vitals.c
 )
-target_link_libraries(pixhist_cli PUBLIC pixhist_proto pixhist_support PkgConfig::ZMQ
+target_link_libraries(pixhist_cli PUBLIC pixhist_daemon pixhist_proto pixhist_support PkgConfig::ZMQ
                                          PkgConfig::JANSSON m)
 
 # The viewer's page. civetweb's own CMake files want its server program too, so they are not used.
@@ -24,7 +41,7 @@ add_custom_command(OUTPUT view_page.c
             -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
     DEPENDS ${page_files} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake VERBATIM)
 target_sources(pixhist_cli PRIVATE view_page.c)
-target_link_libraries(pixhist_cli PUBLIC pixhist_daemon ${CIVETWEB_LIBRARY})
+target_link_libraries(pixhist_cli PUBLIC ${CIVETWEB_LIBRARY})
 
 add_executable(pixhist main.c)
 target_link_libraries(pixhist PRIVATE pixhist_cli)

@@ -8,9 +8,12 @@
 #include "support/log.h"
 
 int capture_main(int argc, char **argv);
+int ctl_main(int argc, char **argv);
 int keygen_main(int argc, char **argv);
 int replay_main(int argc, char **argv);
+int sim_main(int argc, char **argv);
 int view_main(int argc, char **argv);
+int watch_main(int argc, char **argv);
 
 /* The exit status for a result of 0 or a negative errno, whose cause it shows. */
 static inline int command_status(int result, const struct error *error)

@@ -11,6 +11,9 @@ static const struct command {
     int (*run)(int argc, char **argv);
     const char *summary;
 } COMMANDS[] = {
+    {"sim", sim_main, "send simulated events with known peaks, and verify the results"},
+    {"watch", watch_main, "show rate, latency, losses and a range image in the terminal"},
+    {"ctl", ctl_main, "ask for status or a snapshot, reset the sum, change settings"},
     {"view", view_main, "serve a live image and histograms to a browser"},
     {"capture", capture_main, "write raw event messages to a file"},
     {"replay", replay_main, "send a capture to the daemon"},

@@ -127,7 +127,9 @@ static void print_option(const struct option_spec *option)
 {
     char text[TEXT_BYTES] = "";
     append(text, "%s", option->help);
-    append_default(text, option);
+    if (!strstr(text, "(default")) {
+        append_default(text, option);
+    }
     int column = option->letter ? printf("  -%c, ", option->letter) : printf("      ");
     column += printf("--%s %s ", option->name, option->placeholder);
     char *rest = text;

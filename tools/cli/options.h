@@ -50,7 +50,8 @@ struct option_spec {
     const char *const *choices;
 };
 
-/* Help adds the default to `help`, unless it is 0 or NULL. Limits are inclusive. */
+/* Help adds the default to `help`, unless it is 0 or NULL or the text has its own "(default ...)".
+ * Limits are inclusive. */
 struct option_spec option_flag(const char *name, bool *value, const char *help);
 struct option_spec option_uint(const char *name, uint64_t *value, uint64_t min, uint64_t max,
                                const char *help);

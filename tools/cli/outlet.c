@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "daemon/port.h"
 #include "support/clock.h"
 #include "support/log.h"
 #include "tools/cli/stop.h"
@@ -24,12 +25,19 @@ struct outlet {
     const char *endpoint;
     void *zmq, *socket, *monitor;
     int connection; /* libzmq's descriptor, or -1. */
-    bool is_ready, has_sent, was_cut;
+    int timeout_ms; /* Or -1. */
+    bool is_ready, has_sent, was_cut, gave_up;
 };
+
+static bool is_overdue(const struct outlet *outlet, int64_t waited_ms)
+{
+    return outlet->timeout_ms >= 0 && waited_ms >= outlet->timeout_ms;
+}
 
 static int watch_connection(struct outlet *outlet, struct error *error)
 {
-    const int events = ZMQ_EVENT_CONNECTED | ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED;
+    const int events = ZMQ_EVENT_CONNECTED | ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_HANDSHAKE_SUCCEEDED |
+                       ZMQ_EVENT_DISCONNECTED;
     outlet->monitor = zmq_socket(outlet->zmq, ZMQ_PAIR);
     if (!outlet->monitor || zmq_socket_monitor(outlet->socket, MONITOR, events)) {
         return error_set(error, errno, "cannot monitor a socket: %s", zmq_strerror(errno));
@@ -38,26 +46,46 @@ static int watch_connection(struct outlet *outlet, struct error *error)
     return client_connect(outlet->monitor, MONITOR, error);
 }
 
-int outlet_create(struct outlet **out, const char *endpoint, int queue,
-                  const struct client_keys *keys, struct error *error)
+static int bind_socket(void *socket, const char *endpoint, struct error *error)
+{
+    const int result = port_check_ipc_path("--to", endpoint, error);
+    client_set(socket, ZMQ_IPV6, strchr(endpoint, '[') != NULL);
+    if (!result && zmq_bind(socket, endpoint)) {
+        return error_set(error, errno, "--to: cannot bind %s: %s", endpoint, zmq_strerror(errno));
+    }
+    return result;
+}
+
+int outlet_open(struct outlet **out, const char *endpoint, int queue,
+                const struct outlet_settings *settings, struct error *error)
 {
     struct outlet *outlet = malloc(sizeof(*outlet));
     if (!outlet) {
         return error_set(error, ENOMEM, "out of memory");
     }
     *outlet = (struct outlet){.endpoint = endpoint, .zmq = zmq_ctx_new(), .connection = -1};
-    int result = client_open(&outlet->socket, outlet->zmq, ZMQ_PUSH, keys, error);
+    outlet->timeout_ms = settings->timeout_s > 0 ? (int)(settings->timeout_s * 1000) : -1;
+    int result = client_open(&outlet->socket, outlet->zmq, ZMQ_PUSH, &settings->keys, error);
     if (!result) {
         client_set(outlet->socket, ZMQ_SNDHWM, queue);
         client_set(outlet->socket, ZMQ_SNDTIMEO, NAP_MS);
         result = watch_connection(outlet, error);
     }
-    if (result || (result = client_connect(outlet->socket, endpoint, error))) {
+    if (!result) {
+        result = (settings->bind ? bind_socket : client_connect)(outlet->socket, endpoint, error);
+    }
+    if (result) {
         outlet_close(outlet, error);
         return result;
     }
     *out = outlet;
     return 0;
+}
+
+int outlet_create(struct outlet **out, const char *endpoint, int queue,
+                  const struct client_keys *keys, struct error *error)
+{
+    return outlet_open(out, endpoint, queue, &(struct outlet_settings){.keys = *keys}, error);
 }
 
 /* An event is a u16 and a u32 in one part, then the address in another. */
@@ -66,7 +94,7 @@ static void read_events(struct outlet *outlet)
     uint16_t event[3];
     while (zmq_recv(outlet->monitor, event, sizeof(event), ZMQ_DONTWAIT) >= 0) {
         zmq_recv(outlet->monitor, NULL, 0, ZMQ_DONTWAIT);
-        if (event[0] == ZMQ_EVENT_CONNECTED) {
+        if (event[0] == ZMQ_EVENT_CONNECTED || event[0] == ZMQ_EVENT_ACCEPTED) {
             memcpy(&outlet->connection, &event[1], sizeof(outlet->connection));
         } else if (event[0] == ZMQ_EVENT_DISCONNECTED) {
             outlet->connection = -1;
@@ -79,7 +107,7 @@ static void read_events(struct outlet *outlet)
 bool outlet_await(struct outlet *outlet)
 {
     for (int waited_ms = 0; read_events(outlet), !outlet->is_ready; waited_ms += NAP_MS) {
-        if (stop_requested()) {
+        if (stop_requested() || is_overdue(outlet, waited_ms)) {
             return false;
         }
         if (waited_ms == QUIET_WAIT_MS) {
@@ -97,8 +125,26 @@ bool outlet_send(struct outlet *outlet, const void *data, size_t bytes, int flag
     if (!outlet->has_sent) {
         read_events(outlet); /* What happened before now has cost nothing. */
     }
-    while (zmq_send(outlet->socket, data, bytes, flags) < 0) {
-        if (stop_requested()) {
+    for (int64_t waited_ms = NAP_MS; zmq_send(outlet->socket, data, bytes, flags) < 0;
+         waited_ms += NAP_MS) {
+        if (stop_requested() || is_overdue(outlet, waited_ms)) {
+            return false;
+        }
+    }
+    outlet->has_sent = true;
+    return true;
+}
+
+bool outlet_send_message(struct outlet *outlet, zmq_msg_t *message)
+{
+    if (!outlet->has_sent) {
+        read_events(outlet);
+    }
+    for (int64_t waited_ms = NAP_MS; zmq_msg_send(message, outlet->socket, 0) < 0;
+         waited_ms += NAP_MS) {
+        if ((stop_requested() && waited_ms >= GRACE_MS) || is_overdue(outlet, waited_ms)) {
+            zmq_msg_close(message);
+            outlet->gave_up = true;
             return false;
         }
     }
@@ -112,28 +158,33 @@ zmq_pollitem_t outlet_poll_item(struct outlet *outlet)
 }
 
 /* Returns false if a signal or the deadline came before libzmq had written all of its queue. */
-static bool flush_queue(struct outlet *outlet, bool hurried)
+static bool flush_queue(struct outlet *outlet, int linger_ms)
 {
     const uint64_t start_ns = clock_now_ns();
     if (outlet->socket) {
         zmq_socket_monitor(outlet->socket, NULL, 0);
-        client_set(outlet->socket, ZMQ_LINGER, !outlet->has_sent ? 0 : hurried ? GRACE_MS : -1);
+        client_set(outlet->socket, ZMQ_LINGER, linger_ms);
         zmq_close(outlet->socket);
     }
     if (outlet->monitor) {
         zmq_close(outlet->monitor);
     }
-    return zmq_ctx_term(outlet->zmq) == 0 &&
-           !(hurried && clock_now_ns() - start_ns >= (GRACE_MS - 1) * NS_PER_MS);
+    bool has_ended; /* A bounded wait is seen through: libzmq may still hold lent buffers. */
+    while (!(has_ended = zmq_ctx_term(outlet->zmq) == 0) && errno == EINTR && linger_ms >= 0) {
+    }
+    return has_ended &&
+           (linger_ms < 0 || (int64_t)((clock_now_ns() - start_ns) / NS_PER_MS) < linger_ms - 1);
 }
 
 /* Returns false if the peer hung up, or time ran out, with bytes left in the kernel. */
-static bool drain_connection(int connection)
+static bool drain_connection(const struct outlet *outlet, int connection)
 {
     struct pollfd hang_up = {.fd = connection};
-    int unread = 0;
-    for (int grace_ms = GRACE_MS; ioctl(connection, SIOCOUTQ, &unread) == 0 && unread > 0;) {
-        if (poll(&hang_up, 1, 1) > 0 || (stop_requested() && --grace_ms == 0)) {
+    int unread = 0, grace_ms = GRACE_MS;
+    for (int64_t waited_ms = 0; ioctl(connection, SIOCOUTQ, &unread) == 0 && unread > 0;
+         waited_ms++) {
+        if (poll(&hang_up, 1, 1) > 0 || (stop_requested() && --grace_ms == 0) ||
+            is_overdue(outlet, waited_ms)) {
             return false;
         }
     }
@@ -148,7 +199,8 @@ int outlet_close(struct outlet *outlet, struct error *error)
         return 0;
     }
     int connection = -1;
-    if (outlet->has_sent) {
+    const bool flushes = outlet->has_sent && !outlet->gave_up;
+    if (flushes) {
         read_events(outlet);
         if (!outlet->was_cut) {
             outlet_await(outlet);
@@ -156,7 +208,8 @@ int outlet_close(struct outlet *outlet, struct error *error)
         connection = dup(outlet->connection);
     }
     const bool hurried = stop_requested() || outlet->was_cut;
-    const bool delivered = flush_queue(outlet, hurried) && drain_connection(connection);
+    const int linger_ms = !flushes ? 0 : hurried ? GRACE_MS : outlet->timeout_ms;
+    const bool delivered = flush_queue(outlet, linger_ms) && drain_connection(outlet, connection);
     int result = 0;
     if (outlet->was_cut) {
         result = error_set(error, ECONNRESET,

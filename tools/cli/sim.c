@@ -1,0 +1,108 @@
+/* sim.c - `pixhist sim`: a front end whose true peaks are known. */
+#include "tools/cli/commands.h"
+#include "tools/cli/sim/load_options.h"
+#include "tools/cli/sim/report.h"
+#include "tools/cli/stop.h"
+
+struct sim {
+    struct load load;
+    struct text_list to;
+    struct outlet_settings outlet;
+    const char *from;
+    struct client_control control;
+    bool verify, json;
+    double min_found;
+
+    struct sender_totals sent;
+    struct observation seen;
+};
+
+static int parse(struct sim *sim, int argc, char **argv)
+{
+    const struct option_spec own[] = {
+        option_texts("to", &sim->to, "ENDPOINT",
+                     "where to send; repeat it for more connections, each with its own thread "
+                     "(default " CLIENT_INGEST_ENDPOINT ")"),
+        option_flag("bind", &sim->outlet.bind, "bind the endpoints, for ingest.connect"),
+        CLIENT_KEY_OPTIONS(&sim->outlet.keys),
+        option_real("timeout", &sim->outlet.timeout_s, 0.01, 1e6,
+                    "give up on a daemon that takes or says nothing for this many seconds"),
+        option_flag(
+            "verify", &sim->verify,
+            "compare the daemon's results and counters with what was sent; exit 1 on a miss"),
+        option_text("from", &sim->from, "ENDPOINT", "for --verify: the daemon's results"),
+        option_text("control", &sim->control.endpoint, "ENDPOINT", "for --verify: its control"),
+        option_real("min-found", &sim->min_found, 0, 1,
+                    "for --verify: the share of true returns to be found within one bin"),
+        option_flag("json", &sim->json, "print the summary as JSON"),
+        {0},
+    };
+    struct option_spec options[LOAD_OPTIONS_CAPACITY];
+    load_options(options, own, &sim->load);
+    const char *about = "Sends simulated events with known peaks to pixhistd, until a limit or a "
+                        "signal, and says\nwhat it sent. The defaults are the reference load.";
+    const struct usage usage = {"sim", "", 0, 0, about, options};
+    const int status = options_parse(&usage, argc, argv, NULL);
+    if (status != OPTIONS_PARSED) {
+        return status;
+    }
+    if (!sim->to.count) {
+        sim->to.text[sim->to.count++] = CLIENT_INGEST_ENDPOINT;
+    }
+    sim->control.keys = sim->outlet.keys;
+    sim->control.timeout_ms = (int)(sim->outlet.timeout_s * 1000);
+    struct error error;
+    return load_settle(&sim->load, sim->to.count, &error) ? options_refuse("sim", "%s", error.text)
+                                                          : OPTIONS_PARSED;
+}
+
+static int send_load(struct sim *sim, struct error *error)
+{
+    struct sender *sender = NULL;
+    int result = sender_create(&sender, &sim->load, &sim->to, &sim->outlet, error);
+    result = result ? result : sender_start(sender, error);
+    result = result ? result : sender_finish(sender, &sim->sent, error);
+    sender_destroy(sender);
+    return result;
+}
+
+static int send_and_verify(struct sim *sim, struct error *error)
+{
+    struct verifier *verifier = NULL;
+    sim->control.zmq = zmq_ctx_new();
+    int result = verifier_create(&verifier, &sim->load, sim->from, &sim->control, error);
+    result = result ? result : send_load(sim, error);
+    result = result ? result : verifier_finish(verifier, sim->sent.messages, &sim->seen, error);
+    verifier_destroy(verifier);
+    zmq_ctx_term(sim->control.zmq);
+    return result;
+}
+
+int sim_main(int argc, char **argv)
+{
+    struct sim sim = {
+        .load = load_reference(),
+        .outlet = {.timeout_s = 10},
+        .from = CLIENT_PUBLISH_ENDPOINT,
+        .control = {.endpoint = CLIENT_CONTROL_ENDPOINT},
+        .min_found = REPORT_MIN_FOUND,
+    };
+    const int status = parse(&sim, argc, argv);
+    if (status != OPTIONS_PARSED) {
+        return status;
+    }
+    stop_on_signals();
+    struct error error;
+    const int result = sim.verify ? send_and_verify(&sim, &error) : send_load(&sim, &error);
+    if (result && !sim.sent.messages) {
+        return command_status(result, &error);
+    }
+    struct report report;
+    report_open(&report, sim.json ? NULL : stdout);
+    report_sent(&report, &sim.load, &sim.sent);
+    const bool judged = sim.verify && !result;
+    if (judged) {
+        report_seen(&report, &sim.load, &sim.sent, &sim.seen, sim.min_found);
+    }
+    return report_close(&report, judged) ? command_status(result, &error) : EXIT_FAILURE;
+}

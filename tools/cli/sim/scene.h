@@ -1,0 +1,56 @@
+/* scene.h - simulated events whose true peaks and totals are known.
+ * Everything is a pure function of the scene, the frame number and the pixel, so any thread may ask
+ * for any part in any order. Words have the default form: the top bit means invalid. */
+#pragma once
+#include <pixhist.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum scene_kind {
+    SCENE_LIDAR,     /* Balls that move over a landscape, behind veils: zero to four returns. */
+    SCENE_REFERENCE, /* 20% invalid; 60% in four returns of sigma 2; the rest flat. */
+    SCENE_SPECTRUM,  /* Four lines on a falling continuum. */
+    SCENE_NOISE,     /* Flat; 20% invalid. */
+    SCENE_ONE_BIN,   /* Every event valid and in the middle bin. */
+};
+
+extern const char *const SCENE_NAMES[]; /* By kind; ends with NULL. */
+
+enum {
+    SCENE_MAX_RETURNS = 4, /* Fewer fit below 256 bins. */
+};
+
+struct scene {
+    int kind; /* enum scene_kind */
+    uint64_t rows, columns, bins;
+    uint64_t events; /* Per pixel and frame. */
+    uint64_t cycle;  /* Frames after which the same events come again; 0 for never. */
+    uint64_t seed;
+    bool still; /* Nothing moves, though each frame has events of its own. */
+};
+
+/* The scene at one frame. It borrows the scene. */
+struct scene_frame {
+    const struct scene *scene;
+    uint64_t seed;
+    double sway, swing; /* Two oscillations, a quarter period apart, within -1 to 1. */
+};
+
+struct scene_return {
+    double position, sigma; /* In bins. */
+    uint32_t events;
+};
+
+struct scene_truth {
+    uint32_t valid, invalid;
+    unsigned n_returns;
+    struct scene_return returns[SCENE_MAX_RETURNS]; /* Brightest first. */
+};
+
+struct scene_frame scene_at(const struct scene *scene, uint64_t frame);
+struct scene_truth scene_truth(const struct scene_frame *frame, uint32_t pixel);
+
+/* Writes the payload that the header describes, aligned to 4 bytes, in any layout and word size.
+ * Each of its pixels gets event_count / pixel_count events, from its `first_event` on. */
+void scene_fill(const struct scene_frame *frame, const struct pixhist_header *header,
+                uint32_t first_event, void *payload);

@@ -1,0 +1,21 @@
+/* score.h - compares published frames with the scene that was sent. Pure logic. */
+#pragma once
+#include "daemon/latency.h"
+#include "tools/cli/peaks_frame.h"
+#include "tools/cli/sim/load.h"
+
+/* Starts zeroed. A pixel is judged in a frame if it was sent and has no flag. */
+struct score {
+    uint64_t frames, complete;
+    uint64_t events; /* In all totals, judged or not. */
+    uint64_t pixels, wrong_totals;
+    uint64_t returns, found;   /* True ones; and those with a peak within one bin. */
+    double squared_error;      /* Of those found, in bins. */
+    uint64_t false_peaks;      /* Further than 3 sigma, and than one bin, from every true return. */
+    struct latency in_daemon;  /* The frames' own latency_ns. */
+    struct latency end_to_end; /* From the sending of a frame's first message until now. */
+};
+
+/* The frame must have the scene's shape, and sum one frame. */
+void score_add(struct score *score, const struct load *load, const struct peaks_frame *frame,
+               uint64_t now_unix_ns);

@@ -1,0 +1,27 @@
+/* verifier.h - watches a daemon while a load is sent to it: scores each frame on a thread of its
+ * own, and reads the counters before and after. Functions return 0 or a negative errno. */
+#pragma once
+#include "daemon/counters.h"
+#include "tools/cli/client.h"
+#include "tools/cli/sim/score.h"
+
+struct verifier;
+
+struct observation {
+    struct score score;
+    struct counters counters; /* What each rose by. */
+    bool idle;                /* The daemon came to rest. */
+    char backend[16], device[128];
+};
+
+/* Checks that the daemon's settings suit the load, and returns once no frame can be missed.
+ * Borrows the settled load and `control`, whose context and keys also serve the subscription. */
+int verifier_create(struct verifier **out, const struct load *load, const char *publish_endpoint,
+                    const struct client_control *control, struct error *error);
+
+/* After the sender has finished: waits until the daemon has taken its messages and published what
+ * it will, or has made no progress for the control timeout. */
+int verifier_finish(struct verifier *verifier, uint64_t n_messages, struct observation *seen,
+                    struct error *error);
+
+void verifier_destroy(struct verifier *verifier); /* Accepts NULL. */
