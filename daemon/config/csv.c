@@ -39,10 +39,9 @@ struct csv csv_take_line(struct csv *csv)
     return line;
 }
 
-/* Spaces, the no-break space of UTF-8, and quotes. */
 static struct span trim(struct span span)
 {
-    static const char *const PADDING[] = {" ", "\t", "\"", "\xC2\xA0", NULL};
+    static const char *const PADDING[] = {" ", "\t", "\"", NO_BREAK_SPACE, NULL};
     for (const char *const *pad = PADDING; *pad;) {
         const size_t bytes = strlen(*pad);
         if (starts_with(span, *pad)) {
@@ -85,13 +84,25 @@ static void take_row(struct csv *csv, struct csv_row *row)
     }
 }
 
+/* A cell such as #DIV/0! or #N/A is a fault to report, not the start of a comment. */
+static bool at_comment(struct csv csv)
+{
+    if (*csv.rest.start != '#') {
+        return false;
+    }
+    const struct span cell = take_field(&csv, &(bool){false});
+    const unsigned char second = span_bytes(cell) > 2 ? (unsigned char)cell.start[1] : ' ';
+    return at_line_end(&csv) || csv.separator == ' ' || memchr(cell.start, ' ', span_bytes(cell)) ||
+           !(isupper(second) || second == '#' || second > 127);
+}
+
 bool csv_next_row(struct csv *csv, struct csv_row *row)
 {
     row->n_fields = 0;
     row->quote_left_open = false;
     while (row->n_fields == 0 && csv->rest.start < csv->rest.end) {
         row->line = csv->line;
-        if (*csv->rest.start != '#') {
+        if (!at_comment(*csv)) {
             take_row(csv, row);
         }
         csv_take_line(csv);
@@ -113,7 +124,7 @@ static bool spell_plainly(char text[NUMBER_BYTES], struct span field)
         const char *written;
         char plain;
     } SIGNS[] = {
-        {"\u2212", '-'}, {" ", '\''}, {"\u00A0", '\''}, {"\u202F", '\''}, {"\u2019", '\''}};
+        {"\u2212", '-'}, {" ", '\''}, {NO_BREAK_SPACE, '\''}, {"\u202F", '\''}, {"\u2019", '\''}};
     if (span_bytes(field) >= NUMBER_BYTES) {
         return false;
     }
@@ -155,7 +166,7 @@ static const char *past_thousands(const char *text, char mark)
 
 char csv_decimal_mark(struct span number)
 {
-    char text[NUMBER_BYTES];
+    char text[NUMBER_BYTES] = "";
     const char *first = spell_plainly(text, number) ? strpbrk(text, ".,") : NULL;
     if (!first) {
         return 0;
@@ -180,7 +191,7 @@ static void drop_thousands(char *text, char mark)
 
 const char *csv_number(double *out, struct span field, char mark, char separator)
 {
-    char text[NUMBER_BYTES];
+    char text[NUMBER_BYTES] = "";
     if (!spell_plainly(text, field)) {
         return "is not a number";
     }

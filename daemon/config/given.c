@@ -86,12 +86,27 @@ static json_t *to_json(const config_setting_t *node)
     return list;
 }
 
+static bool is_group_name(const char *name)
+{
+    for (size_t i = 0; i < N_SETTINGS; i++) {
+        const size_t length = (size_t)setting_group_length(&SETTINGS[i]);
+        if (strlen(name) == length && strncasecmp(name, SETTINGS[i].key, length) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static int add_node(json_t *given, const config_setting_t *node, const char *key,
                     const struct screened *screened, struct error *error)
 {
     const struct stretch origin = screen_origin(screened, config_setting_source_line(node));
     char where[sizeof(error->text) / 2];
     snprintf(where, sizeof(where), "%s:%u: ", origin.file, origin.line);
+    if (is_group_name(key)) {
+        return error_set(error, EINVAL, "%s%s: this is a group; write %s = { ... };", where, key,
+                         key);
+    }
     const struct setting *setting = setting_find(key, error);
     if (!setting) {
         return error_set(error, EINVAL, "%s%s", where, error->text);
@@ -103,17 +118,6 @@ static int add_node(json_t *given, const config_setting_t *node, const char *key
     const int result = put(given, setting, value, (struct place){where, origin.file}, error);
     json_decref(value);
     return result;
-}
-
-static bool is_group_name(const char *name)
-{
-    for (size_t i = 0; i < N_SETTINGS; i++) {
-        const size_t length = (size_t)setting_group_length(&SETTINGS[i]);
-        if (strlen(name) == length && strncasecmp(name, SETTINGS[i].key, length) == 0) {
-            return true;
-        }
-    }
-    return false;
 }
 
 static int add_group(json_t *given, const config_setting_t *group, const struct screened *screened,

@@ -235,6 +235,9 @@ static int screen_input(struct output *out, struct span text, const char *name)
         if (isspace((unsigned char)*in.at)) {
             fputc(' ', out->stream);
             skip(out, &in);
+        } else if (looking_at(&in, NO_BREAK_SPACE)) {
+            fputc(' ', out->stream);
+            in.at += strlen(NO_BREAK_SPACE);
         } else if (looking_at(&in, "#") || looking_at(&in, "//")) {
             while (!at_line_end(&in)) {
                 in.at++;

@@ -19,6 +19,7 @@
 #define SETTING(member, kind, preset, ...) ROW(#member, member, kind, PRESET(preset), __VA_ARGS__)
 #define SWITCH(member, help) ROW(#member, member, KIND_BOOLEAN, "false", help)
 #define RANGE(low, high) .min = (low), .max = (high)
+/* NOLINTBEGIN(bugprone-macro-parentheses): `group` is part of a member's name. */
 #define CORES(group, help)                                                                         \
     SETTING(group.cores, KIND_CORE, [], help, RANGE(0, CPU_SETSIZE - 1), .max_items = CPU_SETSIZE)
 #define SECURITY(group)                                                                            \
@@ -26,6 +27,7 @@
         "The daemon's secret key, from `pixhist keygen`. Turns CURVE on.", .unset = "off"),        \
         ROW(#group ".allowed_keys", group.security.allowed_keys, KIND_KEY, "[]",                   \
             "The public keys of the peers that CURVE admits.", .max_items = 8192)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 const struct setting SETTINGS[] = {
     SETTING(detector.rows, KIND_INTEGER, 64, "Rows of pixels in the whole detector.",

@@ -4,6 +4,8 @@
 
 #include "support/error.h"
 
+#define NO_BREAK_SPACE "\xC2\xA0" /* Comes with text copied from a web page. */
+
 /* Bytes that belong to someone else, with no final zero. */
 struct span {
     const char *start, *end;

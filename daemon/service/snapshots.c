@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/queue.h>
 
 #include "support/numbers.h"
 
@@ -28,7 +27,6 @@ enum stage {
 };
 
 struct order {
-    TAILQ_ENTRY(order) link;
     struct caller caller;
     _Atomic enum stage stage;
     zmq_msg_t snapshot; /* While SENT: a reference to the bytes that its batch shares. */
@@ -38,7 +36,8 @@ struct order {
 
 struct snapshots {
     void *socket;
-    TAILQ_HEAD(, order) orders; /* Oldest first. */
+    struct order *orders[MAX_ORDERS]; /* Oldest first. */
+    size_t n_orders;
     uint64_t batch;
     bool in_progress;
 };
@@ -48,21 +47,23 @@ struct snapshots *snapshots_create(void *socket)
     struct snapshots *snapshots = calloc(1, sizeof(*snapshots));
     if (snapshots) {
         snapshots->socket = socket;
-        TAILQ_INIT(&snapshots->orders);
     }
     return snapshots;
 }
 
 static void forget(struct snapshots *snapshots, bool all)
 {
-    for (struct order *order = TAILQ_FIRST(&snapshots->orders), *next; order; order = next) {
-        next = TAILQ_NEXT(order, link);
+    size_t n_kept = 0;
+    for (size_t i = 0; i < snapshots->n_orders; i++) {
+        struct order *order = snapshots->orders[i];
         if (all || order->stage == DONE) {
-            TAILQ_REMOVE(&snapshots->orders, order, link);
             zmq_msg_close(&order->snapshot);
             free(order);
+        } else {
+            snapshots->orders[n_kept++] = order;
         }
     }
+    snapshots->n_orders = n_kept;
 }
 
 void snapshots_destroy(struct snapshots *snapshots)
@@ -79,8 +80,8 @@ static bool over_limit(const struct snapshots *snapshots, const struct caller *c
     struct unread unread = {0};
     size_t n_orders = 0;
     uint64_t counted_batch = 0;
-    const struct order *order;
-    TAILQ_FOREACH (order, &snapshots->orders, link) {
+    for (size_t i = 0; i < snapshots->n_orders; i++) {
+        const struct order *order = snapshots->orders[i];
         if (caller && !caller_is(caller, &order->caller)) {
             continue;
         }
@@ -112,7 +113,7 @@ int snapshots_request(struct snapshots *snapshots, const struct caller *caller, 
     }
     order->caller = *caller;
     zmq_msg_init(&order->snapshot);
-    TAILQ_INSERT_TAIL(&snapshots->orders, order, link);
+    snapshots->orders[snapshots->n_orders++] = order;
     return 0;
 }
 
@@ -145,8 +146,8 @@ static void answer_batch(struct snapshots *snapshots, zmq_msg_t *snapshot,
 {
     snapshots->in_progress = false;
     snapshots->batch++;
-    struct order *order;
-    TAILQ_FOREACH (order, &snapshots->orders, link) {
+    for (size_t i = 0; i < snapshots->n_orders; i++) {
+        struct order *order = snapshots->orders[i];
         if (order->stage == BEING_MADE && !(snapshot && deliver(snapshots, order, snapshot))) {
             caller_refuse(&order->caller, snapshots->socket, error);
             order->stage = DONE;
@@ -168,8 +169,8 @@ static void finish_batch(struct snapshots *snapshots, struct engine *engine)
 
 static void start_batch(struct snapshots *snapshots, struct engine *engine)
 {
-    struct order *order;
-    TAILQ_FOREACH (order, &snapshots->orders, link) {
+    for (size_t i = 0; i < snapshots->n_orders; i++) {
+        struct order *order = snapshots->orders[i];
         if (order->stage == WAITING) {
             order->stage = BEING_MADE;
             snapshots->in_progress = true;

@@ -40,11 +40,10 @@ static void test_a_sheet_reads_the_same_however_it_was_saved(void **state)
         "\"pixel\",\"bin\",\"value\"\n\"1\",\"0\",\"-0,5\"\n\"1\",\"1000\",\"1234,25\"\n",
         "pixel,bin,value\n1.0,0.0,-0.5\n1,\"1,000\",\"1,234.25\"\n",
         "Value (m),note, Pixel ,bin\n1234.25,\"a, \"\"b\"\"\nc\",1,1000\n-0.5,3\" lens, 1 ,0\n",
-        "Bench \"3, pixel and bin\n,,\n\npixel,bin,value,,\n,,\n1,0,-0.5,,\n\n# "
-        "far\n1,1000,1234.25\n \n",
+        "Bench \"3, pixel and bin\n,,\n\npixel,bin,value,,\n1,0,-0.5,,\n1,1000,1234.25\n \n",
+        "pixel,bin,value\n,,\n1,0,-0.5\n\n# Far, far\n#1,5,5\n#####\n1,1000,1234.25\n",
         "# pixel,bin,value\n1,0,-0.5\n1,1000,1234.25\n",
-        "# one row each: pixel, bin, value, in any "
-        "order\nvalue,bin,pixel\n-0.5,0,1\n1234.25,1000,1\n",
+        "# has pixel, bin, value, in any order\nvalue,bin,pixel\n-0.5,0,1\n1234.25,1000,1\n",
         ",pixel,bin,value\n0,1,0,-0.5\n,pixel,bin,value\n1,1,1000,1234.25\n",
         "\n1;0;-0,5\n1;1000;1234,25\n",
     };
@@ -112,6 +111,7 @@ static void test_a_bad_sheet_is_refused_with_its_line(void **state)
         {"pixel,bin,value\n0,0,0,5\n", "k.csv:2: the row has 4 fields, not 3"},
         {"pixel,bin,value\n0,0\n", "k.csv:2: the value is missing"},
         {"pixel,bin,value\n0,0,nan\n", "k.csv:2: the value \"nan\" is not a number"},
+        {"pixel,bin,value\n#N/A,0,0\n", "k.csv:2: the pixel \"#N/A\" is not a number"},
         {"pixel,bin,value\n0,0,1 2\n", "k.csv:2: the value \"1 2\" is not a number"},
         {"pixel,bin,value\n0,1e39,0\n", "k.csv:2: the bin \"1e39\" is too large"},
         {"pixel,bin,value\n0,0,\"0\n0,1,1\n", "k.csv:2: a quote is not closed"},

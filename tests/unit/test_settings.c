@@ -132,7 +132,7 @@ static void test_a_file_reads_the_same_however_it_was_saved(void **state)
         "\xEF\xBB\xBF"
         "detector = { rows = 2; mask = [1, 3]; };\r\nframes = { rate = 50; };\r\n",
         "# old Mac\rdetector = { rows = 2; mask = [1, 3]; };\rframes = { rate = 5e1; };",
-        "detector: { rows: 2.0, mask: (1, 3,), }\nframes = { rate = +50L } # no newline",
+        "detector:\u00A0{ rows: 2.0, mask: (1, 3,), }\nframes = { rate = +50L } # no newline",
         "Detector = { ROWS = 0x2; mask = [1, /* \" */ 3, // one more\n]; }; frames={rate=050;};",
         "# caf\xE9 \" /*\ndetector = { rows = 2; mask = [1, 3L]; }; frames = { rate = 50 }; peaks "
         "= {};",
@@ -204,6 +204,7 @@ static void test_a_bad_value_gets_its_place_its_fault_and_what_is_allowed(void *
          "a.conf:1: histogram.bins: no such setting; the nearest is detector.bins"},
         {"contrl = { bind = 1; };",
          "a.conf:1: contrl.bind: no such setting; the nearest is control.bind"},
+        {"peaks = 4;", "a.conf:1: peaks: this is a group"},
         {"rows = 4;", "a.conf:1: rows: no such setting; the nearest is detector.rows"},
     };
     assert_texts_refused(REFUSALS, ARRAY_SIZE(REFUSALS));
