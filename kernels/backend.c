@@ -1,0 +1,56 @@
+/* What the two back ends have in common. */
+#include "kernels/backend.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "support/numbers.h"
+
+struct batch backend_slot(const struct backend *backend, uint32_t slot)
+{
+    const size_t slot_bytes = backend->config.slot_bytes;
+    return (struct batch){.data = backend->ring + slot * slot_bytes, .capacity = slot_bytes};
+}
+
+size_t backend_histograms_bytes(const struct backend_config *config)
+{
+    return 2 * sizeof(uint32_t) * config->share.count * config->n_bins;
+}
+
+size_t backend_region_bytes(const struct backend_config *config)
+{
+    return 2 * sizeof(uint64_t) * config->n_bins;
+}
+
+size_t backend_host_memory_bytes(void)
+{
+    return (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+}
+
+int backend_check_detector(const struct backend_config *config, const char *memory, size_t need,
+                           size_t have, struct error *error)
+{
+    if (need <= have) {
+        return 0;
+    }
+    return error_set(error, EINVAL,
+                     "%u pixels (detector.rows, detector.columns) of %u bins (detector.bins), with "
+                     "%u slots (frames.ring) of %zu MiB (frames.slot_mib) and %u streams "
+                     "(compute.streams), need %zu MiB of %s memory, and there are %zu MiB",
+                     config->share.count, config->n_bins, config->n_slots, config->slot_bytes / MIB,
+                     config->n_streams, howmany(need, MIB), memory, have / MIB);
+}
+
+int backend_check_sum(uint32_t window, const char *memory, size_t need, size_t have,
+                      struct error *error)
+{
+    if (need <= have) {
+        return 0;
+    }
+    return error_set(error, ENOMEM,
+                     "histogram.window: %s needs %zu MiB of %s memory, and there are %zu MiB%s",
+                     window ? "this sliding window" : "a sum of frames", howmany(need, MIB), memory,
+                     have / MIB,
+                     window ? "; shorten it, lower frames.slot_mib or use histogram.mode \"block\""
+                            : "");
+}

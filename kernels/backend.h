@@ -1,0 +1,164 @@
+/* backend.h - histograms, sums and peaks, on a GPU or on the CPU.
+ *
+ * A back end has n_streams streams, each with room for one job. One thread submits jobs in frame
+ * order, to the streams in turn; another waits for them in the same order. A stream may be given
+ * its next job once the results of the last have been read.
+ *
+ * Recipes, sums and parcels may be created on any thread, and destroyed once no job needs them.
+ * Functions that can fail return 0 or a negative errno: -ENOMEM leaves the back end as it was,
+ * -EIO means that the device has failed and only a new process can use it again. */
+#pragma once
+#include "kernels/batch.h"
+#include "kernels/results.h"
+#include "kernels/word.h"
+#include "support/error.h"
+#include "support/thread.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum {
+    BACKEND_MAX_REGIONS = 64,
+};
+
+enum hist_method {
+    HIST_GLOBAL,
+    HIST_SHARED,
+};
+
+struct backend_config {
+    struct pixel_range share;
+    uint32_t columns, n_bins, n_peaks;
+    struct word_spec words;
+    uint32_t n_slots;
+    size_t slot_bytes;
+    uint32_t n_streams;
+
+    int device; /* CUDA only, like the method. */
+    enum hist_method method;
+
+    uint32_t n_threads; /* CPU only, like the cores. */
+    struct core_list cores;
+};
+
+/* Which of a pixel's histograms are searched, as a set. */
+enum searched {
+    SEARCHED_VALID = 1,
+    SEARCHED_INVALID = 2,
+    SEARCHED_BOTH = 3,
+};
+
+/* The live settings that act on each frame. The back end copies what the pointers lead to. */
+struct recipe_spec {
+    struct search_params search;
+    enum searched searched;
+    const uint8_t *mask; /* Non-zero for each masked pixel of the share, or NULL. */
+    struct calibration calibration;
+};
+
+/* A rectangle of the detector, inclusive. Only the pixels of the share count. */
+struct region {
+    uint32_t first_row, last_row, first_column, last_column;
+};
+
+struct recipe; /* A recipe_spec where the kernels can read it. */
+struct sum;    /* Histograms that outlast a frame, in 64 bits; they saturate when they are read. */
+struct parcel; /* Bulk data on its way out, in the back end's memory. */
+
+/* For benchmarks: a CUDA job can leave out its copies or its kernels. */
+enum job_stages {
+    STAGES_ALL,
+    STAGES_COPIES,
+    STAGES_KERNELS, /* On the batch that the stream last copied. */
+};
+
+struct job {
+    struct batch *batch; /* Sealed, in the back end's ring; untouched until the job is done. */
+    const struct recipe *recipe;
+    struct sum *sum; /* The frame joins it, and the results describe it; NULL for the frame alone. */
+    bool restart;    /* Empty the sum first, as must be done whenever the mask changes. */
+    const struct region *regions;
+    uint32_t n_regions;
+    struct parcel *cube; /* If not NULL, of cube_layout_of().bytes; gets the frame's cube. */
+    enum job_stages stages;
+};
+
+struct backend {
+    const struct backend_ops *ops;
+    const char *name; /* "cuda" or "cpu". */
+    char device[256];
+    struct backend_config config;
+    uint8_t *ring; /* n_slots * slot_bytes; pinned for a GPU. */
+};
+
+struct backend_ops {
+    void (*destroy)(struct backend *backend);
+
+    int (*recipe_create)(struct backend *backend, struct recipe **out,
+                         const struct recipe_spec *spec, struct error *error);
+    void (*recipe_destroy)(struct backend *backend, struct recipe *recipe);
+
+    /* A sum of the last `window` frames, or with a window of 0 of all since the last restart. */
+    int (*sum_create)(struct backend *backend, struct sum **out, uint32_t window,
+                      struct error *error);
+    void (*sum_destroy)(struct backend *backend, struct sum *sum);
+    /* Sets a cell of a sum that no job is using, so that tests can start near the limit. */
+    int (*sum_seed)(struct backend *backend, struct sum *sum, uint32_t pixel, uint32_t cell,
+                    uint64_t count, struct error *error);
+
+    int (*parcel_create)(struct backend *backend, struct parcel **out, size_t bytes,
+                         struct error *error);
+    void (*parcel_destroy)(struct backend *backend, struct parcel *parcel);
+    /* Waits until the parcel is filled, then copies from it. Holds up no job. */
+    int (*parcel_read)(struct backend *backend, struct parcel *parcel, size_t offset, void *to,
+                       size_t bytes, struct error *error);
+
+    int (*submit)(struct backend *backend, uint32_t stream, const struct job *job,
+                  struct error *error);
+    int (*wait)(struct backend *backend, uint32_t stream, struct results *results,
+                struct error *error);
+
+    /* On the submitting thread: fills a parcel of backend_histograms_bytes() with the histograms
+     * that the last job described, as u32[valid, invalid][pixel][bin]. That job's recipe and sum
+     * must still exist; its batch need not. */
+    int (*export_histograms)(struct backend *backend, struct parcel *parcel, struct error *error);
+};
+
+/* Both return -EINVAL, with the figures, if memory can't hold the detector. The first returns
+ * -ENODEV if there is no GPU to use, or the build has no CUDA. */
+int backend_create_cuda(struct backend **out, const struct backend_config *config,
+                        struct error *error);
+int backend_create_cpu(struct backend **out, const struct backend_config *config,
+                       struct error *error);
+
+/* An empty batch over one slot of the ring. */
+struct batch backend_slot(const struct backend *backend, uint32_t slot);
+
+size_t backend_histograms_bytes(const struct backend_config *config);
+size_t backend_region_bytes(const struct backend_config *config);
+
+/* For back ends: -EINVAL, with the figures, unless `have` bytes of `memory` hold the `need` of a
+ * detector, or -ENOMEM unless they hold that of a sum. */
+int backend_check_detector(const struct backend_config *config, const char *memory, size_t need,
+                           size_t have, struct error *error);
+int backend_check_sum(uint32_t window, const char *memory, size_t need, size_t have,
+                      struct error *error);
+size_t backend_host_memory_bytes(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+/* The pixels of a region's row that lie in the share, counted from the share's first. */
+PORTABLE struct pixel_range region_row(struct pixel_range share, uint32_t columns,
+                                       const struct region *region, uint32_t row)
+{
+    return pixel_overlap(share, row * columns + region->first_column,
+                         region->last_column - region->first_column + 1);
+}
+
+PORTABLE uint32_t saturate(uint64_t count)
+{
+    return count > UINT32_MAX ? UINT32_MAX : (uint32_t)count;
+}

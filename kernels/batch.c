@@ -1,0 +1,106 @@
+#include "kernels/batch.h"
+
+#include <string.h>
+
+#include "support/numbers.h"
+
+/* A table is padded by up to 12 bytes and the words by up to 14. */
+_Static_assert(sizeof(struct chunk) + 12 + 14 <= PIXHIST_HEADER_BYTES,
+               "a message must not grow in the slot");
+
+static size_t padded(size_t bytes)
+{
+    return roundup(bytes, BATCH_ALIGN);
+}
+
+static struct chunk *chunks_while_filling(const struct batch *batch)
+{
+    return (struct chunk *)(batch->data + batch->capacity) - batch->n_chunks;
+}
+
+void batch_empty(struct batch *batch)
+{
+    *batch = (struct batch){.data = batch->data, .capacity = batch->capacity};
+}
+
+bool batch_reserve(struct batch *batch, const struct pixhist_header *header, uint32_t n_skippable,
+                   struct batch_place *place)
+{
+    const size_t skip_bytes = padded(howmany((size_t)n_skippable, 8));
+    const size_t charge = pixhist_message_bytes(header) + skip_bytes;
+    if (charge > batch->capacity - batch->charged_bytes) {
+        return false;
+    }
+    batch->charged_bytes += charge;
+    batch->n_events += header->event_count;
+    batch->n_chunks++;
+    *place = (struct batch_place){
+        .chunk = chunks_while_filling(batch),
+        .data = batch->data,
+        .offset = (uint32_t)(batch->payload_bytes + skip_bytes),
+        .skip_offset = n_skippable ? (uint32_t)batch->payload_bytes : CHUNK_NO_SKIP,
+    };
+    memset(batch->data + batch->payload_bytes, 0, skip_bytes);
+    batch->payload_bytes +=
+        skip_bytes + padded(pixhist_table_bytes(header)) + padded(pixhist_words_bytes(header));
+    return true;
+}
+
+void batch_skip(const struct batch_place *place, uint32_t pixel)
+{
+    place->data[place->skip_offset + pixel / 8] |= 1U << (pixel % 8);
+}
+
+/* Turns counts into running totals, and returns the largest count. */
+static uint32_t accumulate(uint32_t *counts, uint32_t n_counts)
+{
+    uint32_t largest = 0;
+    uint32_t total = 0;
+    for (uint32_t i = 0; i < n_counts; i++) {
+        largest = MAX(largest, counts[i]);
+        total += counts[i];
+        counts[i] = total;
+    }
+    return largest;
+}
+
+void batch_store(const struct batch_place *place, const struct pixhist_events *events)
+{
+    const struct pixhist_header *header = &events->header;
+    const size_t table_bytes = pixhist_table_bytes(header);
+    struct chunk chunk = {
+        .table_offset = place->offset,
+        .words_offset = (uint32_t)(place->offset + padded(table_bytes)),
+        .skip_offset = place->skip_offset,
+        .first_pixel = header->first_pixel,
+        .pixel_count = header->pixel_count,
+        .event_count = header->event_count,
+        .most_per_pixel = header->event_count / header->pixel_count,
+        .layout = header->layout,
+        .word_bytes = header->word_bytes,
+    };
+    uint32_t *table = memcpy(place->data + chunk.table_offset, events->table, table_bytes);
+    memcpy(place->data + chunk.words_offset, events->words, pixhist_words_bytes(header));
+    if (header->layout == PIXHIST_COUNTED) {
+        chunk.most_per_pixel = accumulate(table, header->pixel_count);
+    } else if (header->layout == PIXHIST_LIST) {
+        chunk.most_per_pixel = header->event_count;
+    }
+    *place->chunk = chunk;
+}
+
+void batch_seal(struct batch *batch)
+{
+    memmove(batch_chunks(batch), chunks_while_filling(batch),
+            batch->n_chunks * sizeof(struct chunk));
+}
+
+struct chunk *batch_chunks(const struct batch *batch)
+{
+    return (struct chunk *)(batch->data + batch->payload_bytes);
+}
+
+size_t batch_sealed_bytes(const struct batch *batch)
+{
+    return batch->payload_bytes + batch->n_chunks * sizeof(struct chunk);
+}

@@ -1,0 +1,126 @@
+/* batch.h - one frame's messages as they lie in a slot of the ring, ready for a single copy.
+ *
+ *   filling:  | payloads ->                      <- chunks |
+ *   sealed:   | payloads | chunks | free for the back end  |
+ *
+ * Payloads keep their words as sent. A chunk describes one of them, and with the padding takes
+ * less room than the header that it replaces, so a slot holds its own size in messages. */
+#pragma once
+#include <pixhist/events.h>
+#include <stdbool.h>
+
+#include "kernels/portable.h"
+
+enum {
+    BATCH_ALIGN = 16, /* Of every table and every run of words. */
+};
+
+#define CHUNK_NO_SKIP UINT32_MAX
+
+struct chunk {
+    uint32_t table_offset; /* A list's pixels; for PIXHIST_COUNTED, where each pixel's words end. */
+    uint32_t words_offset;
+    uint32_t skip_offset; /* A bit for each pixel of the share, set if its events are duplicates. */
+    uint32_t first_pixel, pixel_count, event_count;
+    uint32_t most_per_pixel; /* No pixel has more events than this. */
+    uint32_t first_task;     /* For the back end's own use. */
+    uint8_t layout, word_bytes;
+};
+
+struct batch {
+    uint8_t *data; /* Borrowed; aligned to BATCH_ALIGN. */
+    size_t capacity;
+    size_t charged_bytes; /* The messages at their size on the wire. */
+    size_t payload_bytes;
+    uint32_t n_chunks;
+    uint32_t n_events;
+};
+
+/* Room for one message. */
+struct batch_place {
+    struct chunk *chunk;
+    uint8_t *data;
+    uint32_t offset, skip_offset;
+};
+
+/* The pixels that a daemon serves, or those of them that a message covers. */
+struct pixel_range {
+    uint32_t first, count;
+};
+
+/* The part of `share` that the pixels cover, counted from the share's first pixel. */
+PORTABLE struct pixel_range pixel_overlap(struct pixel_range share, uint32_t first, uint32_t count)
+{
+    const uint64_t share_end = (uint64_t)share.first + share.count;
+    const uint64_t begin = first > share.first ? first : share.first;
+    const uint64_t end = (uint64_t)first + count < share_end ? (uint64_t)first + count : share_end;
+    struct pixel_range overlap = {0, 0};
+    if (begin < end) {
+        overlap.first = (uint32_t)(begin - share.first);
+        overlap.count = (uint32_t)(end - begin);
+    }
+    return overlap;
+}
+
+/* Where one pixel's words are among a chunk's. */
+struct word_run {
+    uint32_t first, count, stride;
+};
+
+/* For every layout but PIXHIST_LIST. `pixel` is detector-wide and within the chunk. */
+PORTABLE struct word_run chunk_run(const uint8_t *data, const struct chunk *chunk, uint32_t pixel)
+{
+    const uint32_t index = pixel - chunk->first_pixel;
+    struct word_run run = {index * chunk->most_per_pixel, chunk->most_per_pixel, 1};
+    if (chunk->layout == PIXHIST_BY_SHOT) {
+        run.first = index;
+        run.stride = chunk->pixel_count;
+    } else if (chunk->layout == PIXHIST_COUNTED) {
+        const uint32_t *ends = (const uint32_t *)(data + chunk->table_offset);
+        run.first = index ? ends[index - 1] : 0;
+        run.count = ends[index] - run.first;
+    }
+    return run;
+}
+
+PORTABLE uint32_t chunk_word(const uint8_t *data, const struct chunk *chunk, uint32_t index)
+{
+    const uint8_t *words = data + chunk->words_offset;
+    return chunk->word_bytes == 2 ? ((const uint16_t *)words)[index]
+                                  : ((const uint32_t *)words)[index];
+}
+
+/* `pixel` counts from the share's first. */
+PORTABLE bool chunk_skips(const uint8_t *data, const struct chunk *chunk, uint32_t pixel)
+{
+    return chunk->skip_offset != CHUNK_NO_SKIP &&
+           (data[chunk->skip_offset + pixel / 8] >> (pixel % 8) & 1);
+}
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+void batch_empty(struct batch *batch);
+
+/* Takes room for a message with events, and if `n_skippable` is not 0 for a cleared skip bit for
+ * each of so many pixels. False if it does not fit. One thread at a time. */
+bool batch_reserve(struct batch *batch, const struct pixhist_header *header, uint32_t n_skippable,
+                   struct batch_place *place);
+
+/* Marks a pixel's events as duplicates. */
+void batch_skip(const struct batch_place *place, uint32_t pixel);
+
+/* Copies the message in. Any number of threads at once, each with a place of its own. */
+void batch_store(const struct batch_place *place, const struct pixhist_events *events);
+
+/* Once, after the last store. */
+void batch_seal(struct batch *batch);
+
+/* Of a sealed batch. */
+struct chunk *batch_chunks(const struct batch *batch);
+size_t batch_sealed_bytes(const struct batch *batch);
+
+#ifdef __cplusplus
+}
+#endif

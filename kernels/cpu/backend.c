@@ -1,0 +1,289 @@
+/* The CPU back end. A job is done by the time submit() returns, so waiting is trivial; the streams
+ * only let the publisher read one frame's results while the next is computed. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/cpu/cpu.h"
+#include "support/numbers.h"
+
+enum {
+    TILES_PER_THREAD = 16,
+};
+
+static struct cpu *cpu_of(struct backend *backend)
+{
+    return (struct cpu *)backend;
+}
+
+uint32_t cpu_n_tiles(const struct cpu *cpu)
+{
+    return MIN(cpu->base.config.share.count, cpu->base.config.n_threads * TILES_PER_THREAD);
+}
+
+struct pixel_range cpu_tile(const struct cpu *cpu, uint32_t tile)
+{
+    return pixel_part(cpu->base.config.share.count, cpu_n_tiles(cpu), tile);
+}
+
+static void recipe_destroy(struct backend *backend, struct recipe *recipe)
+{
+    (void)backend;
+    calibration_clear(&recipe->spec.calibration);
+    free(recipe);
+}
+
+static int recipe_create(struct backend *backend, struct recipe **out,
+                         const struct recipe_spec *spec, struct error *error)
+{
+    const size_t mask_bytes = backend->config.share.count;
+    struct recipe *recipe = malloc(sizeof(*recipe) + mask_bytes);
+    if (recipe) {
+        recipe->spec = *spec;
+        recipe->spec.mask = spec->mask ? memcpy(recipe + 1, spec->mask, mask_bytes) : NULL;
+    }
+    if (!recipe || calibration_copy(&recipe->spec.calibration, &spec->calibration)) {
+        free(recipe);
+        return error_set(error, ENOMEM, "no memory for the mask and the calibration");
+    }
+    *out = recipe;
+    return 0;
+}
+
+static void sum_destroy(struct backend *backend, struct sum *sum)
+{
+    (void)backend;
+    free(sum->counts);
+    free(sum->totals);
+    free(sum->history);
+    free(sum);
+}
+
+static int sum_create(struct backend *backend, struct sum **out, uint32_t window,
+                      struct error *error)
+{
+    const struct backend_config *config = &backend->config;
+    const size_t counts_bytes = 2 * backend_histograms_bytes(config);
+    const size_t history_bytes = window ? ((size_t)window + 1) * sorted_bytes(config) : 0;
+    const int err = backend_check_sum(window, "host", counts_bytes + history_bytes,
+                                      backend_host_memory_bytes(), error);
+    if (err) {
+        return err;
+    }
+    struct sum *sum = calloc(1, sizeof(*sum));
+    if (sum) {
+        sum->window = window;
+        sum->counts = calloc(1, counts_bytes);
+        sum->totals = calloc(config->share.count, 2 * sizeof(uint64_t));
+        sum->history = window ? malloc(history_bytes) : NULL;
+        if (sum->counts && sum->totals && (sum->history || !window)) {
+            *out = sum;
+            return 0;
+        }
+        sum_destroy(backend, sum);
+    }
+    return error_set(error, ENOMEM, "histogram.window: cannot take %zu MiB of host memory",
+                     howmany(counts_bytes + history_bytes, MIB));
+}
+
+static int sum_seed(struct backend *backend, struct sum *sum, uint32_t pixel, uint32_t cell,
+                    uint64_t count, struct error *error)
+{
+    (void)error;
+    uint64_t *place = sum_counts(cpu_of(backend), sum, pixel) + cell;
+    sum->totals[2 * pixel + cell / backend->config.n_bins] += count - *place;
+    *place = count;
+    return 0;
+}
+
+/* On the CPU a parcel is just its bytes. */
+static int parcel_create(struct backend *backend, struct parcel **out, size_t bytes,
+                         struct error *error)
+{
+    (void)backend;
+    *out = malloc(bytes);
+    return *out ? 0
+                : error_set(error, ENOMEM, "cannot take %zu MiB of host memory",
+                            howmany(bytes, MIB));
+}
+
+static void parcel_destroy(struct backend *backend, struct parcel *parcel)
+{
+    (void)backend;
+    free(parcel);
+}
+
+static int parcel_read(struct backend *backend, struct parcel *parcel, size_t offset, void *to,
+                       size_t bytes, struct error *error)
+{
+    (void)backend;
+    (void)error;
+    memcpy(to, (const uint8_t *)parcel + offset, bytes);
+    return 0;
+}
+
+static struct sorted history_frame(const struct cpu *cpu, const struct sum *sum, uint64_t index)
+{
+    const struct backend_config *config = &cpu->base.config;
+    return sorted_within(sum->history + index % (sum->window + UINT64_C(1)) * sorted_bytes(config),
+                         config);
+}
+
+static int submit(struct backend *backend, uint32_t stream, const struct job *job,
+                  struct error *error)
+{
+    (void)error;
+    struct cpu *cpu = cpu_of(backend);
+    struct results *results = &cpu->results[stream];
+    struct sum *sum = cpu->sum = job->sum;
+    struct sorted expired = {0};
+
+    cpu->frame = sorted_within(cpu->frame_block, &backend->config);
+    if (sum && sum->window) {
+        const uint64_t index = job->restart ? 0 : sum->n_frames;
+        sum->n_frames = index + 1;
+        cpu->frame = history_frame(cpu, sum, index);
+        if (index >= sum->window) {
+            expired = history_frame(cpu, sum, index - sum->window);
+        }
+    }
+    sorted_fill(&cpu->frame, &backend->config, job->batch, job->recipe->spec.mask, cpu->cursors,
+                cpu->pool, results->fates);
+    cpu_analyse(cpu, job, expired.start ? &expired : NULL, results);
+    cpu_read_regions(cpu, job->regions, job->n_regions, results->regions);
+    if (job->cube) {
+        cpu_read_cube(cpu, (uint8_t *)job->cube);
+    }
+    return 0;
+}
+
+static int wait_for(struct backend *backend, uint32_t stream, struct results *results,
+                    struct error *error)
+{
+    (void)error;
+    *results = cpu_of(backend)->results[stream];
+    return 0;
+}
+
+static int export_histograms(struct backend *backend, struct parcel *parcel, struct error *error)
+{
+    (void)error;
+    cpu_read_histograms(cpu_of(backend), (uint32_t *)parcel);
+    return 0;
+}
+
+static void destroy(struct backend *backend)
+{
+    struct cpu *cpu = cpu_of(backend);
+    pool_destroy(cpu->pool);
+    for (uint32_t i = 0; cpu->workers && i < backend->config.n_threads; i++) {
+        free(cpu->workers[i].zeros);
+        free(cpu->workers[i].saturated);
+        searcher_destroy(cpu->workers[i].searcher);
+    }
+    for (uint32_t i = 0; cpu->results && i < backend->config.n_streams; i++) {
+        free(cpu->results[i].fates);
+        free(cpu->results[i].regions);
+    }
+    free(cpu->workers);
+    free(cpu->results);
+    free(cpu->cursors);
+    free(cpu->frame_block);
+    free(backend->ring);
+    free(cpu);
+}
+
+static const struct backend_ops CPU_OPS = {
+    .destroy = destroy,
+    .recipe_create = recipe_create,
+    .recipe_destroy = recipe_destroy,
+    .sum_create = sum_create,
+    .sum_destroy = sum_destroy,
+    .sum_seed = sum_seed,
+    .parcel_create = parcel_create,
+    .parcel_destroy = parcel_destroy,
+    .parcel_read = parcel_read,
+    .submit = submit,
+    .wait = wait_for,
+    .export_histograms = export_histograms,
+};
+
+static bool allocate_worker(struct worker *worker, uint32_t n_bins)
+{
+    worker->zeros = calloc(2 * n_bins + N_SPARE_CELLS, sizeof(uint32_t));
+    worker->saturated = calloc(2 * n_bins, sizeof(uint32_t));
+    worker->searcher = searcher_create(n_bins);
+    return worker->zeros && worker->saturated && worker->searcher;
+}
+
+static bool allocate_results(struct results *results, const struct backend_config *config)
+{
+    void *block = malloc(results_bytes(config->share.count, config->n_peaks));
+    if (!block) {
+        return false;
+    }
+    *results = results_within(block, config->share.count, config->n_peaks);
+    results->regions = malloc(BACKEND_MAX_REGIONS * backend_region_bytes(config));
+    return results->regions != NULL;
+}
+
+static bool allocate(struct cpu *cpu)
+{
+    const struct backend_config *config = &cpu->base.config;
+    cpu->base.ring = aligned_alloc(BATCH_ALIGN, config->n_slots * config->slot_bytes);
+    cpu->workers = calloc(config->n_threads, sizeof(*cpu->workers));
+    cpu->results = calloc(config->n_streams, sizeof(*cpu->results));
+    cpu->cursors = calloc(config->share.count, sizeof(*cpu->cursors));
+    cpu->frame_block = malloc(sorted_bytes(config));
+    bool ok = cpu->base.ring && cpu->workers && cpu->results && cpu->cursors && cpu->frame_block;
+    for (uint32_t i = 0; ok && i < config->n_threads; i++) {
+        ok = allocate_worker(&cpu->workers[i], config->n_bins);
+    }
+    for (uint32_t i = 0; ok && i < config->n_streams; i++) {
+        ok = allocate_results(&cpu->results[i], config);
+    }
+    return ok;
+}
+
+static void name_processor(char *name, size_t size, uint32_t n_threads)
+{
+    char model[128] = "CPU";
+    FILE *info = fopen("/proc/cpuinfo", "re");
+    if (info) {
+        char line[256];
+        while (fgets(line, sizeof(line), info) &&
+               sscanf(line, "model name : %127[^\n]", model) != 1) {
+        }
+        fclose(info);
+    }
+    snprintf(name, size, "%s, %u thread%s", model, n_threads, n_threads == 1 ? "" : "s");
+}
+
+int backend_create_cpu(struct backend **out, const struct backend_config *config,
+                       struct error *error)
+{
+    /* Frames need no room for all histograms at once, but a snapshot does. */
+    const size_t need = config->n_slots * config->slot_bytes + sorted_bytes(config) +
+                        config->n_streams * results_bytes(config->share.count, config->n_peaks) +
+                        backend_histograms_bytes(config);
+    int err = backend_check_detector(config, "host", need, backend_host_memory_bytes(), error);
+    if (err) {
+        return err;
+    }
+    struct cpu *cpu = calloc(1, sizeof(*cpu));
+    if (!cpu) {
+        return error_set(error, ENOMEM, "no memory for the CPU back end");
+    }
+    cpu->base = (struct backend){.ops = &CPU_OPS, .name = "cpu", .config = *config};
+    name_processor(cpu->base.device, sizeof(cpu->base.device), config->n_threads);
+    err = allocate(cpu) ? pool_create(&cpu->pool, config->n_threads, config->cores, error)
+                        : error_set(error, ENOMEM, "cannot take %zu MiB of host memory",
+                                    howmany(need, MIB));
+    if (err) {
+        destroy(&cpu->base);
+        return err;
+    }
+    *out = &cpu->base;
+    return 0;
+}

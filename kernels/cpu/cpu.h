@@ -1,0 +1,56 @@
+/* cpu.h - the CPU back end's objects, and the passes that it makes over a sorted frame. */
+#pragma once
+#include "kernels/cpu/searcher.h"
+#include "kernels/cpu/sorted.h"
+
+struct recipe {
+    struct recipe_spec spec; /* Owns its mask and knots. */
+};
+
+struct sum {
+    uint64_t *counts; /* [pixel][valid, invalid][bin] */
+    uint64_t *totals; /* [pixel][valid, invalid] */
+    uint32_t window;
+    uint64_t n_frames; /* Since the last restart. */
+    uint8_t *history;  /* Of a sliding sum: window + 1 sorted frames, used in turn. */
+};
+
+/* One thread's working memory. */
+struct worker {
+    uint32_t *zeros;     /* For sorted_counts(). */
+    uint32_t *saturated; /* A sum's histograms in 32 bits. */
+    struct searcher *searcher;
+};
+
+struct cpu {
+    struct backend base;
+    struct pool *pool;
+    struct worker *workers;
+    struct results *results; /* For each stream. */
+    uint32_t *cursors;
+    void *frame_block; /* Holds the frame, unless a sliding sum does. */
+
+    /* The last job's. */
+    struct sorted frame;
+    struct sum *sum;
+};
+
+/* A pass hands out pixels in tiles: enough to keep all threads busy to the end, yet few enough
+ * that taking one costs nothing beside the work. */
+uint32_t cpu_n_tiles(const struct cpu *cpu);
+struct pixel_range cpu_tile(const struct cpu *cpu, uint32_t tile);
+
+static inline uint64_t *sum_counts(const struct cpu *cpu, const struct sum *sum, uint32_t pixel)
+{
+    return sum->counts + (size_t)pixel * 2 * cpu->base.config.n_bins;
+}
+
+/* Adds the frame to the job's sum, takes `expired` out of it if that is not NULL, and searches. */
+void cpu_analyse(struct cpu *cpu, const struct job *job, const struct sorted *expired,
+                 struct results *results);
+
+/* These read the last job's frame or sum. */
+void cpu_read_regions(struct cpu *cpu, const struct region *regions, uint32_t n_regions,
+                      uint64_t *out);
+void cpu_read_histograms(struct cpu *cpu, uint32_t *out);
+void cpu_read_cube(struct cpu *cpu, uint8_t *out);

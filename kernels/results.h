@@ -1,0 +1,91 @@
+/* results.h - what a back end makes of a frame, laid out so that one copy brings it to the host. */
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+
+#include "kernels/calibration.h"
+#include "kernels/search/search.h"
+
+/* What became of a batch's events: each has the first fate that applies. */
+enum fate {
+    FATE_FOREIGN,
+    FATE_DUPLICATE,
+    FATE_MASKED,
+    FATE_IGNORED,
+    FATE_OUT_OF_RANGE,
+    FATE_BINNED,
+    N_FATES,
+};
+
+/* Arrays over the pixels of the share. Those of peaks have n_peaks entries for each pixel. */
+struct results {
+    uint32_t n_peaks;
+    uint32_t *fates; /* [N_FATES] */
+    uint64_t *valid, *invalid;
+    uint8_t *count;
+    uint8_t *saturated;
+    float *position, *counts, *width, *background, *significance;
+    float *value; /* Last, so that it need not be copied without a calibration. */
+
+    uint64_t *regions; /* [region][valid, invalid][bin]; memory of its own. */
+};
+
+/* Fills in entry `rank` of a pixel for which the search found `n_found` peaks. */
+PORTABLE void results_set_peak(const struct results *results, const struct calibration *calibration,
+                               uint32_t pixel, uint32_t rank, const struct peak *peaks,
+                               uint32_t n_found)
+{
+    const struct peak unused = {NAN, NAN, NAN, NAN, NAN};
+    const struct peak peak = rank < n_found ? peaks[rank] : unused;
+    const size_t i = (size_t)pixel * results->n_peaks + rank;
+    results->position[i] = peak.position;
+    results->counts[i] = peak.counts;
+    results->width[i] = peak.width;
+    results->background[i] = peak.background;
+    results->significance[i] = peak.significance;
+    results->value[i] = rank < n_found ? calibration_value(calibration, pixel, peak.position) : NAN;
+}
+
+/* Every histogram of one frame as a CSR matrix with a row for each pixel. In a parcel this is
+ * followed by indptr, indices and data, at the offsets that cube_layout_of() gives. */
+struct cube_header {
+    uint32_t n_entries;
+    uint32_t largest; /* Decides the width of `data`. */
+};
+
+struct cube_layout {
+    size_t indptr_offset, indices_offset, data_offset, bytes;
+    uint32_t index_bytes;
+};
+
+/* The narrowest unsigned type that holds `largest`. */
+PORTABLE uint32_t cube_element_bytes(uint32_t largest)
+{
+    return largest <= UINT8_MAX ? 1 : largest <= UINT16_MAX ? 2 : 4;
+}
+
+PORTABLE void cube_store(uint8_t *array, uint32_t element_bytes, size_t index, uint32_t value)
+{
+    if (element_bytes == 1) {
+        array[index] = (uint8_t)value;
+    } else if (element_bytes == 2) {
+        ((uint16_t *)array)[index] = (uint16_t)value;
+    } else {
+        ((uint32_t *)array)[index] = value;
+    }
+}
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+size_t results_bytes(uint32_t n_pixels, uint32_t n_peaks);
+
+/* Points the arrays, all but `regions`, into a block of results_bytes() on the host or device. */
+struct results results_within(void *block, uint32_t n_pixels, uint32_t n_peaks);
+
+struct cube_layout cube_layout_of(uint32_t n_pixels, uint32_t n_bins, size_t slot_bytes);
+
+#ifdef __cplusplus
+}
+#endif
