@@ -4,7 +4,8 @@
  * order, to the streams in turn; another waits for them in the same order. A stream may be given
  * its next job once the results of the last have been read.
  *
- * Recipes, sums and parcels may be created on any thread, and destroyed once no job needs them.
+ * Recipes, sums and parcels may be created on any thread, and destroyed once no job needs them
+ * (which waits for any export still reading them).
  * Functions that can fail return 0 or a negative errno: -ENOMEM leaves the back end as it was,
  * -EIO means that the device has failed and only a new process can use it again. */
 #pragma once
@@ -121,7 +122,7 @@ struct backend_ops {
 
     /* On the submitting thread: fills a parcel of backend_histograms_bytes() with the histograms
      * that the last job described, as u32[valid, invalid][pixel][bin]. That job's recipe and sum
-     * must still exist; its batch need not. */
+     * must still exist when this is called; its batch need not. */
     int (*export_histograms)(struct backend *backend, struct parcel *parcel, struct error *error);
 };
 

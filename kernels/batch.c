@@ -18,20 +18,26 @@ static struct chunk *chunks_while_filling(const struct batch *batch)
     return (struct chunk *)(batch->data + batch->capacity) - batch->n_chunks;
 }
 
-void batch_empty(struct batch *batch)
+static size_t skip_bytes_for(uint32_t n_skippable)
 {
-    *batch = (struct batch){.data = batch->data, .capacity = batch->capacity};
+    return padded(howmany((size_t)n_skippable, 8));
+}
+
+bool batch_fits(const struct batch *batch, const struct pixhist_header *header,
+                uint32_t n_skippable)
+{
+    return header->event_count == 0 || pixhist_message_bytes(header) + skip_bytes_for(n_skippable) <=
+           batch->capacity - batch->charged_bytes;
 }
 
 bool batch_reserve(struct batch *batch, const struct pixhist_header *header, uint32_t n_skippable,
                    struct batch_place *place)
 {
-    const size_t skip_bytes = padded(howmany((size_t)n_skippable, 8));
-    const size_t charge = pixhist_message_bytes(header) + skip_bytes;
-    if (charge > batch->capacity - batch->charged_bytes) {
+    if (!batch_fits(batch, header, n_skippable)) {
         return false;
     }
-    batch->charged_bytes += charge;
+    const size_t skip_bytes = skip_bytes_for(n_skippable);
+    batch->charged_bytes += pixhist_message_bytes(header) + skip_bytes;
     batch->n_events += header->event_count;
     batch->n_chunks++;
     *place = (struct batch_place){

@@ -98,6 +98,12 @@ void pixhist_put_uint(struct pixhist_writer *writer, const char *key, uint64_t v
     append_head(writer, cbor_encode_uint, value);
 }
 
+void pixhist_put_wide_uint(struct pixhist_writer *writer, const char *key, uint64_t value)
+{
+    append_text(writer, key);
+    append_head(writer, cbor_encode_uint64, value);
+}
+
 void pixhist_put_int(struct pixhist_writer *writer, const char *key, int64_t value)
 {
     append_text(writer, key);

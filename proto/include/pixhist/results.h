@@ -101,6 +101,8 @@ void pixhist_close(struct pixhist_writer *writer); /* The innermost map or list.
 void pixhist_put_null(struct pixhist_writer *writer, const char *key);
 void pixhist_put_bool(struct pixhist_writer *writer, const char *key, bool value);
 void pixhist_put_uint(struct pixhist_writer *writer, const char *key, uint64_t value);
+/* Takes the same room whatever the value, which therefore need not be known when measuring. */
+void pixhist_put_wide_uint(struct pixhist_writer *writer, const char *key, uint64_t value);
 void pixhist_put_int(struct pixhist_writer *writer, const char *key, int64_t value);
 void pixhist_put_real(struct pixhist_writer *writer, const char *key, double value);
 void pixhist_put_text(struct pixhist_writer *writer, const char *key, const char *text);

@@ -1,0 +1,275 @@
+#include "daemon/engine.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "daemon/lane.h"
+#include "daemon/pipeline.h"
+#include "support/clock.h"
+
+struct engine {
+    struct identity identity;
+    struct backend *backend;
+    struct error fallback; /* Empty unless "auto" took the CPU. */
+    struct plan *plans;    /* The one in force, then older ones that other threads still hold. */
+    struct intake *intake;
+    struct publisher *publisher;
+    struct pipeline *pipeline;
+    struct lane *lanes[SETTINGS_MAX_LANES];
+    size_t n_lanes;
+    int fd;
+    uint64_t n_statuses, n_calibrations;
+    json_t *status; /* While it is being published. */
+};
+
+static int create_backend(struct engine *engine, const struct settings *settings,
+                          struct error *error)
+{
+    const struct backend_config config = plan_backend_config(settings);
+    if (settings->compute.backend != COMPUTE_CPU) {
+        const int err = backend_create_cuda(&engine->backend, &config, error);
+        if (err != -ENODEV) {
+            return err;
+        }
+        if (settings->compute.backend == COMPUTE_CUDA) {
+            return error_set(error, ENODEV, "compute.backend is \"cuda\", but %s", error->text);
+        }
+        engine->fallback = *error;
+    }
+    return backend_create_cpu(&engine->backend, &config, error);
+}
+
+static int create_intake(struct engine *engine, const struct settings *settings,
+                         struct error *error)
+{
+    const bool by_clock = settings->frames.cut == CUT_BY_CLOCK;
+    const struct assembly_config config = {
+        .share = engine->identity.share,
+        .memory = engine->backend->ring,
+        .n_slots = engine->backend->config.n_slots,
+        .slot_bytes = engine->backend->config.slot_bytes,
+        .timeout_ns = settings->frames.timeout_ms * NS_PER_MS,
+        .period_ns = by_clock ? (uint64_t)llround(NS_PER_S / settings->frames.rate) : 0,
+        .drop = settings->ingest.overload == OVERLOAD_DROP,
+    };
+    engine->intake = intake_create(&config);
+    if (!engine->intake) {
+        return error_set(error, ENOMEM, "no memory to assemble %u frames (frames.ring)",
+                         config.n_slots);
+    }
+    intake_set_mask(engine->intake, engine->plans->mask);
+    return 0;
+}
+
+static int create_pipeline(struct engine *engine, const struct settings *settings,
+                           struct error *error)
+{
+    const int err = publisher_create(&engine->publisher, settings, &engine->backend->config,
+                                     engine->intake, error);
+    const struct pipeline_config config = {
+        .backend = engine->backend,
+        .intake = engine->intake,
+        .publisher = engine->publisher,
+        .identity = engine->identity,
+        .compute_cores = settings->compute.cores,
+        .publish_cores = settings->publish.cores,
+        .plan = engine->plans,
+        .notify_fd = engine->fd,
+    };
+    return err ? err : pipeline_create(&engine->pipeline, &config, error);
+}
+
+static int create_lanes(struct engine *engine, const struct settings *settings, struct error *error)
+{
+    while (engine->n_lanes < settings->ingest.bind.n_items + settings->ingest.connect.n_items) {
+        const int err = lane_create(&engine->lanes[engine->n_lanes], settings, engine->n_lanes,
+                                    engine->intake, error);
+        if (err) {
+            return err;
+        }
+        engine->n_lanes++;
+    }
+    return 0;
+}
+
+static int create_identity(struct engine *engine, const struct settings *settings,
+                           struct error *error)
+{
+    uint64_t bits;
+    engine->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (engine->fd < 0 || getrandom(&bits, sizeof(bits), 0) < 0) {
+        return error_set(error, errno, "cannot start: %s", strerror(errno));
+    }
+    engine->identity = (struct identity){
+        .instance = bits >> 11, /* 53 bits, which survive JSON and JavaScript. */
+        .rows = settings->detector.rows,
+        .columns = settings->detector.columns,
+        .n_bins = settings->detector.bins,
+        .share = {settings->detector.first_pixel, settings->detector.pixel_count},
+    };
+    return 0;
+}
+
+static int create_plan(struct engine *engine, const struct settings *settings, struct error *error)
+{
+    /* A window that memory can't hold is a fault of the configuration. */
+    const int err = plan_create(&engine->plans, engine->backend, settings, NULL, error);
+    return err == -ENOMEM ? -EINVAL : err;
+}
+
+int engine_create(struct engine **out, const struct settings *settings, struct error *error)
+{
+    static int (*const STAGES[])(struct engine *, const struct settings *, struct error *) = {
+        create_identity, create_backend, create_plan, create_intake, create_pipeline, create_lanes,
+    };
+    struct engine *engine = calloc(1, sizeof(*engine));
+    if (!engine) {
+        return error_set(error, ENOMEM, "no memory to start");
+    }
+    for (size_t i = 0; i < sizeof(STAGES) / sizeof(STAGES[0]); i++) {
+        const int err = STAGES[i](engine, settings, error);
+        if (err) {
+            engine_destroy(engine);
+            return err;
+        }
+    }
+    *out = engine;
+    return 0;
+}
+
+void engine_stop(struct engine *engine)
+{
+    if (!engine->pipeline) {
+        return;
+    }
+    for (size_t i = 0; i < engine->n_lanes; i++) {
+        lane_stop(engine->lanes[i]);
+    }
+    intake_unblock(engine->intake);
+    while (engine->n_lanes > 0) {
+        lane_destroy(engine->lanes[--engine->n_lanes]);
+    }
+    intake_close(engine->intake);
+    pipeline_destroy(engine->pipeline);
+    engine->pipeline = NULL;
+}
+
+void engine_destroy(struct engine *engine)
+{
+    if (!engine) {
+        return;
+    }
+    engine_stop(engine);
+    publisher_destroy(engine->publisher);
+    intake_destroy(engine->intake);
+    if (engine->backend) {
+        plan_release(engine->plans);
+        plan_reap(&engine->plans, engine->backend);
+        engine->backend->ops->destroy(engine->backend);
+    }
+    close(engine->fd);
+    free(engine);
+}
+
+int engine_fd(const struct engine *engine)
+{
+    return engine->fd;
+}
+
+static void write_calibration(struct pixhist_writer *writer, void *context)
+{
+    const struct engine *engine = context;
+    report_envelope(writer, &engine->identity, engine->n_calibrations);
+    report_calibration(writer, engine->plans);
+}
+
+static void publish_calibration(struct engine *engine, bool changed)
+{
+    if (publisher_calibration_due(engine->publisher, changed)) {
+        publisher_publish(engine->publisher, TOPIC_NAMES[TOPIC_CALIBRATION], write_calibration,
+                          engine);
+        engine->n_calibrations++;
+    }
+}
+
+int engine_tend(struct engine *engine, struct error *error)
+{
+    eventfd_t n_wakeups;
+    eventfd_read(engine->fd, &n_wakeups);
+    publish_calibration(engine, false);
+    plan_reap(&engine->plans, engine->backend);
+    return pipeline_check(engine->pipeline, error);
+}
+
+int engine_apply(struct engine *engine, const struct settings *settings, struct error *error)
+{
+    plan_reap(&engine->plans, engine->backend);
+    const int err = plan_create(&engine->plans, engine->backend, settings, engine->plans, error);
+    if (err) {
+        return err;
+    }
+    struct plan *plan = engine->plans;
+    publish_calibration(engine, true);
+    pipeline_change(engine->pipeline, plan, plan_resets(plan, engine->identity.share.count));
+    intake_set_mask(engine->intake, plan->mask);
+    plan_release(plan->older);
+    return 0;
+}
+
+void engine_reset(struct engine *engine)
+{
+    pipeline_change(engine->pipeline, NULL, true);
+}
+
+int engine_snapshot_start(struct engine *engine, struct error *error)
+{
+    return pipeline_snapshot_start(engine->pipeline, error);
+}
+
+int engine_snapshot_take(struct engine *engine, zmq_msg_t *message)
+{
+    return pipeline_snapshot_take(engine->pipeline, message);
+}
+
+void engine_observe(struct engine *engine, struct engine_state *state)
+{
+    struct intake_state intake;
+    intake_observe(engine->intake, &intake);
+    *state = (struct engine_state){
+        .backend = engine->backend->name,
+        .device = engine->backend->device,
+        .fallback = engine->fallback.text[0] ? engine->fallback.text : NULL,
+        .instance = engine->identity.instance,
+        .busy = intake.busy,
+        .stalled_ns = intake.stalled_ns,
+        .ring_used = intake.ring_used,
+        .ring_size = engine->backend->config.n_slots,
+        .counters = intake.counters,
+    };
+    if (engine->pipeline) {
+        pipeline_latency(engine->pipeline, &state->latency);
+    }
+}
+
+json_t *engine_topics(struct engine *engine)
+{
+    return publisher_topics(engine->publisher);
+}
+
+static void write_status(struct pixhist_writer *writer, void *context)
+{
+    const struct engine *engine = context;
+    report_envelope(writer, &engine->identity, engine->n_statuses);
+    report_members(writer, engine->status);
+}
+
+void engine_publish_status(struct engine *engine, json_t *status)
+{
+    engine->status = status;
+    publisher_publish(engine->publisher, TOPIC_NAMES[TOPIC_STATUS], write_status, engine);
+    engine->n_statuses++;
+}

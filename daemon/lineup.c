@@ -1,0 +1,216 @@
+#include "daemon/lineup.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "support/numbers.h"
+
+bool lineup_init(struct lineup *lineup, const struct assembly_config *config, uint32_t max_open)
+{
+    *lineup = (struct lineup){
+        .config = *config,
+        .ring = ring_create(config->memory, config->n_slots, config->slot_bytes, max_open,
+                            config->share.count),
+        .coverage = coverage_create(config->share, config->period_ns != 0),
+        .epochs = calloc(max_open + 1, sizeof(struct epoch)),
+        .open = calloc(max_open, sizeof(struct frame *)),
+    };
+    return lineup->ring && lineup->coverage && lineup->epochs && lineup->open;
+}
+
+void lineup_clear(struct lineup *lineup)
+{
+    ring_destroy(lineup->ring);
+    coverage_destroy(lineup->coverage);
+    free(lineup->epochs);
+    free(lineup->open);
+}
+
+void lineup_count(struct lineup *lineup, enum counter counter, uint64_t amount, const char *cause,
+                  const struct pixhist_header *header)
+{
+    lineup->counters.value[counter] += amount;
+    lineup->config.report(lineup->config.context, counter, cause, header);
+}
+
+struct epoch *lineup_epoch(const struct lineup *lineup, uint64_t run)
+{
+    for (uint32_t i = lineup->n_epochs; i > 0; i--) {
+        if (lineup->epochs[i - 1].run == run) {
+            return &lineup->epochs[i - 1];
+        }
+    }
+    return NULL;
+}
+
+bool lineup_has_ended(const struct lineup *lineup, uint64_t run)
+{
+    const uint64_t n_ended = lineup->n_epochs_begun - lineup->n_epochs;
+    for (uint64_t i = 0; i < MIN(n_ended, LINEUP_ENDED_RUNS); i++) {
+        if (lineup->ended_runs[i] == run) {
+            return true;
+        }
+    }
+    return false;
+}
+
+struct epoch *lineup_begin_epoch(struct lineup *lineup, uint64_t run, uint64_t origin_ns)
+{
+    struct epoch *epoch = &lineup->epochs[lineup->n_epochs++];
+    *epoch = (struct epoch){.serial = ++lineup->n_epochs_begun, .run = run, .origin_ns = origin_ns};
+    return epoch;
+}
+
+/* How many open frames go out before such a one. */
+static uint32_t rank_of(const struct lineup *lineup, uint64_t serial, uint64_t number)
+{
+    uint32_t rank = lineup->n_open;
+    while (rank > 0) {
+        const struct frame *other = lineup->open[rank - 1];
+        if (other->epoch < serial || (other->epoch == serial && other->number < number)) {
+            break;
+        }
+        rank--;
+    }
+    return rank;
+}
+
+struct frame *lineup_find(const struct lineup *lineup, const struct epoch *epoch, uint64_t number)
+{
+    const uint32_t rank = rank_of(lineup, epoch->serial, number);
+    struct frame *frame = rank < lineup->n_open ? lineup->open[rank] : NULL;
+    return frame && frame->epoch == epoch->serial && frame->number == number ? frame : NULL;
+}
+
+void lineup_insert(struct lineup *lineup, struct epoch *epoch, struct frame *frame)
+{
+    const uint32_t rank = rank_of(lineup, epoch->serial, frame->number);
+    memmove(&lineup->open[rank + 1], &lineup->open[rank],
+            (lineup->n_open++ - rank) * sizeof(struct frame *));
+    lineup->open[rank] = frame;
+    frame->epoch = epoch->serial;
+    epoch->newest = MAX(epoch->newest, frame->number);
+}
+
+static struct frame *next_out(const struct lineup *lineup)
+{
+    const bool any = lineup->n_open > 0 && lineup->open[0]->epoch == lineup->epochs[0].serial;
+    return any ? lineup->open[0] : NULL;
+}
+
+static bool is_in_window(const struct lineup *lineup, uint64_t number)
+{
+    const struct epoch *head = &lineup->epochs[0];
+    const uint32_t size = lineup->config.n_slots;
+    if (lineup->config.period_ns) {
+        return true;
+    }
+    if (head->started) {
+        return number - head->out <= size;
+    }
+    const struct frame *first = next_out(lineup);
+    return !first || number < first->number || number - first->number < size;
+}
+
+bool lineup_has_place(const struct lineup *lineup, const struct epoch *epoch, uint64_t number)
+{
+    const uint32_t size = lineup->config.n_slots;
+    if (epoch == &lineup->epochs[0]) {
+        if (is_in_window(lineup, number)) {
+            return lineup->n_open < size;
+        }
+        if (!epoch->jump || number <= epoch->jump - size) {
+            return false;
+        }
+    }
+    /* Frames after a jump or of a later epoch leave a slot to those that must go out first. */
+    return lineup->n_open < size - 1;
+}
+
+uint64_t lineup_expiry_ns(const struct lineup *lineup, uint64_t active_ns)
+{
+    const uint64_t elapsed_ns = lineup->active_ns - active_ns;
+    if (elapsed_ns >= lineup->config.timeout_ns) {
+        return lineup->now_ns;
+    }
+    return lineup->paused ? UINT64_MAX : lineup->now_ns + lineup->config.timeout_ns - elapsed_ns;
+}
+
+uint64_t lineup_deadline_ns(const struct lineup *lineup)
+{
+    const struct epoch *head = &lineup->epochs[0];
+    const struct frame *frame = next_out(lineup);
+    if (frame) {
+        return lineup->config.period_ns
+                   ? frame->due_ns
+                   : lineup_expiry_ns(lineup, MAX(frame->active_ns, head->out_active_ns));
+    }
+    if (lineup->n_epochs < 2) {
+        return UINT64_MAX;
+    }
+    return head->last_is_out ? lineup->now_ns : lineup_expiry_ns(lineup, head->active_ns);
+}
+
+static void let_out(struct lineup *lineup, struct frame *frame)
+{
+    struct epoch *head = &lineup->epochs[0];
+    if (head->started && !lineup->config.period_ns && frame->number - head->out > 1) {
+        const struct pixhist_header skipped = {.run = head->run, .frame = head->out + 1};
+        lineup_count(lineup, FRAMES_SKIPPED, frame->number - head->out - 1,
+                     "no message came for it", &skipped);
+    }
+    head->started = true;
+    head->out = frame->number;
+    head->out_active_ns = MAX(head->out_active_ns, frame->active_ns);
+    head->last_is_out = frame->last;
+    if (head->out >= head->jump) {
+        head->jump = 0;
+    }
+    memmove(&lineup->open[0], &lineup->open[1], --lineup->n_open * sizeof(struct frame *));
+
+    coverage_finish(lineup->coverage, frame);
+    frame->finished_ns = lineup->now_ns;
+    if (frame->batch.data) {
+        ring_finish(lineup->ring, frame);
+    } else {
+        ring_abandon(lineup->ring, frame);
+    }
+}
+
+static void end_head(struct lineup *lineup)
+{
+    lineup->ended_runs[(lineup->epochs[0].serial - 1) % LINEUP_ENDED_RUNS] = lineup->epochs[0].run;
+    memmove(&lineup->epochs[0], &lineup->epochs[1], --lineup->n_epochs * sizeof(struct epoch));
+    /* A module that was dead may well be back for the new run. */
+    coverage_expect_all(lineup->coverage);
+}
+
+bool lineup_force(struct lineup *lineup)
+{
+    struct frame *frame = next_out(lineup);
+    if (frame) {
+        let_out(lineup, frame);
+    } else if (lineup->n_epochs > 1) {
+        end_head(lineup);
+    } else {
+        return false;
+    }
+    lineup->progress++;
+    return true;
+}
+
+static bool next_is_ready(struct lineup *lineup)
+{
+    const struct epoch *head = &lineup->epochs[0];
+    const struct frame *frame = next_out(lineup);
+    return frame && !lineup->config.period_ns &&
+           frame->number == (head->started ? head->out + 1 : 0) &&
+           coverage_is_ready(lineup->coverage, frame);
+}
+
+void lineup_settle(struct lineup *lineup)
+{
+    while (next_is_ready(lineup) || lineup_deadline_ns(lineup) <= lineup->now_ns) {
+        lineup_force(lineup);
+    }
+}

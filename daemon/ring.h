@@ -1,0 +1,50 @@
+/* ring.h - the frames in flight, and the slots of the back end's ring that hold their events.
+ *
+ *   free -claim-> open -finish-> finished -take-> computing -release-> free
+ *
+ * Bookkeeping only, and not thread-safe. Frames are taken in the order in which they finish. */
+#pragma once
+#include "kernels/batch.h"
+
+struct frame {
+    uint64_t run, number;
+    uint64_t time_ns;           /* The smallest non-zero detector time, or 0. */
+    uint64_t first_ns, last_ns; /* When its first and last messages were received. */
+    bool last;
+    struct batch batch; /* Its data is NULL if the frame has no slot and will be discarded. */
+    uint8_t *flags;     /* Once finished: PIXHIST_MISSING and PIXHIST_NO_CHUNK, for each pixel. */
+
+    /* The rest is for assembly. */
+    uint32_t *marks;    /* For each pixel; see coverage.c. */
+    uint64_t epoch;     /* Which stretch of numbering it belongs to. */
+    uint64_t active_ns; /* Its last message, by the clock of the timeouts. */
+    uint64_t due_ns;    /* The clock cut: when it closes. */
+    uint64_t finished_ns;
+    uint32_t n_writers; /* Lanes that are still copying into it. */
+    bool abandoned;
+};
+
+struct ring;
+
+/* `memory` spans n_slots * slot_bytes and outlives the ring. Up to n_slotless frames more than
+ * there are slots may be claimed at once. NULL without memory. */
+struct ring *ring_create(uint8_t *memory, uint32_t n_slots, size_t slot_bytes, uint32_t n_slotless,
+                         uint32_t n_pixels);
+void ring_destroy(struct ring *ring); /* Accepts NULL. */
+
+uint32_t ring_n_free_slots(const struct ring *ring);
+uint32_t ring_n_finished(const struct ring *ring); /* And not yet released. */
+bool ring_is_empty(const struct ring *ring);
+const struct frame *ring_oldest_finished(const struct ring *ring); /* Or NULL. */
+
+/* An empty frame, with a slot if one is free. */
+struct frame *ring_claim(struct ring *ring);
+
+void ring_finish(struct ring *ring, struct frame *frame);  /* It must have a slot. */
+void ring_abandon(struct ring *ring, struct frame *frame); /* Frees it once nobody writes to it. */
+void ring_commit(struct ring *ring, struct frame *frame);  /* One writer is done. */
+
+/* The next finished frame, sealed; NULL if there is none or a lane is still writing to it. */
+bool ring_can_take(const struct ring *ring);
+struct frame *ring_take(struct ring *ring);
+void ring_release(struct ring *ring); /* The oldest frame taken. */
