@@ -1,8 +1,24 @@
 add_library(pixhist_daemon STATIC
+    assembly.c
+    collector.c
     counters.c
+    coverage.c
     doorman.c
+    engine.c
+    exporter.c
+    intake.c
+    lane.c
     latency.c
+    lineup.c
+    pipeline.c
+    plan.c
     port.c
+    publisher.c
+    report.c
+    ring.c
+    summary.c
+    topics.c
+    window.c
 )
 target_link_libraries(pixhist_daemon PUBLIC pixhist_kernels PkgConfig::ZMQ PkgConfig::JANSSON)
 
@@ -38,7 +54,5 @@ add_library(pixhist_service STATIC
 )
 target_link_libraries(pixhist_service PUBLIC pixhist_daemon PkgConfig::SYSTEMD ${CIVETWEB_LIBRARY})
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/engine.c)
-    add_executable(pixhistd main.c)
-    target_link_libraries(pixhistd PRIVATE pixhist_service)
-endif()
+add_executable(pixhistd main.c)
+target_link_libraries(pixhistd PRIVATE pixhist_service)

@@ -28,7 +28,8 @@ uint32_t coverage_n_duplicates(const struct coverage *coverage, uint64_t epoch,
                                const struct frame *frame, const struct pixhist_header *header);
 
 /* Notes that the message has come. With `lost`, its events were not kept and its pixels will be
- * flagged. Pixels for which it is a duplicate are marked in `place` instead, unless that is NULL. */
+ * flagged. Pixels for which it is a duplicate are marked in `place` instead, unless that is NULL.
+ */
 void coverage_mark(struct coverage *coverage, struct frame *frame,
                    const struct pixhist_header *header, bool lost, const struct batch_place *place);
 

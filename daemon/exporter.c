@@ -98,8 +98,8 @@ static void write_histograms(struct pixhist_writer *writer, void *context)
 {
     struct draft *draft = context;
     const struct identity *identity = &draft->exporter->config.identity;
-    const struct pixhist_array array = {PIXHIST_U32, 2, {identity->share.count, identity->n_bins},
-                                        NULL};
+    const struct pixhist_array array = {
+        PIXHIST_U32, 2, {identity->share.count, identity->n_bins}, NULL};
     const size_t bytes = array.shape[0] * array.shape[1] * sizeof(uint32_t);
     report_summary(writer, identity, draft->sequence, &draft->task->summary);
     report_pixel_state(writer, identity->share.count, &draft->task->summary);

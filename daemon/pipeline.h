@@ -1,6 +1,7 @@
 /* pipeline.h - takes finished frames from the intake, through the back end, to the publisher.
  *
- *   submitting thread -steps-> collector -parcels-> an exporter each for cubes, exposures, snapshots
+ *   submitting thread -steps-> collector -parcels-> an exporter each for cubes, exposures,
+ * snapshots
  *
  * These calls are the main thread's. A request is left for the submitting thread, which acts on it
  * before its next frame, so none of them waits. */

@@ -48,7 +48,8 @@ void report_peaks(struct pixhist_writer *writer, uint32_t n_pixels, const struct
                   const struct plan *plan)
 {
     const bool calibrated = plan->calibration.kind != CALIBRATION_NONE;
-    const char *const keys[] = {"position", "counts", "width", "background", "significance", "value"};
+    const char *const keys[] = {"position",   "counts",       "width",
+                                "background", "significance", "value"};
     const float *const arrays[] = {results->position,   results->counts,       results->width,
                                    results->background, results->significance, results->value};
     report_vector(writer, "count", PIXHIST_U8, n_pixels, results->count);

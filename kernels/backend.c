@@ -47,10 +47,8 @@ int backend_check_sum(uint32_t window, const char *memory, size_t need, size_t h
     if (need <= have) {
         return 0;
     }
-    return error_set(error, ENOMEM,
-                     "histogram.window: %s needs %zu MiB of %s memory, and there are %zu MiB%s",
-                     window ? "this sliding window" : "a sum of frames", howmany(need, MIB), memory,
-                     have / MIB,
-                     window ? "; shorten it, lower frames.slot_mib or use histogram.mode \"block\""
-                            : "");
+    return error_set(
+        error, ENOMEM, "histogram.window: %s needs %zu MiB of %s memory, and there are %zu MiB%s",
+        window ? "this sliding window" : "a sum of frames", howmany(need, MIB), memory, have / MIB,
+        window ? "; shorten it, lower frames.slot_mib or use histogram.mode \"block\"" : "");
 }

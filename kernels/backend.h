@@ -77,8 +77,9 @@ enum job_stages {
 struct job {
     struct batch *batch; /* Sealed, in the back end's ring; untouched until the job is done. */
     const struct recipe *recipe;
-    struct sum *sum; /* The frame joins it, and the results describe it; NULL for the frame alone. */
-    bool restart;    /* Empty the sum first, as must be done whenever the mask changes. */
+    struct sum
+        *sum;     /* The frame joins it, and the results describe it; NULL for the frame alone. */
+    bool restart; /* Empty the sum first, as must be done whenever the mask changes. */
     const struct region *regions;
     uint32_t n_regions;
     struct parcel *cube; /* If not NULL, of cube_layout_of().bytes; gets the frame's cube. */

@@ -26,8 +26,9 @@ static size_t skip_bytes_for(uint32_t n_skippable)
 bool batch_fits(const struct batch *batch, const struct pixhist_header *header,
                 uint32_t n_skippable)
 {
-    return header->event_count == 0 || pixhist_message_bytes(header) + skip_bytes_for(n_skippable) <=
-           batch->capacity - batch->charged_bytes;
+    return header->event_count == 0 ||
+           pixhist_message_bytes(header) + skip_bytes_for(n_skippable) <=
+               batch->capacity - batch->charged_bytes;
 }
 
 bool batch_reserve(struct batch *batch, const struct pixhist_header *header, uint32_t n_skippable,

@@ -103,7 +103,7 @@ extern "C" {
 
 /* A message without events needs no room. */
 bool batch_fits(const struct batch *batch, const struct pixhist_header *header,
- uint32_t n_skippable);
+                uint32_t n_skippable);
 
 /* Takes room for a message with events, and if `n_skippable` is not 0 for a cleared skip bit for
  * each of so many pixels. False if it does not fit. One thread at a time. */

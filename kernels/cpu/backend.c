@@ -277,9 +277,9 @@ int backend_create_cpu(struct backend **out, const struct backend_config *config
     }
     cpu->base = (struct backend){.ops = &CPU_OPS, .name = "cpu", .config = *config};
     name_processor(cpu->base.device, sizeof(cpu->base.device), config->n_threads);
-    err = allocate(cpu) ? pool_create(&cpu->pool, config->n_threads, config->cores, error)
-                        : error_set(error, ENOMEM, "cannot take %zu MiB of host memory",
-                                    howmany(need, MIB));
+    err = allocate(cpu)
+              ? pool_create(&cpu->pool, config->n_threads, config->cores, error)
+              : error_set(error, ENOMEM, "cannot take %zu MiB of host memory", howmany(need, MIB));
     if (err) {
         destroy(&cpu->base);
         return err;
