@@ -9,10 +9,24 @@ add_library(pixhist_kernels STATIC
     cpu/readout.c
     cpu/searcher.c
     cpu/sorted.c
-    no_cuda.c
+    cuda/schedule.c
 )
 target_link_libraries(pixhist_kernels PUBLIC pixhist_proto pixhist_support m)
 
 # The first keeps the rounding equal to the GPU's; the others let loops with roots and branches vectorise.
 set_source_files_properties(cpu/searcher.c PROPERTIES
                             COMPILE_OPTIONS "-ffp-contract=off;-fno-math-errno;-fno-trapping-math")
+
+if(PIXHIST_HAVE_CUDA)
+    target_sources(pixhist_kernels PRIVATE
+        cuda/analyse.cu
+        cuda/backend.cu
+        cuda/hist_global.cu
+        cuda/jobs.cu
+        cuda/readout.cu
+    )
+    target_link_libraries(pixhist_kernels PUBLIC CUDA::nvtx3)
+    target_compile_definitions(pixhist_kernels PUBLIC PIXHIST_HAVE_NVTX)
+else()
+    target_sources(pixhist_kernels PRIVATE no_cuda.c)
+endif()

@@ -1,0 +1,356 @@
+/* The CUDA back end: setting up, and the objects that outlast a job. */
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "kernels/cuda/gpu.cuh"
+#include "support/numbers.h"
+
+gpu &enter(backend *backend)
+{
+    cudaSetDevice(backend->config.device);
+    return *static_cast<gpu *>(backend);
+}
+
+int check(cudaError_t status, const char *action, error *error)
+{
+    if (status == cudaSuccess) {
+        return 0;
+    }
+    cudaGetLastError(); /* Or a refused allocation would be blamed on the next job. */
+    return error_set(error, status == cudaErrorMemoryAllocation ? ENOMEM : EIO,
+                     "CUDA cannot %s: %s", action, cudaGetErrorString(status));
+}
+
+namespace
+{
+
+/* A parcel leaves in pieces, so that a frame's results never queue long behind one. */
+constexpr size_t PIECE_BYTES = 2 * MIB;
+
+/* Runs a chain of set-up calls up to the first that fails. */
+struct builder {
+    cudaError_t status = cudaSuccess;
+
+    template <typename Call>
+    void then(Call call)
+    {
+        status = status == cudaSuccess ? call() : status;
+    }
+    template <typename Handle, typename Create>
+    void make(Handle &handle, Create create)
+    {
+        typename Handle::pointer made = nullptr;
+        then([&] { return create(&made); });
+        handle.reset(made);
+    }
+    template <typename T>
+    void allocate(device_array<T> &array, size_t bytes)
+    {
+        make(array, [&](T **made) { return cudaMalloc(made, bytes); });
+    }
+    template <typename T>
+    void allocate(pinned_array<T> &array, size_t bytes)
+    {
+        make(array, [&](T **made) { return cudaMallocHost(made, bytes); });
+    }
+    template <typename T>
+    void allocate_zeroed(device_array<T> &array, size_t bytes, cudaStream_t stream)
+    {
+        allocate(array, bytes);
+        then([&] { return cudaMemsetAsync(array.get(), 0, bytes, stream); });
+        then([&] { return cudaStreamSynchronize(stream); });
+    }
+    template <typename T>
+    T *upload(device_array<T> &array, const T *from, size_t length, cudaStream_t stream)
+    {
+        allocate(array, length * sizeof(T));
+        copy(array.get(), from, length * sizeof(T), stream);
+        return array.get();
+    }
+    void copy(void *to, const void *from, size_t bytes, cudaStream_t stream)
+    {
+        then([&] { return cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream); });
+        then([&] { return cudaStreamSynchronize(stream); });
+    }
+    void create(stream_handle &stream)
+    {
+        make(stream, [](cudaStream_t *made) {
+            return cudaStreamCreateWithFlags(made, cudaStreamNonBlocking);
+        });
+    }
+    void create(event_handle &event)
+    {
+        make(event, [](cudaEvent_t *made) {
+            return cudaEventCreateWithFlags(made, cudaEventDisableTiming | cudaEventBlockingSync);
+        });
+    }
+
+    /* Hands the object over if all went well. */
+    template <typename T, typename Out>
+    int finish(std::unique_ptr<T> &object, Out **out, const char *action, error *error)
+    {
+        const int err = check(status, action, error);
+        if (!err) {
+            *out = object.release();
+        }
+        return err;
+    }
+};
+
+template <typename T>
+void destroy_object(backend *backend, T *object)
+{
+    enter(backend);
+    delete object;
+}
+
+int recipe_create(backend *backend, recipe **out, const recipe_spec *spec, error *error)
+{
+    const gpu &gpu = enter(backend);
+    const cudaStream_t stream = gpu.setup_stream.get();
+    const calibration &host = spec->calibration;
+    auto made = std::make_unique<recipe>();
+    made->params = spec->search;
+    made->searched = spec->searched;
+    made->calibration = host;
+
+    builder build;
+    if (spec->mask) {
+        build.upload(made->d_mask, spec->mask, gpu.config.share.count, stream);
+    }
+    if (host.kind == CALIBRATION_KNOTS) {
+        calibration &device = made->calibration;
+        device.knot_start =
+            build.upload(made->d_knot_start, host.knot_start, host.n_pixels, stream);
+        device.knot_count =
+            build.upload(made->d_knot_count, host.knot_count, host.n_pixels, stream);
+        device.knot_bin = build.upload(made->d_knot_bin, host.knot_bin, host.n_knots, stream);
+        device.knot_value = build.upload(made->d_knot_value, host.knot_value, host.n_knots, stream);
+    }
+    return build.finish(made, out, "take the mask and the calibration", error);
+}
+
+size_t free_device_bytes()
+{
+    size_t free_bytes = 0, total_bytes = 0;
+    cudaMemGetInfo(&free_bytes, &total_bytes);
+    return free_bytes;
+}
+
+int sum_create(backend *backend, sum **out, uint32_t window, error *error)
+{
+    const gpu &gpu = enter(backend);
+    const size_t counts_bytes = 2 * gpu.frame_store_bytes();
+    const size_t n_slots = window ? size_t{window} + gpu.config.n_streams : 0;
+    const size_t slots_bytes = n_slots * gpu.config.slot_bytes;
+    const int err =
+        backend_check_sum(window, "GPU", counts_bytes + slots_bytes, free_device_bytes(), error);
+    if (err) {
+        return err;
+    }
+    auto made = std::make_unique<sum>();
+    made->window = window;
+    made->n_slots = n_slots;
+    made->schedules = std::make_unique<schedule[]>(n_slots);
+
+    builder build;
+    build.allocate_zeroed(made->d_counts, counts_bytes, gpu.setup_stream.get());
+    build.allocate(made->d_slots, slots_bytes);
+    return build.finish(made, out, "make room for histogram.window", error);
+}
+
+int sum_seed(backend *backend, sum *sum, uint32_t pixel, uint32_t cell, uint64_t count,
+             error *error)
+{
+    const gpu &gpu = enter(backend);
+    const size_t row = size_t{pixel} * 2 + cell / gpu.geometry.n_bins;
+    builder build;
+    build.copy(sum->d_counts.get() + row * gpu.geometry.pitch + cell % gpu.geometry.n_bins, &count,
+               sizeof(count), gpu.setup_stream.get());
+    return check(build.status, "set a count", error);
+}
+
+int parcel_create(backend *backend, parcel **out, size_t bytes, error *error)
+{
+    enter(backend);
+    auto made = std::make_unique<parcel>();
+    builder build;
+    build.allocate(made->d_bytes, bytes);
+    build.allocate(made->landing, std::min(bytes, PIECE_BYTES));
+    build.create(made->filled);
+    build.create(made->stream);
+    return build.finish(made, out, "make room for a read-out", error);
+}
+
+int parcel_read(backend *backend, parcel *parcel, size_t offset, void *to, size_t bytes,
+                error *error)
+{
+    enter(backend);
+    builder build;
+    build.then([&] { return cudaEventSynchronize(parcel->filled.get()); });
+    for (size_t done = 0; done < bytes && build.status == cudaSuccess; done += PIECE_BYTES) {
+        const size_t piece = std::min(bytes - done, PIECE_BYTES);
+        build.copy(parcel->landing.get(), parcel->d_bytes.get() + offset + done, piece,
+                   parcel->stream.get());
+        memcpy(static_cast<uint8_t *>(to) + done, parcel->landing.get(), piece);
+    }
+    return check(build.status, "read out", error);
+}
+
+void destroy(backend *backend)
+{
+    delete &enter(backend);
+}
+
+const backend_ops CUDA_OPS = {
+    destroy,  recipe_create,         destroy_object<recipe>, sum_create,  destroy_object<sum>,
+    sum_seed, parcel_create,         destroy_object<parcel>, parcel_read, gpu_submit,
+    gpu_wait, gpu_export_histograms,
+};
+
+int open_device(const backend_config &config, cudaDeviceProp &properties, error *error)
+{
+    /* Kernels otherwise load at their first launch, which would stall the first frames. */
+    setenv("CUDA_MODULE_LOADING", "EAGER", 0);
+    int n_devices = 0;
+    cudaError_t status = cudaGetDeviceCount(&n_devices);
+    if (status == cudaSuccess && config.device >= n_devices) {
+        return error_set(error, ENODEV, "there is no GPU %d (compute.device): this host has %d",
+                         config.device, n_devices);
+    }
+    status = status == cudaSuccess ? cudaSetDevice(config.device) : status;
+    status = status == cudaSuccess ? cudaGetDeviceProperties(&properties, config.device) : status;
+    if (status == cudaErrorInsufficientDriver) {
+        return error_set(error, ENODEV, "there is no NVIDIA driver, or it is older than CUDA %d",
+                         CUDART_VERSION / 1000);
+    }
+    return status == cudaSuccess
+               ? 0
+               : error_set(error, ENODEV, "no GPU can be used: %s", cudaGetErrorString(status));
+}
+
+geometry geometry_of(const backend_config &config)
+{
+    return {config.share,
+            config.columns,
+            config.n_bins,
+            roundup(config.n_bins, 4),
+            {word_format_of(&config.words, 2, config.n_bins),
+             word_format_of(&config.words, 4, config.n_bins)}};
+}
+
+int check_memory(const gpu &gpu, const shapes &shapes, error *error)
+{
+    const backend_config &config = gpu.config;
+    const size_t out_bytes = results_bytes(config.share.count, config.n_peaks) +
+                             BACKEND_MAX_REGIONS * backend_region_bytes(&config);
+    const size_t host_bytes = config.n_slots * config.slot_bytes + config.n_streams * out_bytes;
+    const size_t device_bytes = config.n_streams * (config.slot_bytes + gpu.frame_store_bytes() +
+                                                    shapes.spill_bytes + out_bytes);
+    const int err =
+        backend_check_detector(&config, "host", host_bytes, backend_host_memory_bytes(), error);
+    return err ? err
+               : backend_check_detector(&config, "GPU", device_bytes, free_device_bytes(), error);
+}
+
+void build_stream(builder &build, const gpu &gpu, const shapes &shapes, gpu_stream &stream)
+{
+    const backend_config &config = gpu.config;
+    const size_t block_bytes = results_bytes(config.share.count, config.n_peaks);
+    const size_t regions_bytes = BACKEND_MAX_REGIONS * backend_region_bytes(&config);
+    build.create(stream.stream);
+    build.create(stream.done);
+    build.allocate(stream.d_batch, config.slot_bytes);
+    build.allocate_zeroed(stream.d_frame, gpu.frame_store_bytes(), stream.stream.get());
+    build.allocate(stream.d_spill, shapes.spill_bytes);
+    build.allocate(stream.d_regions, regions_bytes);
+    build.allocate_zeroed(stream.d_results, block_bytes, stream.stream.get());
+    build.allocate(stream.results, block_bytes);
+    build.allocate(stream.regions, regions_bytes);
+    stream.on = {gpu.geometry, shapes, stream.stream.get(), stream.d_spill.get()};
+}
+
+/* Runs a frame of one event on each stream: a first launch sets up things that later ones reuse,
+ * and a GPU that can't run the kernels should say so now. */
+int warm_up(gpu &gpu, error *error)
+{
+    const uint32_t n_bins = gpu.config.n_bins;
+    const uint16_t word = 0;
+    const pixhist_events events = {
+        {0, 0, 0, gpu.config.share.first, 1, 1, PIXHIST_BY_PIXEL, sizeof(word), 0, 0},
+        &word,
+        &word};
+    batch batch = backend_slot(&gpu, 0);
+    batch_place place;
+    batch_reserve(&batch, &events.header, 0, &place);
+    batch_store(&place, &events);
+    batch_seal(&batch);
+
+    recipe recipe = {};
+    recipe.params = {n_bins, 0, n_bins - 1, gpu.config.n_peaks, SEARCH_DEFAULT_THRESHOLD, 0};
+    recipe.searched = SEARCHED_VALID;
+    job job = {};
+    job.batch = &batch;
+    job.recipe = &recipe;
+    int err = 0;
+    for (uint32_t i = 0; !err && i < gpu.config.n_streams; i++) {
+        results results;
+        err = gpu_submit(&gpu, i, &job, error);
+        err = err ? err : gpu_wait(&gpu, i, &results, error);
+    }
+    return err;
+}
+
+int allocate(gpu &gpu, const shapes &shapes, error *error)
+{
+    const backend_config &config = gpu.config;
+    gpu.work = std::make_unique<uint32_t[]>(config.share.count + 1);
+    gpu.streams = std::make_unique<gpu_stream[]>(config.n_streams);
+    builder build;
+    build.allocate(gpu.pinned_ring, config.n_slots * config.slot_bytes);
+    build.create(gpu.sum_is_free);
+    build.create(gpu.setup_stream);
+    for (uint32_t i = 0; i < config.n_streams; i++) {
+        build_stream(build, gpu, shapes, gpu.streams[i]);
+    }
+    gpu.ring = gpu.pinned_ring.get();
+    return check(build.status, "take the memory for the ring and the streams", error);
+}
+
+} // namespace
+
+int backend_create_cuda(backend **out, const backend_config *config, error *error)
+{
+    cudaDeviceProp properties;
+    int err = open_device(*config, properties, error);
+    if (err) {
+        return err;
+    }
+    auto made = std::make_unique<gpu>();
+    made->ops = &CUDA_OPS;
+    made->name = "cuda";
+    made->config = *config;
+    made->geometry = geometry_of(*config);
+    made->cube = cube_layout_of(config->share.count, config->n_bins, config->slot_bytes);
+    snprintf(made->device, sizeof(made->device), "%s", properties.name);
+
+    shapes shapes = {};
+    builder build;
+    build.then([&] { return shape_hist(shapes); });
+    build.then([&] { return shape_search(shapes, made->geometry, properties); });
+    build.then([&] { return shape_readout(shapes); });
+    if (build.status != cudaSuccess) {
+        return error_set(error, ENODEV, "the %s cannot run this build's kernels: %s",
+                         properties.name, cudaGetErrorString(build.status));
+    }
+    err = check_memory(*made, shapes, error);
+    err = err ? err : allocate(*made, shapes, error);
+    err = err ? err : warm_up(*made, error);
+    if (!err) {
+        *out = made.release();
+    }
+    return err;
+}

@@ -1,0 +1,189 @@
+/* What a job puts on its stream. Enqueueing goes on past a failed call, whose error stays with the
+ * thread until the one check at the end. */
+#include <cstddef>
+
+#include "kernels/cuda/gpu.cuh"
+#include "support/clock.h"
+
+namespace
+{
+
+/* A frame takes a few hundred microseconds, and waking from a blocking wait adds a good part of
+ * that again. So poll for about as long as a frame should take, and only then sleep. */
+constexpr uint64_t POLL_NS = NS_PER_MS;
+
+packed_store packed_of(const gpu_stream &stream)
+{
+    return {stream.d_frame.get(), stream.on.geometry.pitch};
+}
+
+wide_store wide_of(const gpu_stream &stream)
+{
+    return {stream.d_frame.get(), stream.on.geometry.pitch, 1};
+}
+
+sum_store store_of(const gpu &gpu, const sum &sum, long long factor = 1)
+{
+    return {sum.d_counts.get(), gpu.geometry.pitch, static_cast<unsigned long long>(factor)};
+}
+
+template <typename Store>
+void fill_cube(const gpu &gpu, const gpu_stream &stream, Store store, parcel *cube)
+{
+    if (cube) {
+        launch_cube(stream.on, store, gpu.cube, cube->d_bytes.get());
+        cudaEventRecord(cube->filled.get(), stream.on.stream);
+    }
+}
+
+void clear_frame(const gpu &gpu, const gpu_stream &stream)
+{
+    cudaMemsetAsync(stream.d_frame.get(), 0, gpu.frame_store_bytes(), stream.on.stream);
+}
+
+template <typename Store>
+void analyse_frame(const gpu &gpu, const gpu_stream &stream, const job &job, Store store,
+                   const search_task &task)
+{
+    launch_hist(stream.on, stream.batch, store, task.results.fates);
+    fill_cube(gpu, stream, store, job.cube);
+    launch_regions(stream.on, store, job.regions, job.n_regions, stream.d_regions.get());
+    launch_search(stream.on, store, task);
+}
+
+void analyse_sum(const gpu &gpu, const gpu_stream &stream, const job &job, const search_task &task)
+{
+    sum &sum = *job.sum;
+    const launcher &on = stream.on;
+    if (job.cube) {
+        launch_hist(on, stream.batch, wide_of(stream), nullptr);
+        fill_cube(gpu, stream, wide_of(stream), job.cube);
+        clear_frame(gpu, stream);
+    }
+    cudaStreamWaitEvent(on.stream, gpu.sum_is_free.get());
+    if (job.restart) {
+        cudaMemsetAsync(sum.d_counts.get(), 0, 2 * gpu.frame_store_bytes(), on.stream);
+        sum.n_frames = 0;
+    }
+    launch_hist(on, stream.batch, store_of(gpu, sum), task.results.fates);
+    if (sum.window && sum.n_frames++ >= sum.window) {
+        const size_t slot = (sum.n_uploads - 1 - sum.window) % sum.n_slots;
+        const device_batch expired = {sum.d_slots.get() + slot * gpu.config.slot_bytes,
+                                      sum.schedules[slot], stream.batch.mask};
+        launch_hist(on, expired, store_of(gpu, sum, -1), nullptr);
+    }
+    launch_regions(on, store_of(gpu, sum), job.regions, job.n_regions, stream.d_regions.get());
+    launch_search(on, store_of(gpu, sum), task);
+    cudaEventRecord(gpu.sum_is_free.get(), on.stream);
+}
+
+void compute(const gpu &gpu, const gpu_stream &stream, const job &job)
+{
+    const recipe &recipe = *job.recipe;
+    const search_task task = {
+        recipe.params, recipe.searched, recipe.calibration,
+        results_within(stream.d_results.get(), gpu.config.share.count, gpu.config.n_peaks)};
+    cudaMemsetAsync(task.results.fates, 0, N_FATES * sizeof(uint32_t), stream.on.stream);
+    if (job.sum) {
+        analyse_sum(gpu, stream, job, task);
+    } else if (stream.batch.plan.index_offset) {
+        launch_hist_shared(stream.on, stream.batch, task);
+    } else if (stream.batch.plan.fits_16_bits) {
+        analyse_frame(gpu, stream, job, packed_of(stream), task);
+    } else {
+        analyse_frame(gpu, stream, job, wide_of(stream), task);
+    }
+}
+
+void upload(const gpu &gpu, gpu_stream &stream, const job &job)
+{
+    const bool may_fuse = gpu.config.method == HIST_SHARED && !job.sum && !job.cube &&
+                          job.n_regions == 0 && stream.on.shapes.search_shared_bytes;
+    const schedule plan = schedule_batch(job.batch, gpu.config.share, may_fuse, gpu.work.get());
+    uint8_t *d_data = stream.d_batch.get();
+    if (job.sum && job.sum->window) {
+        const size_t slot = job.sum->n_uploads++ % job.sum->n_slots;
+        d_data = job.sum->d_slots.get() + slot * gpu.config.slot_bytes;
+        job.sum->schedules[slot] = plan;
+    }
+    stream.batch = {d_data, plan, job.recipe->d_mask.get()};
+    stream.n_events = job.batch->n_events;
+    stream.counts_foreign = plan.index_offset == 0;
+    cudaMemcpyAsync(d_data, job.batch->data, plan.upload_bytes, cudaMemcpyHostToDevice,
+                    stream.on.stream);
+}
+
+void download(const gpu &gpu, const gpu_stream &stream, const job &job)
+{
+    const backend_config &config = gpu.config;
+    const bool calibrated = job.recipe->calibration.kind != CALIBRATION_NONE;
+    const size_t unused_bytes =
+        calibrated ? 0 : sizeof(float) * config.share.count * config.n_peaks;
+    cudaMemcpyAsync(stream.results.get(), stream.d_results.get(),
+                    results_bytes(config.share.count, config.n_peaks) - unused_bytes,
+                    cudaMemcpyDeviceToHost, stream.on.stream);
+    if (job.n_regions) {
+        cudaMemcpyAsync(stream.regions.get(), stream.d_regions.get(),
+                        job.n_regions * backend_region_bytes(&config), cudaMemcpyDeviceToHost,
+                        stream.on.stream);
+    }
+}
+
+} // namespace
+
+int gpu_submit(backend *backend, uint32_t index, const job *job, error *error)
+{
+    gpu &gpu = enter(backend);
+    gpu_stream &stream = gpu.streams[index];
+    if (job->stages != STAGES_KERNELS) {
+        upload(gpu, stream, *job);
+    }
+    if (job->stages != STAGES_COPIES) {
+        compute(gpu, stream, *job);
+    }
+    if (job->stages != STAGES_KERNELS) {
+        download(gpu, stream, *job);
+    }
+    cudaEventRecord(stream.done.get(), stream.on.stream);
+    gpu.last_stream = &stream;
+    gpu.last_sum = job->sum;
+    return check(cudaGetLastError(), "start a frame", error);
+}
+
+int gpu_wait(backend *backend, uint32_t index, results *results, error *error)
+{
+    gpu &gpu = enter(backend);
+    const gpu_stream &stream = gpu.streams[index];
+    const uint64_t patience_ns = clock_now_ns() + POLL_NS;
+    while (cudaEventQuery(stream.done.get()) == cudaErrorNotReady && clock_now_ns() < patience_ns) {
+    }
+    cudaGetLastError(); /* "Not ready" is no failure. */
+    const int err = check(cudaEventSynchronize(stream.done.get()), "finish a frame", error);
+
+    *results = results_within(stream.results.get(), gpu.config.share.count, gpu.config.n_peaks);
+    results->regions = stream.regions.get();
+    if (!stream.counts_foreign) { /* hist_shared never looks at other daemons' pixels. */
+        results->fates[FATE_FOREIGN] = stream.n_events;
+        for (int fate = FATE_FOREIGN + 1; fate < N_FATES; fate++) {
+            results->fates[FATE_FOREIGN] -= results->fates[fate];
+        }
+    }
+    return err;
+}
+
+int gpu_export_histograms(backend *backend, parcel *parcel, error *error)
+{
+    gpu &gpu = enter(backend);
+    const gpu_stream &stream = *gpu.last_stream;
+    auto *d_out = reinterpret_cast<uint32_t *>(parcel->d_bytes.get());
+    if (gpu.last_sum) {
+        launch_export(stream.on, store_of(gpu, *gpu.last_sum), d_out);
+        cudaEventRecord(gpu.sum_is_free.get(), stream.on.stream);
+    } else { /* The search has cleared the frame's histograms, but its events are still there. */
+        launch_hist(stream.on, stream.batch, wide_of(stream), nullptr);
+        launch_export(stream.on, wide_of(stream), d_out);
+        clear_frame(gpu, stream);
+    }
+    cudaEventRecord(parcel->filled.get(), stream.on.stream);
+    return check(cudaGetLastError(), "read out the histograms", error);
+}

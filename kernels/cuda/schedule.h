@@ -1,0 +1,32 @@
+/* schedule.h - what the host works out about a batch before the GPU sees it. The cost grows with
+ * the number of pixels and messages, never with that of events. */
+#pragma once
+#include "kernels/backend.h"
+
+enum {
+    TASK_EVENTS = 512, /* A warp's share of a chunk in hist_global. */
+};
+
+struct schedule {
+    size_t upload_bytes;
+    uint32_t chunks_offset, n_chunks;
+    uint32_t n_tasks;
+    bool fits_16_bits; /* No pixel has 65,536 events. */
+
+    /* If not 0, where the index lies in the batch: u32 start[n_pixels + 1], and then the numbers of
+     * the chunks that cover each pixel, those of pixel p from start[p] on. */
+    uint32_t index_offset;
+};
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Numbers the tasks of a sealed batch. With `want_index`, also appends the index, provided that the
+ * batch has no list, fits 16 bits and has room. `work` has n_pixels + 1 elements. */
+struct schedule schedule_batch(const struct batch *batch, struct pixel_range share, bool want_index,
+                               uint32_t *work);
+
+#ifdef __cplusplus
+}
+#endif
