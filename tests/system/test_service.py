@@ -1,0 +1,154 @@
+"""What a service manager sees: signals, exit statuses, notifications and the watchdog."""
+
+import os
+import signal
+import socket
+
+import pytest
+import zmq
+from harness import PATIENCE_S, Events, free_port, histogram, open_socket, pixhistd, program
+
+
+class Manager:
+    """Stands in for systemd at the far end of NOTIFY_SOCKET."""
+
+    def __init__(self, listener):
+        self.listener = listener
+        self.env = {"NOTIFY_SOCKET": listener.getsockname(), "WATCHDOG_USEC": "600000"}
+
+    def until(self, line):
+        """The lines of all notifications up to the next that has a line starting so."""
+        lines = []
+        while not any(found.startswith(line) for found in lines):
+            lines += self.listener.recv(4096).decode().splitlines()
+        return lines
+
+
+@pytest.fixture
+def manager(folder):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
+        listener.bind(str(folder / "notify"))
+        listener.settimeout(PATIENCE_S)
+        yield Manager(listener)
+
+
+@pytest.fixture
+def start_faulty(start_daemon):
+    """Starts the daemon around faulty_engine.c, which goes wrong at the first reset."""
+    if not program("pixhistd_faulty").exists():
+        pytest.skip("pixhistd_faulty is built only with the tests")
+    wrapper = ["sh", "-c", 'exec "$0"_faulty "$@"']
+    return lambda fault, env=None: start_daemon(wrapper=wrapper, env={"FAULT": fault} | (env or {}))
+
+
+def test_the_manager_hears_of_each_stage(start_daemon, manager):
+    daemon = start_daemon(env=manager.env)
+    ready, status = manager.until("READY=1")
+    assert ready == "READY=1"
+    assert ("fallback" in status) == bool(daemon.status()["fallback"])
+    manager.until("WATCHDOG=1")
+
+    daemon.send(b"not a message")
+    while "losses: messages_malformed 1" not in manager.until("STATUS=")[-1]:
+        pass
+    daemon.signal(signal.SIGHUP)
+    assert "RELOADING=1" in manager.until("READY=1")
+    daemon.signal(signal.SIGTERM)
+    manager.until("STOPPING=1")
+    daemon.wait()
+
+
+def test_the_watchdog_goes_unfed_while_the_pipeline_stalls(start_faulty, manager):
+    daemon = start_faulty("stall", manager.env)
+    manager.until("WATCHDOG=1")
+    daemon.reset()
+    daemon.wait_for_line("watchdog goes unfed")
+    daemon.signal(signal.SIGHUP)  # To mark this moment among the notifications.
+    manager.until("READY=1")
+    daemon.wait_for_line("watchdog goes unfed", count=3)
+    daemon.stop()
+    assert "WATCHDOG=1" not in manager.until("STOPPING=1")
+
+
+def test_a_failed_back_end_ends_the_daemon_with_status_1(start_faulty):
+    daemon = start_faulty("fail")
+    with open_socket(zmq.REQ) as client:
+        client.connect(daemon.control)
+        client.send_json({"command": "reset"})
+        daemon.wait(status=1)
+    assert "error: the GPU has fallen off the bus" in daemon.log
+
+
+def test_a_stop_that_hangs_is_cut_short(start_faulty):
+    daemon = start_faulty("hang")
+    daemon.reset()
+    daemon.stop(status=1)
+    assert "frames unpublished" in daemon.log
+
+
+def test_settings_that_the_engine_refuses_are_not_reported_as_in_force(start_faulty):
+    daemon = start_faulty("none")
+    assert "no memory" in daemon.request("set", values={"histogram.window": 9})["error"]
+    assert daemon.status()["config"]["histogram"]["window"] == 1
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_stop_publishes_the_open_frames(daemon, rng, number):
+    peaks = daemon.subscribe("peaks")
+    half = Events.random(rng, covers=range(8))
+    daemon.send(half.encode(frame=0), half.encode(frame=1))
+    daemon.wait_for_sent()
+    daemon.signal(number)
+    daemon.wait()
+    for frame, result in enumerate(peaks.take(2)):
+        assert (result.frame, result.complete) == (frame, False)
+        histogram(half).assert_totals(result)
+
+
+def test_a_reload_takes_live_settings_and_names_the_others(start_daemon):
+    daemon = start_daemon(by_file=True)
+    daemon.set({"peaks.sigma": 3})
+    daemon.write_config({"peaks.threshold": 9, "detector.bins": 512, "frames.ring": 4})
+    daemon.signal(signal.SIGHUP)
+    daemon.wait_for_line("reloaded")
+    assert "need a restart: detector.bins, frames.ring" in daemon.log
+    config = daemon.status()["config"]
+    assert (config["peaks"]["threshold"], config["peaks"]["sigma"]) == (9, 0)
+    assert (config["detector"]["bins"], config["peaks"]["last_bin"]) == (256, 255)
+
+
+def test_a_bad_file_at_reload_changes_nothing(start_daemon):
+    daemon = start_daemon(by_file=True)
+    daemon.set({"peaks.sigma": 3})
+    before = daemon.status()["config"]
+    for count, text in enumerate(["peaks = { threshold = 9; count = 0; };", '@include "."'], 1):
+        daemon.config_path.write_text(text)
+        daemon.signal(signal.SIGHUP)
+        assert f"{daemon.config_path}:1:" in daemon.wait_for_line("reload failed", count)
+        assert daemon.status()["config"] == before
+
+
+def test_overrides_outlast_a_reload(start_daemon):
+    daemon = start_daemon({"peaks.threshold": 8})
+    daemon.set({"peaks.threshold": 4})
+    daemon.signal(signal.SIGHUP)
+    daemon.wait_for_line("reloaded")
+    assert daemon.status()["config"]["peaks"]["threshold"] == 8
+
+
+def test_the_log_stays_on_stderr_unless_that_is_the_journal(folder):
+    status = os.stat(folder)
+    inherited = {"JOURNAL_STREAM": f"{status.st_dev}:{status.st_ino}"}
+    assert "peaks.count" in pixhistd("-s", "peaks.count=0", env=inherited, status=78).stderr
+
+
+@pytest.mark.parametrize("key", ["ingest.bind", "publish.bind", "control.bind", "metrics.listen"])
+def test_an_endpoint_in_use_is_named(folder, key):
+    address = f"127.0.0.1:{free_port()}"
+    settings = {"detector.rows": 1, "frames.slot_mib": 1}
+    settings |= {f"{g}.bind": f"ipc://{folder}/{g}" for g in ("ingest", "publish", "control")}
+    settings[key] = address if key == "metrics.listen" else f"tcp://{address}"
+    with socket.create_server(("127.0.0.1", int(address.split(":")[1]))):
+        done = pixhistd(*(f"-s{name}={value}" for name, value in settings.items()), status=1)
+    for part in (key, address, "in use"):
+        assert part in done.stderr
