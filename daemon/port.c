@@ -142,8 +142,14 @@ int port_check_ipc_path(const char *setting, const char *endpoint, struct error 
 static int attach(struct port *port, int (*call)(void *, const char *), const char *verb,
                   const char *setting, const char *endpoint, struct error *error)
 {
+    /* libzmq looks up host names to connect, but not to bind. */
+    static const char LOCALHOST[] = "tcp://localhost:";
+    char numeric[32] = "";
+    if (strncmp(endpoint, LOCALHOST, strlen(LOCALHOST)) == 0) {
+        snprintf(numeric, sizeof(numeric), "tcp://127.0.0.1:%s", endpoint + strlen(LOCALHOST));
+    }
     set_option(port, ZMQ_IPV6, strchr(endpoint, '[') != NULL);
-    if (call(port->socket, endpoint) == 0) {
+    if (call(port->socket, numeric[0] ? numeric : endpoint) == 0) {
         return 0;
     }
     const int errnum = errno;

@@ -41,6 +41,10 @@ struct csv csv_take_line(struct csv *csv)
 
 static struct span trim(struct span span)
 {
+    if (!span_bytes(span) ||
+        (isalnum((unsigned char)*span.start) && isalnum((unsigned char)span.end[-1]))) {
+        return span;
+    }
     static const char *const PADDING[] = {" ", "\t", "\"", NO_BREAK_SPACE, NULL};
     for (const char *const *pad = PADDING; *pad;) {
         const size_t bytes = strlen(*pad);

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import PIXELS, Events, pixhistd
+from harness import PIXELS, Events, free_port, pixhistd
 from numpy.testing import assert_allclose
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -74,6 +74,25 @@ def test_a_fault_is_traced_through_includes(folder):
     }.items():
         inner.write_text(text)
         assert message in pixhistd("-c", outer, "--check", status=78).stderr
+
+
+def test_localhost_can_be_bound(start_daemon):
+    endpoint = f"tcp://localhost:{free_port()}"
+    assert (
+        start_daemon({"control.bind": endpoint}).status()["config"]["control"]["bind"] == endpoint
+    )
+
+
+def test_threads_run_on_the_cores_given(start_daemon):
+    core = max(os.sched_getaffinity(0))
+    daemon = start_daemon({"ingest.cores": [core]})
+    if os.sched_getaffinity(0) == {core}:
+        pytest.skip("there is only one core")
+    tasks = Path(f"/proc/{daemon.pid}/task").iterdir()
+    pinned = [task for task in tasks if os.sched_getaffinity(int(task.name)) == {core}]
+    names = {(task / "comm").read_text().strip() for task in pinned}
+    assert "ZMQbg/IO/0" in names
+    assert any("lane" in name for name in names)
 
 
 def test_the_commented_file_holds_every_default():

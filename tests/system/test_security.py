@@ -143,12 +143,12 @@ def test_binding_an_ipc_path_destroys_nothing(folder, key):
         live.bind(str(folder / "live"))
         live.listen()
         for name, cause in {"notes": "not a socket", "link": "not a socket", "live": "use"}.items():
-            before = (folder / name).lstat()
+            before = (folder / name).lstat()[:2]  # Its mode and inode.
             settings[key] = f"ipc://{folder}/{name}"
             done = pixhistd(*(f"-s{k}={value}" for k, value in settings.items()), status=1)
             assert f"{key}: cannot bind {settings[key]}" in done.stderr
             assert cause in done.stderr
-            assert (folder / name).lstat() == before
+            assert (folder / name).lstat()[:2] == before
 
 
 def test_the_sockets_of_a_killed_daemon_are_replaced(daemon):

@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import subprocess
 
 import pytest
 import zmq
@@ -134,6 +135,25 @@ def test_overrides_outlast_a_reload(start_daemon):
     daemon.signal(signal.SIGHUP)
     daemon.wait_for_line("reloaded")
     assert daemon.status()["config"]["peaks"]["threshold"] == 8
+
+
+def test_the_journal_gets_priorities_and_the_counter(start_daemon, folder):
+    """In a mount namespace of its own, the daemon finds this test's socket as the journal's."""
+    unshare = ["unshare", "--map-root-user", "--mount", "sh", "-ec"]
+    if subprocess.run([*unshare, "mount -t tmpfs none /run"], capture_output=True).returncode:
+        pytest.skip("mount namespaces are not permitted")
+    script = f"""mount -t tmpfs none /run; mkdir /run/systemd; ln -s {folder} /run/systemd/journal
+        export JOURNAL_STREAM=$(stat -L -c %d:%i /proc/self/fd/2); exec "$0" "$@" """
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as journal:
+        journal.bind(str(folder / "socket"))
+        journal.settimeout(PATIENCE_S)
+        daemon = start_daemon(wrapper=[*unshare, script])
+        daemon.send(b"not a message")
+        while "PIXHIST_COUNTER=messages_malformed" not in (fields := journal.recv(4096).decode()):
+            pass
+        assert {"PRIORITY=4", "SYSLOG_IDENTIFIER=pixhistd"} <= set(fields.splitlines())
+        daemon.stop()
+    assert daemon.log == ""
 
 
 def test_the_log_stays_on_stderr_unless_that_is_the_journal(folder):
