@@ -25,6 +25,7 @@ add_subdirectory(support)
 add_subdirectory(kernels)
 add_subdirectory(daemon)
 add_subdirectory(tools/cli)
+add_subdirectory(packaging)
 
 pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
 if(CMOCKA_FOUND)

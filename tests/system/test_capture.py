@@ -11,6 +11,7 @@ import time
 import pytest
 import zmq
 from harness import Events, FrontEnd, open_socket, pixhist, wait_until
+from numpy.testing import assert_array_equal
 
 HEADER, RECORD = struct.Struct("<4sHHQI4x"), struct.Struct("<QIHH")
 MESSAGE, PART, END = 1, 2, 3
@@ -80,6 +81,43 @@ def repeated(option, values):
 
 def to(socket):
     return "--to", socket.last_endpoint.decode()
+
+
+def assert_same_results(found, expected):
+    for one, other in zip(found, expected, strict=True):
+        assert one.keys() == other.keys()
+        for key in one.keys() - NOT_REPEATABLE:
+            assert_array_equal(one[key], other[key], err_msg=key)
+
+
+@pytest.mark.parametrize("pace", [[], ["--flat-out"]])
+def test_a_replay_gives_the_results_of_the_forwarded_stream(start_daemon, capture, path, rng, pace):
+    live, again = (start_daemon({"histogram.window": 3}, lanes=2) for _ in range(2))
+    live_peaks, again_peaks = live.subscribe("peaks"), again.subscribe("peaks")
+    process, *front_ends = capture(*repeated("--to", live.ingest), "--messages", 61, lanes=2)
+    front_ends[0].send(b"malformed")
+    for frame in range(30):
+        events = Events.returns(rng, rng.uniform(20, 230, (16, 2))) + Events.random(rng)
+        for front_end, module in zip(front_ends, events.modules(8), strict=True):
+            front_end.send(module.encode(frame=frame, run=7, time_ns=frame + 1))
+    expected = live_peaks.take(30)
+    process.wait()
+    assert all(result.count.min() > 0 for result in expected)
+
+    done = pixhist("replay", path, *repeated("--to", again.ingest), *pace)
+    assert "played 61 messages (1 malformed)" in done.stdout
+    assert_same_results(again_peaks.take(30), expected)
+    for name in ("events_binned", "bytes_received", "messages_malformed"):
+        assert again.settle(61)[name] == live.settle(61)[name]
+
+
+def test_lanes_far_apart_in_the_file_still_give_complete_frames(start_daemon, path, rng):
+    daemon = start_daemon({"frames.ring": 4, "ingest.queue": 2}, lanes=2)
+    modules = Events.random(rng, per_pixel=500).modules(8)
+    write_capture(path, [(0, i, modules[i].encode(frame=n)) for i in (0, 1) for n in range(300)], 2)
+    pixhist("replay", path, "--flat-out", *repeated("--to", daemon.ingest))
+    counters = daemon.settle(600)
+    assert (counters["frames_published"], counters["frames_incomplete"]) == (300, 0)
 
 
 def test_a_lane_that_is_held_back_does_not_stop_the_others(capture, sink, folder):

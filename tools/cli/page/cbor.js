@@ -1,17 +1,21 @@
 // Decodes a result message: the topic, a zero byte, then one CBOR map.
 // Arrays become flat typed arrays with a `shape`; 64-bit ones become Float64Array.
 
-const TYPED = {
-  64: Uint8Array,
-  69: Uint16Array,
-  70: Uint32Array,
-  71: BigUint64Array,
-  85: Float32Array,
-};
+const TYPED = { 64: Uint8Array, 69: Uint16Array, 70: Uint32Array, 85: Float32Array };
+const UINT64_ARRAY = 71;
 const SHAPED = 40;
 const INDEFINITE = 31;
 const BREAK = 0xff;
 const utf8 = new TextDecoder();
+
+// Far quicker than going through BigInt.
+function joinHalves(halves) {
+  const values = new Float64Array(halves.length / 2);
+  for (let i = 0; i < values.length; i++) {
+    values[i] = halves[2 * i] + halves[2 * i + 1] * 2 ** 32;
+  }
+  return values;
+}
 
 class Reader {
   constructor(buffer, offset) {
@@ -56,7 +60,7 @@ class Reader {
 
   map(count) {
     const items = this.items(2 * count);
-    const map = Object.create(null);
+    const map = {};
     for (let i = 0; i < items.length; i += 2) {
       map[items[i]] = items[i + 1];
     }
@@ -68,8 +72,10 @@ class Reader {
     if (tag === SHAPED) {
       return Object.assign(content[1], { shape: content[0] });
     }
-    const array = tag in TYPED ? new TYPED[tag](content) : content;
-    return array instanceof BigUint64Array ? Float64Array.from(array, Number) : array;
+    if (tag === UINT64_ARRAY) {
+      return joinHalves(new Uint32Array(content));
+    }
+    return tag in TYPED ? new TYPED[tag](content) : content;
   }
 
   simple(info) {

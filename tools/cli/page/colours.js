@@ -2,7 +2,7 @@
 import { roundStep } from "./plot.js";
 
 export const LEVELS = 256;
-const SAMPLES = 4096;
+const SAMPLES = 2048;
 const OUTLIERS = 0.01; // The share of pixels that may lie past each end of the range.
 
 // Evenly spaced stops of matplotlib's viridis and inferno (CC0) and of Google's Turbo.
@@ -32,7 +32,8 @@ export const COLOUR_MAPS = Object.fromEntries(
   Object.entries(STOPS).map(([name, stops]) => [name, interpolate(stops)]),
 );
 
-const mark = (label, hex, flag = 0) => ({ label, flag, css: `#${hex}`, word: packed(channels(hex)) });
+const mark = (label, hex, flag = 0) =>
+  ({ label, flag, css: `#${hex}`, word: packed(channels(hex)) });
 
 // A pixel takes the first mark whose flag it has.
 export const FLAG_MARKS = [
@@ -46,11 +47,15 @@ export const NO_VALUE = mark("no value", "000000");
 export const FOREIGN = mark("not this daemon's", "d5d9df");
 
 function bulk(values, log) {
+  const usable = [];
+  for (const value of values) {
+    if (value > (log ? 0 : -Infinity)) {
+      usable.push(value);
+    }
+  }
   // An odd stride does not fall into step with the columns of the usual detectors.
-  const stride = Math.ceil(values.length / SAMPLES) | 1;
-  const usable = (value) => Number.isFinite(value) && (!log || value > 0);
-  const all = values.filter(usable);
-  const sample = (all.length > SAMPLES ? all.filter((_, i) => i % stride === 0) : all).sort();
+  const stride = Math.ceil(usable.length / SAMPLES) | 1;
+  const sample = new Float64Array(usable.filter((_, i) => i % stride === 0)).sort();
   const skipped = Math.floor(sample.length * OUTLIERS);
   const [low, high] = [sample[skipped], sample.at(-1 - skipped)];
   return low < high ? [low, high] : [sample[0], sample.at(-1)];

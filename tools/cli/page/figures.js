@@ -53,7 +53,7 @@ function showLosses(counters, growing) {
     setText("losses", "None", "good");
     setText("losses-note", `in ${plural(counters.frames_published, "frame")}`);
   } else {
-    setText("losses", growing ? "Losing data now" : "Earlier, none now", growing ? "bad" : "warning");
+    setText("losses", ...(growing ? ["Losing data now", "bad"] : ["Earlier, none now", "warning"]));
     setText("losses-note", lines.join(", "));
   }
   byId("losses-note").title = lines.join("\n");

@@ -3,7 +3,7 @@ import { MASKED } from "./colours.js";
 
 const withUnit = (name, unit) => (unit ? `${name} (${unit})` : name);
 
-export const peaksPerPixel = (frame) => frame.position.shape[1];
+const peaksPerPixel = (frame) => frame.position.shape[1];
 export const valueTitle = (unit) => withUnit("Position", unit);
 
 // What the image can show; `key` names an array of the message.
@@ -49,12 +49,12 @@ function peakIndex(frame, index, choice) {
 // One value for each of the daemon's pixels, NaN where it has none.
 export function imageValues(frame, quantity, choice) {
   const array = frame[quantity.key];
-  return new Float64Array(frame.pixel_count).map((_, index) => {
-    if (frame.flags[index] & MASKED.flag) {
-      return NaN;
-    }
-    return array[quantity.perPixel ? index : peakIndex(frame, index, choice)];
-  });
+  const values = new Float64Array(frame.pixel_count);
+  for (let index = 0; index < values.length; index++) {
+    const at = quantity.perPixel ? index : peakIndex(frame, index, choice);
+    values[index] = frame.flags[index] & MASKED.flag ? NaN : array[at];
+  }
+  return values;
 }
 
 // The place of a pixel in the message's arrays, or -1 if it is another daemon's.
@@ -65,18 +65,35 @@ export function pixelIndex(frame, row, column) {
 
 export const isPixel = (region) => region.top === region.bottom && region.left === region.right;
 
+export const isWhole = (frame, { top, bottom, left, right }) =>
+  (bottom - top + 1) * (right - left + 1) === frame.rows * frame.columns;
+
 export const wholeDetector = (frame) =>
   ({ top: 0, bottom: frame.rows - 1, left: 0, right: frame.columns - 1 });
 
-export function* regionIndices(frame, region) {
+export function regionIndices(frame, region) {
+  const indices = [];
   for (let row = region.top; row <= region.bottom; row++) {
     for (let column = region.left; column <= region.right; column++) {
       const index = pixelIndex(frame, row, column);
       if (index >= 0) {
-        yield index;
+        indices.push(index);
       }
     }
   }
+  return indices;
+}
+
+// The places in the peak arrays of all the region's peaks.
+export function regionPeaks(frame, region) {
+  const stride = peaksPerPixel(frame);
+  const peaks = [];
+  for (const index of regionIndices(frame, region)) {
+    for (let k = 0; k < frame.count[index]; k++) {
+      peaks.push(index * stride + k);
+    }
+  }
+  return peaks;
 }
 
 export function describeRegion(frame, region) {
@@ -85,7 +102,7 @@ export function describeRegion(frame, region) {
     const pixel = top * frame.columns + left;
     return { topic: `hist/${pixel}`, title: `Pixel ${pixel} (row ${top}, column ${left})` };
   }
-  if ((bottom - top + 1) * (right - left + 1) === frame.rows * frame.columns) {
+  if (isWhole(frame, region)) {
     return { topic: "sum/all", title: "Sum of all pixels" };
   }
   return {

@@ -1,6 +1,6 @@
 // The valid and invalid histograms of the selected pixel or region, with its peaks.
 import {
-  calibrationKnots, interpolate, isPixel, peaksPerPixel, pixelIndex, regionIndices, valueTitle,
+  calibrationKnots, interpolate, isPixel, pixelIndex, regionPeaks, valueTitle,
 } from "./frame.js";
 import { clamp, placedTicks, Plot, roundStep, Scale, zoomed } from "./plot.js";
 import { byId, count, element, plural, real, setText } from "./text.js";
@@ -48,9 +48,10 @@ export class Histograms extends Plot {
     const adding = byId("add-up").checked && message.frames === 1 && before?.single &&
       before.frame.run === message.run && before.frame.instance === message.instance;
     const data = { frame, frames: message.frames, single: message.frames === 1 };
+    data.peaks = regionPeaks(frame, this.region);
     for (const key of SERIES) {
       data[key] = adding ? before[key].map((n, bin) => n + message[key][bin])
-        : Float64Array.from(message[key]);
+        : new Float64Array(message[key]);
     }
     data.frames += adding ? before.frames : 0;
     this.#data = data;
@@ -72,27 +73,17 @@ export class Histograms extends Plot {
     return [-0.5, this.#data.valid.length - 0.5];
   }
 
-  // Places in the frame's peak arrays.
-  *#peaks() {
-    const { frame } = this.#data;
-    for (const index of regionIndices(frame, this.region)) {
-      for (let k = 0; k < frame.count[index]; k++) {
-        yield index * peaksPerPixel(frame) + k;
-      }
-    }
-  }
-
   #describe() {
     const data = this.#data;
-    const peaks = data ? [...this.#peaks()] : [];
+    const peaks = data?.peaks ?? [];
     const listed = data && isPixel(this.region) ? peaks : [];
     byId("save").disabled = !data;
     setText("totals", !data ? "" : `${count(total(data.valid))} valid, ` +
       `${count(total(data.invalid))} invalid in ${plural(data.frames, "frame")}`);
     this.#tabulate(listed);
-    byId("peaks").querySelector("p").textContent = !data || listed.length ? ""
-      : peaks.length ? `The ticks along the top mark the ${count(peaks.length)} peaks of these pixels.`
-        : "No peaks.";
+    const note = peaks.length ? `Ticks along the top mark the ${plural(peaks.length, "peak")}.`
+      : "No peaks.";
+    byId("peaks").querySelector("p").textContent = data && !listed.length ? note : "";
   }
 
   #tabulate(peaks) {
@@ -109,7 +100,8 @@ export class Histograms extends Plot {
     const row = (tag, cells) => element("tr", ...cells.map((cell) => element(tag, cell)));
     const [head, body] = byId("peaks").querySelectorAll("thead, tbody");
     head.replaceChildren(row("th", columns.map(([title]) => title)));
-    body.replaceChildren(...peaks.map((at, k) => row("td", columns.map(([, cell]) => cell(at, k)))));
+    const cells = (at, k) => columns.map(([, cell]) => cell(at, k));
+    body.replaceChildren(...peaks.map((at, k) => row("td", cells(at, k))));
   }
 
   // Steps of [first bin, bins, highest count]. A step is at least STEP_PX wide and shows
@@ -119,7 +111,11 @@ export class Histograms extends Plot {
     const end = Math.min(Math.round(this.x.high) + 1, counts.length);
     const steps = [];
     for (let bin = Math.max(Math.round(this.x.low), 0); bin < end; bin += size) {
-      steps.push([bin, size, Math.max(...counts.subarray(bin, Math.min(bin + size, end)))]);
+      let highest = 0;
+      for (let i = Math.min(bin + size, end) - 1; i >= bin; i--) {
+        highest = Math.max(highest, counts[i]);
+      }
+      steps.push([bin, size, highest]);
     }
     return steps;
   }
@@ -177,10 +173,11 @@ export class Histograms extends Plot {
   // Bars, since a long jagged line costs far more to draw. The shorter of two stands in front.
   #paintSeries(series) {
     const { context, box, x, y } = this;
-    const snap = (position) => Math.round(position * devicePixelRatio) / devicePixelRatio;
+    const ratio = devicePixelRatio;
+    const snap = (position) => Math.round(position * ratio) / ratio;
     const paint = ([key, steps], isWanted) => {
       context.fillStyle = this.colour(key);
-      for (const [bin, size, highest] of steps.filter((step, i) => step[2] > 0 && isWanted(step, i))) {
+      for (const [bin, size, highest] of steps.filter(isWanted).filter((step) => step[2] > 0)) {
         const [left, top] = [snap(x.at(bin - 0.5)), snap(y.at(highest))];
         context.fillRect(left, top, snap(x.at(bin + size - 0.5)) - left, box.bottom - top);
       }
@@ -193,7 +190,7 @@ export class Histograms extends Plot {
 
   #paintPeaks() {
     const { context, box } = this;
-    const places = [...this.#peaks()].map((at) => this.x.at(this.#data.frame.position[at]));
+    const places = this.#data.peaks.map((at) => this.x.at(this.#data.frame.position[at]));
     context.fillStyle = this.colour("peak");
     if (!isPixel(this.region)) {
       this.#paintPeakDensity(places);

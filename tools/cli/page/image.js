@@ -1,6 +1,8 @@
 // The detector image, its colour bar, and the choice of a pixel or region on it.
 import { automaticRange, COLOUR_MAPS, FLAG_MARKS, FOREIGN, LEVELS, NO_VALUE } from "./colours.js";
-import { describeRegion, imageValues, pixelIndex, quantities, returnChoices } from "./frame.js";
+import {
+  describeRegion, imageValues, isWhole, pixelIndex, quantities, returnChoices,
+} from "./frame.js";
 import { clamp, placedTicks, Plot, Scale, zoomed } from "./plot.js";
 import { byId, count, element, real, setOptions, setText } from "./text.js";
 
@@ -10,9 +12,13 @@ const MOST_ASPECT = 4; // A longer detector is stretched across, so that its pix
 const CROSS_PX = 5; // A flagged pixel of this size keeps its colour under a cross.
 const ARROWS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 
-function bitmap(words, width) {
-  const canvas = new OffscreenCanvas(width, words.length / width);
-  canvas.getContext("2d").putImageData(new ImageData(new Uint8ClampedArray(words.buffer), width), 0, 0);
+// Fills `canvas`, which is kept from frame to frame, and returns it.
+function bitmap(canvas, words, width) {
+  const picture = new ImageData(new Uint8ClampedArray(words.buffer), width);
+  if (canvas.width !== width || canvas.height !== picture.height) {
+    Object.assign(canvas, { width, height: picture.height });
+  }
+  canvas.getContext("2d").putImageData(picture, 0, 0);
   return canvas;
 }
 
@@ -23,6 +29,8 @@ export class DetectorImage extends Plot {
   region = null;
   #view = null; // The columns and rows in sight, when zoomed in.
   #range = null;
+  #pixels = new OffscreenCanvas(1, 1);
+  #bar = new OffscreenCanvas(1, 1);
 
   constructor(onSelect) {
     super(byId("image"));
@@ -92,7 +100,10 @@ export class DetectorImage extends Plot {
 
   #layOut() {
     const { rows, columns } = this.frame;
-    const room = [this.width - MARGIN.left - MARGIN.right, this.height - MARGIN.top - MARGIN.bottom];
+    const room = [
+      this.width - MARGIN.left - MARGIN.right,
+      this.height - MARGIN.top - MARGIN.bottom,
+    ];
     const aspect = clamp(columns / rows, 1 / MOST_ASPECT, MOST_ASPECT);
     const width = Math.floor(Math.min(room[0], room[1] * aspect));
     const height = Math.floor(width / aspect);
@@ -125,31 +136,33 @@ export class DetectorImage extends Plot {
     const colours = COLOUR_MAPS[byId("colours").value];
     const levels = this.#colourScale([0, LEVELS]);
     const words = new Uint32Array(frame.rows * frame.columns).fill(FOREIGN.word);
-    const marked = new Map([...FLAG_MARKS, NO_VALUE].map((mark) => [mark, []]));
+    const tally = new Map([...FLAG_MARKS, NO_VALUE].map((mark) => [mark, 0]));
     const canCross = Math.min(x.slope, y.slope) >= CROSS_PX;
-    const crosses = [];
+    const crosses = new Map(FLAG_MARKS.map((mark) => [mark, []]));
     values.forEach((value, index) => {
       const pixel = frame.first_pixel + index;
       const mark = flagMark(frame.flags[index]) ?? (Number.isNaN(value) ? NO_VALUE : undefined);
       const crossed = mark && canCross && !Number.isNaN(value);
       const level = clamp(Math.floor(levels.at(value)) || 0, 0, LEVELS - 1);
       words[pixel] = mark && !crossed ? mark.word : colours[level];
-      marked.get(mark)?.push(pixel);
+      if (mark) {
+        tally.set(mark, tally.get(mark) + 1);
+      }
       if (crossed) {
-        crosses.push([pixel, mark]);
+        crosses.get(mark).push(pixel);
       }
     });
     context.imageSmoothingEnabled = false;
-    context.drawImage(bitmap(words, frame.columns), x.at(-0.5), y.at(-0.5),
+    context.drawImage(bitmap(this.#pixels, words, frame.columns), x.at(-0.5), y.at(-0.5),
       frame.columns * x.slope, frame.rows * y.slope);
-    FLAG_MARKS.forEach((mark) => this.#paintCrosses(crosses.filter(([, its]) => its === mark), mark));
-    this.#listMarks(marked, words.length - values.length);
+    crosses.forEach((pixels, mark) => this.#paintCrosses(pixels, mark));
+    this.#listMarks(tally.set(FOREIGN, words.length - values.length));
   }
 
-  #paintCrosses(crosses, mark) {
+  #paintCrosses(pixels, mark) {
     const { context, x, y } = this;
     context.beginPath();
-    for (const [pixel] of crosses) {
+    for (const pixel of pixels) {
       const [row, column] = [Math.floor(pixel / this.frame.columns), pixel % this.frame.columns];
       for (const slant of [-0.4, 0.4]) {
         context.moveTo(x.at(column - 0.4), y.at(row - slant));
@@ -160,9 +173,8 @@ export class DetectorImage extends Plot {
     context.stroke();
   }
 
-  #listMarks(marked, foreign) {
-    const tally = [...marked].map(([mark, pixels]) => [mark, pixels.length]);
-    const items = [...tally, [FOREIGN, foreign]].filter(([, n]) => n > 0).map(([mark, n]) => {
+  #listMarks(tally) {
+    const items = [...tally].filter(([, n]) => n > 0).map(([mark, n]) => {
       const swatch = element("i");
       swatch.style.background = mark.css;
       return element("li", swatch, `${mark.label}: ${count(n)}`);
@@ -173,6 +185,9 @@ export class DetectorImage extends Plot {
   #paintSelection() {
     const { context, x, y } = this;
     const dragging = this.dragStart && this.pointer;
+    if (!dragging && isWhole(this.frame, this.region)) {
+      return;
+    }
     const region = dragging ? this.#regionBetween(this.dragStart, this.pointer) : this.region;
     const [left, top] = [x.at(region.left - 0.5) - 1, y.at(region.top - 0.5) - 1];
     const [right, bottom] = [x.at(region.right + 0.5) + 1, y.at(region.bottom + 0.5) + 1];
@@ -184,8 +199,9 @@ export class DetectorImage extends Plot {
 
   #paintColourBar() {
     const { top, bottom, right } = this.box;
-    const colours = bitmap(COLOUR_MAPS[byId("colours").value].slice().reverse(), 1);
-    this.context.drawImage(colours, right + BAR.gap, top, BAR.width, bottom - top);
+    const colours = COLOUR_MAPS[byId("colours").value].slice().reverse();
+    const picture = bitmap(this.#bar, colours, 1);
+    this.context.drawImage(picture, right + BAR.gap, top, BAR.width, bottom - top);
     const ticks = placedTicks(this.#colourScale([bottom, top]), 35);
     this.verticalAxis(ticks, right + BAR.gap + BAR.width, 1, this.quantity.title, 60);
   }
@@ -216,7 +232,8 @@ export class DetectorImage extends Plot {
     const { top, bottom, left, right } = this.region;
     const down = clamp(ARROWS[event.key][0], -top, this.frame.rows - 1 - bottom);
     const across = clamp(ARROWS[event.key][1], -left, this.frame.columns - 1 - right);
-    this.onSelect({ top: top + down, bottom: bottom + down, left: left + across, right: right + across });
+    const rows = { top: top + down, bottom: bottom + down };
+    this.onSelect({ ...rows, left: left + across, right: right + across });
   }
 
   dragged(from, to) {
@@ -226,7 +243,8 @@ export class DetectorImage extends Plot {
   zoom(point, factor) {
     const centre = [this.x.valueAt(point.x), this.y.valueAt(point.y)];
     const limits = this.#limits;
-    this.#view = (this.#view ?? limits).map((range, i) => zoomed(range, centre[i], factor, limits[i], 4));
+    this.#view = (this.#view ?? limits)
+      .map((range, i) => zoomed(range, centre[i], factor, limits[i], 4));
   }
 
   zoomOut() {

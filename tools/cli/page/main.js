@@ -22,7 +22,7 @@ let frameAt = -Infinity;
 
 function select(frame, region) {
   const { topic, title } = describeRegion(frame, region);
-  const isOurs = !regionIndices(frame, region).next().done;
+  const isOurs = regionIndices(frame, region).length > 0;
   link.topic = isOurs ? topic : "";
   image.region = region;
   setText("selection", title);

@@ -66,6 +66,9 @@ export function zoomed([low, high], centre, factor, limits, least) {
 
 // A subclass has paint(), and the gestures dragged(from, to), zoom(point, factor) and zoomOut().
 export class Plot {
+  #colours = {};
+  width = 0;
+  height = 0;
   pointer = null; // Where the pointer is, while it is over the canvas.
   dragStart = null;
   box = null; // The area within the axes, once something is painted.
@@ -73,9 +76,8 @@ export class Plot {
   constructor(canvas) {
     this.canvas = canvas;
     this.context = canvas.getContext("2d");
-    this.style = getComputedStyle(canvas);
-    new ResizeObserver(() => this.draw()).observe(canvas);
-    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.draw());
+    new ResizeObserver(() => this.#measure()).observe(canvas);
+    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.#measure());
     this.on("pointerdown", (point, event) => {
       if (event.button === 0 && this.holds(point)) {
         canvas.setPointerCapture(event.pointerId);
@@ -117,13 +119,19 @@ export class Plot {
       point.y >= box.top && point.y <= box.bottom;
   }
 
+  // Asking for sizes or styles while drawing would make the browser lay the page out each time.
+  #measure() {
+    [this.width, this.height] = [this.canvas.clientWidth, this.canvas.clientHeight];
+    this.#colours = {};
+    this.draw();
+  }
+
   colour(name) {
-    return this.style.getPropertyValue(`--${name}`);
+    return (this.#colours[name] ??= getComputedStyle(this.canvas).getPropertyValue(`--${name}`));
   }
 
   draw() {
     const { canvas, context } = this;
-    [this.width, this.height] = [canvas.clientWidth, canvas.clientHeight];
     const [width, height] = [this.width, this.height].map((n) => Math.round(n * devicePixelRatio));
     if (canvas.width !== width || canvas.height !== height) {
       Object.assign(canvas, { width, height });
@@ -132,7 +140,9 @@ export class Plot {
     context.clearRect(0, 0, this.width, this.height);
     context.font = FONT;
     this.box = null;
-    this.paint();
+    if (this.width > 0) {
+      this.paint();
+    }
   }
 
   clipped(paint) {

@@ -1,0 +1,20 @@
+#compdef pixhist pixhistd
+# Zsh completion. The words come from the programs' own help.
+
+local -a program entries
+program=(${~words[1]})
+if [[ $service == pixhist ]] && ((CURRENT > 2)); then
+    program+=($words[2])
+fi
+
+if [[ $PREFIX == -* ]]; then
+    entries=(${(f)"$($program --help 2>/dev/null |
+        sed -nE 's/^  (-., |    )(--[a-z0-9-]+)( [A-Z=]+)? */\2:/p')"})
+    _describe option entries
+else
+    if ((CURRENT == $#program + 1)); then
+        entries=(${(f)"$($program --help 2>/dev/null |
+            sed -nE '/^Commands:/,/^$/s/^  ([a-z][a-z-]*) */\1:/p')"})
+    fi
+    _describe command entries || _files
+fi
