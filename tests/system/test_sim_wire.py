@@ -1,4 +1,4 @@
-"""What `pixhist sim` puts on the wire, read by a decoder of the test's own. No daemon takes part."""
+"""What `pixhist sim` puts on the wire, read by an independent decoder. No daemon takes part."""
 
 import itertools
 import json

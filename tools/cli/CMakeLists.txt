@@ -22,6 +22,9 @@ add_library(pixhist_cli STATIC
     sim/sender.c
     sim/stock.c
     sim/verifier.c
+    soak.c
+    soak/child.c
+    soak/memory.c
     status_reply.c
     stop.c
     view.c

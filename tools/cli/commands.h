@@ -12,6 +12,7 @@ int ctl_main(int argc, char **argv);
 int keygen_main(int argc, char **argv);
 int replay_main(int argc, char **argv);
 int sim_main(int argc, char **argv);
+int soak_main(int argc, char **argv);
 int view_main(int argc, char **argv);
 int watch_main(int argc, char **argv);
 

@@ -17,6 +17,7 @@ static const struct command {
     {"view", view_main, "serve a live image and histograms to a browser"},
     {"capture", capture_main, "write raw event messages to a file"},
     {"replay", replay_main, "send a capture to the daemon"},
+    {"soak", soak_main, "run a daemon through faults; check its ledger and memory"},
     {"keygen", keygen_main, "make a CURVE key pair"},
 };
 

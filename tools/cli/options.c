@@ -110,9 +110,11 @@ static void append_choices(char *text, const char *const *choices)
 static void append_default(char *text, const struct option_spec *option)
 {
     const void *value = option->value;
-    if (option->kind == OPTION_UINT && *(const uint64_t *)value) {
+    if (option->kind == OPTION_UINT && *(const uint64_t *)value &&
+        *(const uint64_t *)value != OPTION_UNSET) {
         append(text, " (default %" PRIu64 ")", *(const uint64_t *)value);
-    } else if (option->kind == OPTION_REAL && *(const double *)value != 0) {
+    } else if (option->kind == OPTION_REAL && *(const double *)value != 0 &&
+               *(const double *)value >= option->min_real) {
         append(text, " (default %g)", *(const double *)value);
     } else if (option->kind == OPTION_TEXT && *(const char *const *)value) {
         append(text, " (default %s)", *(const char *const *)value);

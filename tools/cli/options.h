@@ -18,6 +18,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define OPTION_UNSET UINT64_MAX /* As a default: the command works one out. */
+
 enum {
     OPTIONS_PARSED = -1, /* No exit status: the command goes on. */
     TEXT_LIST_CAPACITY = 256,
@@ -50,8 +52,8 @@ struct option_spec {
     const char *const *choices;
 };
 
-/* Help adds the default to `help`, unless it is 0 or NULL or the text has its own "(default ...)".
- * Limits are inclusive. */
+/* Help adds the default to `help`, unless it is 0, NULL, OPTION_UNSET or below the limits, or the
+ * text has its own "(default ...)". Limits are inclusive. */
 struct option_spec option_flag(const char *name, bool *value, const char *help);
 struct option_spec option_uint(const char *name, uint64_t *value, uint64_t min, uint64_t max,
                                const char *help);

@@ -70,7 +70,8 @@ static int send_and_verify(struct sim *sim, struct error *error)
 {
     struct verifier *verifier = NULL;
     sim->control.zmq = zmq_ctx_new();
-    int result = verifier_create(&verifier, &sim->load, sim->from, &sim->control, error);
+    int result =
+        verifier_create(&verifier, &sim->load, sim->from, &sim->control, VERIFY_FRAMES_ONLY, error);
     result = result ? result : send_load(sim, error);
     result = result ? result : verifier_finish(verifier, sim->sent.messages, &sim->seen, error);
     verifier_destroy(verifier);

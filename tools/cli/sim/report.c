@@ -139,9 +139,14 @@ static void check_frames(struct report *report, const struct load *load,
     report_check(report, "frames", score->frames && (all_came || faults_any(&load->faults)),
                  "%" PRIu64 " published, %" PRIu64 " received, %" PRIu64 " complete", published,
                  score->frames, score->complete);
+}
 
-    const bool add_up =
-        score->frames != published || score->events == seen->counters.value[EVENTS_BINNED];
+static void check_totals(struct report *report, const struct load *load,
+                         const struct observation *seen)
+{
+    const struct score *score = &seen->score;
+    const bool add_up = score->frames != seen->counters.value[FRAMES_PUBLISHED] ||
+                        score->events == seen->counters.value[EVENTS_BINNED];
     if (load->free_running) {
         report_check(report, "totals", add_up, "%" PRIu64 " events in all frames", score->events);
     } else {
@@ -203,7 +208,12 @@ void report_seen(struct report *report, const struct load *load, const struct se
     report_line(report, "daemon", "%s back end on %s", seen->backend, seen->device);
     check_counters(report, load, sent, seen);
     check_frames(report, load, sent, seen);
-    check_peaks(report, &seen->score, min_found);
+    if (seen->sums) {
+        report_line(report, "totals", "not compared, nor are peaks: the daemon sums frames");
+    } else {
+        check_totals(report, load, seen);
+        check_peaks(report, &seen->score, min_found);
+    }
     report_latency(report, "latency", &seen->score.in_daemon, "last message in to result out");
     report_latency(report, "end to end", &seen->score.end_to_end,
                    "first message sent to result received");

@@ -40,7 +40,7 @@ void score_add(struct score *score, const struct load *load, const struct peaks_
         latency_add(&score->end_to_end, now_unix_ns - frame->time_ns);
     }
     const struct scene_frame scene = scene_at(&load->scene, frame->frame);
-    for (uint32_t i = 0; i < frame->pixel_count; i++) {
+    for (uint32_t i = 0; i < frame->pixel_count && frame->frames == 1; i++) {
         const uint32_t pixel = frame->first_pixel + i;
         const uint64_t valid = pixhist_array_uint(&frame->valid, i);
         const uint64_t invalid = pixhist_array_uint(&frame->invalid, i);

@@ -16,6 +16,6 @@ struct score {
     struct latency end_to_end; /* From the sending of a frame's first message until now. */
 };
 
-/* The frame must have the scene's shape, and sum one frame. */
+/* The frame must have the scene's shape. If it sums several, its pixels are passed over. */
 void score_add(struct score *score, const struct load *load, const struct peaks_frame *frame,
                uint64_t now_unix_ns);

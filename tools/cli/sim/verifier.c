@@ -22,6 +22,7 @@ struct verifier {
     const struct client_control *control;
     struct counters before;
     uint64_t patience_ns;
+    bool sums;
 
     void *socket; /* These four belong to the thread while it runs. */
     struct score score;
@@ -51,9 +52,6 @@ static int check_settings(const struct load *load, const json_t *status, struct 
     if ((strcmp(status_text(status, "config.frames.cut"), "clock") == 0) != load->free_running) {
         return error_set(error, EINVAL, "--free-running and frames.cut = \"clock\" go together");
     }
-    if (status_number(status, "config.histogram.window") != 1) {
-        return error_set(error, EINVAL, "frames are verified one by one: set histogram.window = 1");
-    }
     return 0;
 }
 
@@ -66,6 +64,7 @@ static int read_start(struct verifier *verifier, struct error *error)
         result = error_set(error, EBUSY, "the daemon is busy with another front end's events");
     }
     verifier->before = status_counters(status);
+    verifier->sums = status_number(status, "config.histogram.window") != 1;
     /* The last frame may have to time out, or wait for the clock. */
     const double wait_ms = status_number(status, "config.frames.timeout_ms") +
                            1e3 / MAX(status_number(status, "config.frames.rate"), 1e-3);
@@ -76,18 +75,15 @@ static int read_start(struct verifier *verifier, struct error *error)
 
 /* Subscriptions travel in order, so any message on the later topics shows that `peaks` is in force.
  * The daemon sends `calibration` at once to a new subscriber, and `status` within a second. */
-static int subscribe(struct verifier *verifier, const char *endpoint, struct error *error)
+int verifier_subscribe(void **socket, const char *endpoint, int queue,
+                       const struct client_control *control, struct error *error)
 {
-    const struct client_control *control = verifier->control;
-    const struct scene *scene = &verifier->load->scene;
-    const int queue =
-        (int)MIN(GIB / PEAKS_BYTES_PER_PIXEL / scene->rows / scene->columns, MAX_QUEUE);
-    int result = client_open_subscriber(&verifier->socket, control->zmq, endpoint, queue,
-                                        &control->keys, error);
-    result = result ? result : client_subscribe(verifier->socket, "peaks", error);
-    result = result ? result : client_subscribe(verifier->socket, "calibration", error);
-    result = result ? result : client_subscribe(verifier->socket, "status", error);
-    zmq_pollitem_t item = {.socket = verifier->socket, .events = ZMQ_POLLIN};
+    int result =
+        client_open_subscriber(socket, control->zmq, endpoint, queue, &control->keys, error);
+    result = result ? result : client_subscribe(*socket, "peaks", error);
+    result = result ? result : client_subscribe(*socket, "calibration", error);
+    result = result ? result : client_subscribe(*socket, "status", error);
+    zmq_pollitem_t item = {.socket = *socket, .events = ZMQ_POLLIN};
     if (!result && zmq_poll(&item, 1, control->timeout_ms + 1000) <= 0) {
         result = error_set(error, ETIMEDOUT,
                            "nothing is published at %s: is that the daemon's publish.bind, with "
@@ -129,7 +125,8 @@ static void *run(void *argument)
 }
 
 int verifier_create(struct verifier **out, const struct load *load, const char *publish_endpoint,
-                    const struct client_control *control, struct error *error)
+                    const struct client_control *control, enum verifier_scope scope,
+                    struct error *error)
 {
     struct verifier *verifier = calloc(1, sizeof(*verifier));
     if (!verifier) {
@@ -138,7 +135,15 @@ int verifier_create(struct verifier **out, const struct load *load, const char *
     verifier->load = load;
     verifier->control = control;
     int result = read_start(verifier, error);
-    result = result ? result : subscribe(verifier, publish_endpoint, error);
+    if (!result && verifier->sums && scope == VERIFY_FRAMES_ONLY) {
+        result =
+            error_set(error, EINVAL, "frames are verified one by one: set histogram.window = 1");
+    }
+    const uint64_t message_bytes = PEAKS_BYTES_PER_PIXEL * load->scene.rows * load->scene.columns;
+    const int queue = (int)MIN(GIB / message_bytes, MAX_QUEUE);
+    result = result
+                 ? result
+                 : verifier_subscribe(&verifier->socket, publish_endpoint, queue, control, error);
     if (!result) {
         result =
             thread_start(&verifier->thread, "verify", (struct core_list){0}, run, verifier, error);
@@ -191,6 +196,7 @@ int verifier_finish(struct verifier *verifier, uint64_t n_messages, struct obser
     verifier->stopping = true;
     thread_join(&verifier->thread);
     seen->score = verifier->score;
+    seen->sums = verifier->sums;
     if (verifier->result) {
         *error = verifier->error;
     }

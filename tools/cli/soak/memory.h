@@ -1,0 +1,34 @@
+/* memory.h - a process's memory over time, and whether it grows. */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+/* The readers give MiB, or NaN if there is no figure. `field` is "VmRSS" or "VmHWM". */
+double memory_of_host(pid_t pid, const char *field);
+
+/* Both ask nvidia-smi. In a container or a virtual machine only the second may have an answer. */
+double memory_of_process_on_gpus(pid_t pid);
+double memory_of_all_gpus(void);
+
+struct memory_sample {
+    double seconds, mib;
+};
+
+/* Starts zeroed; free `samples`. */
+struct memory_series {
+    struct memory_sample *samples;
+    size_t n_samples;
+};
+
+void memory_series_add(struct memory_series *series, double seconds, double mib); /* Not NaN. */
+
+struct memory_trend {
+    double from_s;              /* Where the judged stretch starts. */
+    double early_mib, late_mib; /* The medians of its first and of its last third. */
+    double peak_mib;            /* Of the whole series. */
+};
+
+/* Judges the samples after the warm-up; or, if that leaves less than a fifth of the time, those of
+ * the second half. Medians ignore the queues that fill for a moment. Fails on an empty series. */
+bool memory_trend(struct memory_trend *trend, const struct memory_series *series, double warm_up_s);
