@@ -26,6 +26,7 @@ add_subdirectory(kernels)
 add_subdirectory(daemon)
 add_subdirectory(tools/cli)
 add_subdirectory(packaging)
+add_subdirectory(examples)
 
 pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
 if(CMOCKA_FOUND)

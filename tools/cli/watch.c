@@ -24,7 +24,7 @@ enum {
 #define LEAVE_SCREEN "\033[m\033[?7h\033[?25h\033[?1049l"
 
 struct watch {
-    const char *from;
+    const char *from, *title;
     struct client_keys keys;
     struct picture picture;
     bool plain;
@@ -153,7 +153,8 @@ static void print_header(const struct watch *watch)
     } else {
         printf("\033[1m%s", vitals->state);
     }
-    printf("\033[m  %s  %s on %s\033[K\n", watch->from, vitals->backend, vitals->device);
+    printf("\033[m  %s  %s on %s\033[K\n", watch->title ? watch->title : watch->from,
+           vitals->backend, vitals->device);
     print_rates(vitals);
     fputs("  ", stdout);
     print_frame(&watch->frame);
@@ -252,6 +253,7 @@ int watch_main(int argc, char **argv)
         option_choice("show", &watch.picture.quantity, QUANTITIES, "what the image shows"),
         option_uint("peak", &watch.picture.peak, 1, PEAKS_FRAME_MAX_PEAKS,
                     "whose range it shows; 1 is the most significant"),
+        option_text("title", &watch.title, "TEXT", "show this in place of the endpoint"),
         option_flag("plain", &watch.plain, "print a line a second, as when piped"),
         option_uint("lines", &watch.max_lines, 1, UINT64_MAX,
                     "print this many such lines and stop"),
