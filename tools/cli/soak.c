@@ -147,6 +147,8 @@ static void sample_until_sent(struct soak *soak, struct sender *sender)
     const uint64_t start_ns = clock_now_ns();
     struct error unheard;
     bool has_ended = false;
+    log_info("sending to pixhistd, process %d; to look on: pixhist watch --from %s",
+             (int)soak->child.pid, soak->child.publish);
     for (uint64_t n = 1; !has_ended && !child_check(&soak->child, &unheard); n++) {
         has_ended = sender_wait_until(sender, start_ns + n * NS_PER_S);
         const double seconds = (double)(clock_now_ns() - start_ns) / NS_PER_S;

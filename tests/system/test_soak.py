@@ -1,0 +1,66 @@
+"""`pixhist soak` and `tools/run-demo`, which start daemons of their own."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+from harness import PATIENCE_S, Process, pixhist, program
+
+SMALL = ("--rows", 4, "--columns", 4, "--bins", 1024, "-s", "frames.slot_mib=1")
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def test_a_soak_has_every_fault_and_balances():
+    # Sanitizers hold on to freed memory, so growth is not judged here.
+    done = pixhist("soak", *SMALL, "--frames", 600, "--rate", 400, "--max-growth", 1e6, "--json")
+    outcome = json.loads(done.stdout)
+    sent, counters = outcome["sent"], outcome["seen"]["counters"]
+    assert outcome["ok"] is True
+    assert min(sent[fault] for fault in ("lost", "duplicated", "reordered", "silenced")) > 0
+    assert (sent["frames"], sent["restarts"]) == (600, 2)
+    assert counters["events_received"] == sent["events"] > counters["events_binned"] > 0
+    memory = outcome["host_memory"]
+    assert 0 < memory["late_mib"] <= memory["peak_mib"]
+
+
+def test_settings_reach_the_daemon_and_a_bad_one_is_named():
+    done = pixhist("soak", *SMALL, "-s", "frames.rink=4", status=78)
+    assert "frames.ring" in done.stderr
+
+
+def test_it_finds_the_daemon_on_the_path_and_stops_at_a_signal(folder):
+    alone = shutil.copy(program("pixhist"), folder)
+    command = [alone, "soak", *SMALL, "--rate", 100, "-s", "histogram.window=3"]
+    with Process(command, {"PATH": str(folder)}) as soak:
+        soak.wait(status=1)
+        assert "cannot run pixhistd" in soak.log
+    path = f"{program('pixhistd').parent}:{os.environ['PATH']}"
+    with Process([*command, "--max-growth", 1e6], {"PATH": path}) as soak:
+        soak.wait_for_line("sending")
+        soak.stop()
+        assert re.search(r"ledger +balanced", soak.log)
+        assert "the daemon sums frames" in soak.log
+
+
+def test_a_daemon_that_dies_fails_the_soak(start_pixhist):
+    soak = start_pixhist("soak", *SMALL, "--rate", 100)
+    os.kill(int(re.search(r"process (\d+)", soak.wait_for_line("sending"))[1]), signal.SIGKILL)
+    soak.wait(status=1)
+    assert "pixhistd died" in soak.log
+
+
+def test_the_demo_ends_by_itself_with_found_against_true_peaks():
+    done = subprocess.run(
+        [ROOT / "tools/run-demo", "--seconds", "1", "--size", "8", "--rate", "10"],
+        env=os.environ | {"PIXHIST_BIN": str(program("pixhist").parent)},
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE_S,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    for pattern in ("a smaller load", r"viewer +http://127\.0\.0\.1:\d+/", "found within one bin"):
+        assert re.search(pattern, done.stdout)
