@@ -1,0 +1,39 @@
+"""Client for pixhistd: results out (Subscriber), events in (Sender) and commands (Control)."""
+
+from ._calibration import Calibration
+from ._control import CommandError, Control
+from ._results import (
+    MASKED,
+    MISSING,
+    NO_CHUNK,
+    SATURATED,
+    Cube,
+    Exposure,
+    Frame,
+    Histogram,
+    Result,
+)
+from ._sender import Sender, make_words
+from ._subscriber import Subscriber
+from ._wire import ProtocolError
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "MASKED",
+    "MISSING",
+    "NO_CHUNK",
+    "SATURATED",
+    "Calibration",
+    "CommandError",
+    "Control",
+    "Cube",
+    "Exposure",
+    "Frame",
+    "Histogram",
+    "ProtocolError",
+    "Result",
+    "Sender",
+    "Subscriber",
+    "make_words",
+]
