@@ -46,5 +46,11 @@ add_custom_command(OUTPUT view_page.c
 target_sources(pixhist_cli PRIVATE view_page.c)
 target_link_libraries(pixhist_cli PUBLIC ${CIVETWEB_LIBRARY})
 
+# Recordings. Only HDF5's C library is linked, and only into this program.
+pkg_check_modules(HDF5 REQUIRED IMPORTED_TARGET hdf5)
+target_sources(pixhist_cli PRIVATE record.c record/nexus.c record/recorder.c record/recording.c
+                                   record/series.c)
+target_link_libraries(pixhist_cli PRIVATE PkgConfig::HDF5)
+
 add_executable(pixhist main.c)
 target_link_libraries(pixhist PRIVATE pixhist_cli)

@@ -10,6 +10,7 @@
 int capture_main(int argc, char **argv);
 int ctl_main(int argc, char **argv);
 int keygen_main(int argc, char **argv);
+int record_main(int argc, char **argv);
 int replay_main(int argc, char **argv);
 int sim_main(int argc, char **argv);
 int soak_main(int argc, char **argv);

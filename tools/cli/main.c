@@ -15,6 +15,7 @@ static const struct command {
     {"watch", watch_main, "show rate, latency, losses and a range image in the terminal"},
     {"ctl", ctl_main, "ask for status or a snapshot, reset the sum, change settings"},
     {"view", view_main, "serve a live image and histograms to a browser"},
+    {"record", record_main, "write peaks and exposures to NeXus files"},
     {"capture", capture_main, "write raw event messages to a file"},
     {"replay", replay_main, "send a capture to the daemon"},
     {"soak", soak_main, "run a daemon through faults; check its ledger and memory"},

@@ -1,0 +1,152 @@
+"""`python -m pixhist play`: real and made-up files arrive at the daemon, event for event."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pixhist
+import pytest
+from harness import PATIENCE_S, assert_ledger, wait_until
+from numpy.testing import assert_array_equal
+from pixhist._playlist import arrange
+from pixhist._readers import FileError, read
+
+
+def run_play(*arguments, status=0):
+    command = [sys.executable, "-m", "pixhist", "play", *map(str, arguments)]
+    source = Path(pixhist.__file__).parents[1]
+    done = subprocess.run(command, cwd=source, capture_output=True, text=True, timeout=PATIENCE_S)
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+@pytest.fixture
+def play(start_daemon):
+    """Plays a file to a daemon with the settings that it asks for, and returns the whole sum."""
+
+    def play(path, *options):
+        words = run_play(path, "--settings", *options).stdout.split()
+        daemon = start_daemon(dict(word.split("=") for word in words[1::2]))
+        ends = daemon.subscribe("hist/0")
+        assert "100%" in run_play(path, "--to", daemon.ingest[0], "--speed", 0, *options).stderr
+        wait_until(lambda: ends.receive().last, "the last frame")
+        snapshot = daemon.snapshot()
+        n_events = int(snapshot.valid.sum() + snapshot.invalid.sum())
+        assert_ledger(daemon.settle(), events_binned=n_events, frames_incomplete=0)
+        return snapshot
+
+    return play
+
+
+def test_hydraharp(play, data):
+    pytest.importorskip("tttrlib")
+    summed = play(data / "v20.ht3", "--frame-ms", 1000)
+    assert summed.valid.sum(axis=1).tolist() == [7_102, 26_648, 3_085, 7_306]
+    records = np.fromfile(data / "v20.ht3", "<u4", offset=800)
+    times = records[records >> 31 == 0] >> 10 & 0x7FFF
+    assert_array_equal(summed.valid.sum(axis=0), np.bincount(times, minlength=32768))
+    assert (summed.frames, summed.calibration["scale"]) == (10, pytest.approx(0.016))
+
+
+def test_becker_and_hickl(play, data):
+    pytest.importorskip("tttrlib")
+    summed = play(data / "test_noise.spc")
+    assert (summed.valid.sum(), summed.invalid.sum()) == (6_114, 1_087)
+    assert_array_equal(np.flatnonzero(summed.valid)[[0, -1]], [720, 3535])
+    assert read(data / "test_noise.spc").notes[0].startswith("18,910 overflow")
+
+
+def test_unnamed_arrays(play, data):
+    totals = play(data / "bh_spc132.npz").valid.sum(axis=1)
+    assert totals.tolist() == [56_499, 23_038, 0, 0, 0, 0, 0, 0, 79_468, 24_652]
+
+
+def test_neutron_events(play, data):
+    h5py = pytest.importorskip("h5py")
+    path = data / "SANS_test_reduced.hdf5"
+    sizes = np.diff(arrange(read(path)).edges)
+    assert (len(sizes), sizes[0], sizes.sum()) == (300, 794, 237_078)
+    totals = play(path, "--bins", 16, "--frame-ms", 15_000).valid.sum(axis=1)
+    with h5py.File(path) as file:
+        pixels = file["raw_data_1/detector_1_events/event_id"][()]
+    assert_array_equal(totals, np.bincount(pixels, minlength=len(totals)))
+
+
+def test_ptu(play, folder, rng):
+    ptufile = pytest.importorskip("ptufile")
+    image = rng.poisson(1, (3, 4, 2, 64)).astype("u2")
+    ptufile.imwrite(folder / "SCAN.PTU", image, global_resolution=1e-8, tcspc_resolution=25e-12)
+    summed = play(folder / "SCAN.PTU")
+    assert_array_equal(summed.valid, image.sum(axis=(0, 1)))
+    assert summed.calibration["unit"] == "ns"
+
+
+def test_named_arrays_with_wide_bins_and_unsorted_times(play, folder):
+    arrays = {"pixel": [1, 0, 1], "bin": [40_000, 7, 7], "invalid": [0, 1, 0]}
+    np.savez(folder / "own.npz", **arrays, time_ns=[10**18 + 350_000_000, 10**18, 10**18 + 1])
+    summed = play(folder / "own.npz")
+    assert np.argwhere(summed.valid).tolist() == [[1, 7], [1, 40_000]]
+    assert np.argwhere(summed.invalid).tolist() == [[0, 7]]
+    assert summed.frames == 4
+
+
+def write_nexus(path, groups=("bank",), **changes):
+    fields = {"event_id": [2, 0, 1], "event_time_offset": [0, 3000, 15_999]}
+    fields |= {"event_index": [0, 2, 2], "event_time_zero": [1000, 1020, 1040]} | changes
+    with pytest.importorskip("h5py").File(path, "w") as file:
+        for name in groups:
+            group = file.create_group(f"entry/{name}")
+            group.attrs["NX_class"] = np.bytes_("NXevent_data")
+            group.update(fields)
+            group["event_time_zero"].attrs["units"] = "milliseconds"
+            group["event_time_offset"].attrs["units"] = "ns; $(x)"
+    return path
+
+
+def test_nexus_pulses_are_frames_and_its_unit_stays_text(folder):
+    path = write_nexus(folder / "two.nxs", ["a", "b"])
+    playlist = arrange(read(path, group="/entry/b"), bins=16)
+    frames = [(pixel.tolist(), words.tolist(), at) for pixel, words, at in playlist.frames()]
+    assert frames == [([2, 0], [0, 3], 0), ([], [], 20_000_000), ([1], [15], 40_000_000)]
+    printed = run_play(path, "--group", "entry/a", "--bins", 16, "--settings").stdout
+    assert "scale=1000.0 -s calibration.offset=500.0 -s calibration.unit=ns____x_\n" in printed
+    with pytest.raises(FileError, match=r"--group must name .*: entry/a, entry/b"):
+        read(path)
+    with pytest.raises(FileError, match="event_index must rise"):
+        read(write_nexus(folder / "bad.nxs", event_index=[0, 4, 2]))
+
+
+@pytest.mark.parametrize(
+    ("arrays", "cause"),
+    [
+        ({"x": [1]}, "needs the arrays pixel and bin"),
+        ({"pixel": [1, 2], "bin": [1]}, "one length"),
+        ({"pixel": [], "bin": []}, "no events"),
+        ({"pixel": [-1], "bin": [1]}, "from 0 up"),
+        ({"pixel": [0], "bin": [np.nan]}, "finite"),
+        ({"pixel": [0, 2**21], "bin": [1, 1]}, "a daemon has 1,048,576"),
+        ({"pixel": [0, 0], "bin": [1, 1], "time_ns": [0, 2**62]}, "longer --frame-ms"),
+        ({"pixel": [0], "bin": np.array([{}])}, "cannot be read as npz"),
+    ],
+)
+def test_arrays_that_make_no_sense_are_refused(folder, arrays, cause):
+    np.savez(folder / "bad.npz", **arrays)
+    with pytest.raises(FileError, match=cause):
+        arrange(read(folder / "bad.npz"))
+
+
+@pytest.mark.parametrize("suffix", [".ptu", ".ht3", ".spc", ".nxs", ".npz", ".txt"])
+def test_a_file_of_another_kind_is_refused(folder, suffix):
+    (folder / f"notes{suffix}").write_text("These are not events.\n" * 100)
+    with pytest.raises(FileError):
+        read(folder / f"notes{suffix}")
+
+
+def test_failures_have_a_message_and_an_exit_status(folder):
+    np.savez(folder / "one.npz", pixel=[0], bin=[1])
+    nowhere = ["--to", f"ipc://{folder}/none", "--timeout", 0.1]
+    assert "No such file" in run_play(folder / "absent.npz", *nowhere, status=1).stderr
+    assert "took no events" in run_play(folder / "one.npz", *nowhere, status=1).stderr
+    assert "--bins" in run_play(folder / "one.npz", "--bins", 3, status=64).stderr

@@ -1,0 +1,391 @@
+/* The file has HDF5's earliest format, which is the default: later ones mark a file as open, and
+ * readers refuse it after its writer was killed. */
+#include "tools/cli/record/nexus.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "support/numbers.h"
+
+enum {
+    MAX_COLUMNS = 64,
+    BATCH_BYTES = 8 << 10, /* Small rows are gathered, as a write costs tens of microseconds. */
+    MAX_CHUNK_BYTES = 1 << 20,
+    SPARE_BYTES = 1 << 20, /* For metadata and the unused ends of chunks. */
+};
+
+struct nexus_column {
+    struct nexus *nexus;
+    hid_t dataset, type;
+    struct nexus_shape shape; /* In the file. */
+    size_t row_bytes, batch_rows, n_gathered;
+    char gathered[BATCH_BYTES];
+};
+
+struct nexus {
+    char path[PATH_MAX];
+    hid_t file;
+    int fd;
+    uint64_t flushed_bytes, reserved_bytes;
+    int result;
+    struct error error;
+    size_t n_columns;
+    struct nexus_column columns[MAX_COLUMNS];
+};
+
+/* ---- Failures ---- */
+
+static int cannot_write(const struct nexus *nexus, int errnum, const char *cause,
+                        struct error *error)
+{
+    return error_set(error, errnum, "cannot write %s: %s", nexus->path,
+                     cause ? cause : strerror(errnum));
+}
+
+static herr_t keep_innermost(unsigned depth, const H5E_error2_t *entry, void *argument)
+{
+    struct nexus *nexus = argument;
+    if (depth == 0) {
+        nexus->result = cannot_write(nexus, EIO, entry->desc, &nexus->error);
+    }
+    return 0;
+}
+
+static herr_t on_failure(hid_t stack, void *argument)
+{
+    struct nexus *nexus = argument;
+    if (nexus->result) {
+        return 0;
+    }
+    const bool of_the_disk = errno == ENOSPC || errno == EDQUOT || errno == EFBIG || errno == EIO;
+    nexus->result = cannot_write(nexus, of_the_disk ? errno : EIO, NULL, &nexus->error);
+    return of_the_disk ? 0 : H5Ewalk2(stack, H5E_WALK_UPWARD, keep_innermost, nexus);
+}
+
+static int outcome(const struct nexus *nexus, struct error *error)
+{
+    if (nexus->result) {
+        *error = nexus->error;
+    }
+    return nexus->result;
+}
+
+/* ---- Columns ---- */
+
+static size_t shape_bytes(const struct nexus_shape *shape, hid_t type)
+{
+    size_t bytes = H5Tget_size(type);
+    for (int i = 0; i < shape->rank; i++) {
+        bytes *= shape->size[i];
+    }
+    return bytes;
+}
+
+static hid_t chunk_properties(const struct nexus_column *column)
+{
+    struct nexus_shape chunk = column->shape;
+    chunk.size[0] = column->batch_rows;
+    for (int i = 1; i < chunk.rank; i++) {
+        while (chunk.size[i] > 1 && shape_bytes(&chunk, column->type) > MAX_CHUNK_BYTES) {
+            chunk.size[i] = howmany(chunk.size[i], 2);
+        }
+    }
+    const hid_t properties = H5Pcreate(H5P_DATASET_CREATE);
+    H5Pset_chunk(properties, chunk.rank, chunk.size);
+    if (H5Tget_class(column->type) == H5T_FLOAT) {
+        H5Pset_fill_value(properties, H5T_NATIVE_FLOAT, &(float){NAN});
+    }
+    return properties;
+}
+
+struct nexus_column *nexus_column(struct nexus *nexus, hid_t group, const char *name, hid_t type,
+                                  struct nexus_shape row)
+{
+    assert(nexus->n_columns < MAX_COLUMNS && row.rank < NEXUS_MAX_RANK);
+    struct nexus_column *column = &nexus->columns[nexus->n_columns++];
+    column->nexus = nexus;
+    column->type = type;
+    column->row_bytes = shape_bytes(&row, type);
+    column->batch_rows = MAX(BATCH_BYTES / column->row_bytes, 1);
+    column->shape = (struct nexus_shape){row.rank + 1, {0, row.size[0], row.size[1], row.size[2]}};
+
+    const hsize_t limit[] = {H5S_UNLIMITED, row.size[0], row.size[1], row.size[2]};
+    const hid_t space = H5Screate_simple(column->shape.rank, column->shape.size, limit);
+    const hid_t properties = chunk_properties(column);
+    column->dataset = H5Dcreate2(group, name, type, space, H5P_DEFAULT, properties, H5P_DEFAULT);
+    H5Pclose(properties);
+    H5Sclose(space);
+    return column;
+}
+
+/* With no data, the rows keep the fill value. */
+static void write_rows(struct nexus_column *column, const void *data, hsize_t n_rows)
+{
+    if (n_rows == 0 || column->nexus->result) {
+        return;
+    }
+    const hsize_t start[NEXUS_MAX_RANK] = {column->shape.size[0]};
+    struct nexus_shape added = column->shape;
+    added.size[0] = n_rows;
+    column->shape.size[0] += n_rows;
+    if (H5Dset_extent(column->dataset, column->shape.size) < 0 || !data) {
+        return;
+    }
+    const hid_t in_memory = H5Screate_simple(added.rank, added.size, NULL);
+    const hid_t in_file = H5Dget_space(column->dataset);
+    H5Sselect_hyperslab(in_file, H5S_SELECT_SET, start, NULL, added.size, NULL);
+    H5Dwrite(column->dataset, column->type, in_memory, in_file, H5P_DEFAULT, data);
+    H5Sclose(in_file);
+    H5Sclose(in_memory);
+}
+
+static void write_gathered(struct nexus_column *column)
+{
+    write_rows(column, column->gathered, column->n_gathered);
+    column->n_gathered = 0;
+}
+
+void nexus_append(struct nexus_column *column, const void *row)
+{
+    if (column->batch_rows == 1) {
+        write_rows(column, row, 1);
+        return;
+    }
+    memcpy(column->gathered + column->n_gathered * column->row_bytes, row, column->row_bytes);
+    if (++column->n_gathered == column->batch_rows) {
+        write_gathered(column);
+    }
+}
+
+void nexus_skip(struct nexus_column *column, uint64_t n_rows)
+{
+    write_gathered(column);
+    write_rows(column, NULL, n_rows);
+}
+
+/* ---- The file ---- */
+
+/* Our own descriptor serves to reserve room, and to give the causes that HDF5 would bury. */
+static int open_descriptor(struct nexus *nexus, bool overwrite, struct error *error)
+{
+    const int flags = O_RDWR | O_CREAT | O_CLOEXEC | (overwrite ? 0 : O_EXCL);
+    struct stat status;
+    nexus->fd = open(nexus->path, flags, 0666);
+    if (nexus->fd < 0 && errno == EEXIST) {
+        return error_set(error, EEXIST, "%s exists; --force overwrites it", nexus->path);
+    }
+    if (nexus->fd < 0 || fstat(nexus->fd, &status)) {
+        return error_set(error, errno, "cannot create %s: %s", nexus->path, strerror(errno));
+    }
+    if (!S_ISREG(status.st_mode)) {
+        return cannot_write(nexus, EINVAL, "HDF5 needs a regular file", error);
+    }
+    if (flock(nexus->fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) {
+        return cannot_write(nexus, EBUSY, "another program has it open", error);
+    }
+    flock(nexus->fd, LOCK_UN); /* HDF5 takes the lock, but would empty the file first. */
+    return ftruncate(nexus->fd, 0) ? cannot_write(nexus, errno, NULL, error) : 0;
+}
+
+static int open_library_file(struct nexus *nexus, struct error *error)
+{
+    H5dont_atexit(); /* Its handler would write to a file that has failed, and can crash there. */
+    H5Eset_auto2(H5E_DEFAULT, on_failure, nexus);
+    const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
+    H5Pset_fclose_degree(access, H5F_CLOSE_STRONG);
+    nexus->file = H5Fcreate(nexus->path, H5F_ACC_TRUNC, H5P_DEFAULT, access);
+    H5Pclose(access);
+    return outcome(nexus, error);
+}
+
+static void destroy(struct nexus *nexus)
+{
+    if (nexus->fd >= 0) {
+        close(nexus->fd);
+    }
+    if (nexus->file) {
+        H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
+    }
+    free(nexus);
+}
+
+int nexus_create(struct nexus **out, const char *path, bool overwrite, struct error *error)
+{
+    if (strlen(path) >= PATH_MAX) {
+        return error_set(error, ENAMETOOLONG, "the name is too long for a file");
+    }
+    struct nexus *nexus = calloc(1, sizeof(*nexus));
+    if (!nexus) {
+        return error_set(error, ENOMEM, "there is no memory to write %s", path);
+    }
+    snprintf(nexus->path, sizeof(nexus->path), "%s", path);
+    int result = open_descriptor(nexus, overwrite, error);
+    if (!result) {
+        result = nexus_reserve(nexus, 0, error);
+        result = result ? result : open_library_file(nexus, error);
+        if (result && !overwrite) {
+            unlink(path);
+        }
+    }
+    if (result) {
+        destroy(nexus);
+        return result;
+    }
+    *out = nexus;
+    return 0;
+}
+
+hid_t nexus_root(const struct nexus *nexus)
+{
+    return nexus->file;
+}
+
+uint64_t nexus_bytes(const struct nexus *nexus)
+{
+    return nexus->flushed_bytes + nexus->reserved_bytes;
+}
+
+/* HDF5 cannot recover from a failed write, so the room is claimed beforehand, past the end of the
+ * file. Where a file system cannot do that, the file stays as of the last flush. */
+int nexus_reserve(struct nexus *nexus, uint64_t bytes, struct error *error)
+{
+    if (nexus->result) {
+        return outcome(nexus, error);
+    }
+    const uint64_t wanted = nexus->reserved_bytes + bytes;
+    const uint64_t padded = wanted + wanted / 3 + SPARE_BYTES; /* Halved chunks overhang. */
+    struct rlimit limit;
+    if (!getrlimit(RLIMIT_FSIZE, &limit) && nexus->flushed_bytes + padded > limit.rlim_cur) {
+        return cannot_write(nexus, EFBIG, NULL, error);
+    }
+    if (fallocate(nexus->fd, FALLOC_FL_KEEP_SIZE, nexus->flushed_bytes, padded) &&
+        (errno == ENOSPC || errno == EDQUOT || errno == EFBIG)) {
+        return cannot_write(nexus, errno, NULL, error);
+    }
+    nexus->reserved_bytes = wanted;
+    return 0;
+}
+
+int nexus_flush(struct nexus *nexus, struct error *error)
+{
+    for (size_t i = 0; i < nexus->n_columns; i++) {
+        write_gathered(&nexus->columns[i]);
+    }
+    hsize_t bytes = 0;
+    if (!nexus->result && H5Fflush(nexus->file, H5F_SCOPE_LOCAL) >= 0 &&
+        H5Fget_filesize(nexus->file, &bytes) >= 0) {
+        nexus->flushed_bytes = bytes;
+        nexus->reserved_bytes = 0;
+    }
+    return outcome(nexus, error);
+}
+
+int nexus_close(struct nexus *nexus, struct error *error)
+{
+    if (!nexus) {
+        return 0;
+    }
+    /* After a failure the library is left alone: more writes could only spoil the file. */
+    if (nexus_flush(nexus, error) == 0) {
+        H5Fclose(nexus->file);
+    }
+    int result = outcome(nexus, error);
+    /* Truncating to its own length gives back the room that was reserved. */
+    if (!result && ftruncate(nexus->fd, lseek(nexus->fd, 0, SEEK_END))) {
+        result = cannot_write(nexus, errno, NULL, error);
+    }
+    destroy(nexus);
+    return result;
+}
+
+/* ---- Groups, attributes and fixed fields ---- */
+
+static hid_t text_type(void)
+{
+    const hid_t type = H5Tcopy(H5T_C_S1);
+    H5Tset_size(type, H5T_VARIABLE);
+    H5Tset_cset(type, H5T_CSET_UTF8);
+    return type;
+}
+
+static void attribute(hid_t group, const char *object, const char *name, hid_t type,
+                      struct nexus_shape shape, const void *data)
+{
+    const hid_t space = H5Screate_simple(shape.rank, shape.size, NULL);
+    const hid_t created =
+        H5Acreate_by_name(group, object, name, type, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
+    H5Awrite(created, type, data);
+    H5Aclose(created);
+    H5Sclose(space);
+}
+
+void nexus_text_attribute(hid_t group, const char *object, const char *name, const char *text)
+{
+    const hid_t type = text_type();
+    attribute(group, object, name, type, (struct nexus_shape){0}, &text);
+    H5Tclose(type);
+}
+
+void nexus_texts_attribute(hid_t group, const char *name, const char *const *texts, size_t count)
+{
+    const hid_t type = text_type();
+    attribute(group, ".", name, type, (struct nexus_shape){1, {count}}, texts);
+    H5Tclose(type);
+}
+
+void nexus_int_attribute(hid_t group, const char *name, int value)
+{
+    attribute(group, ".", name, H5T_NATIVE_INT, (struct nexus_shape){0}, &value);
+}
+
+hid_t nexus_group(hid_t parent, const char *name, const char *nx_class)
+{
+    const hid_t group = H5Gcreate2(parent, name, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
+    nexus_text_attribute(group, ".", "NX_class", nx_class);
+    return group;
+}
+
+void nexus_field(hid_t group, const char *name, hid_t type, struct nexus_shape shape,
+                 const void *data)
+{
+    const hid_t space = H5Screate_simple(shape.rank, shape.size, NULL);
+    const hid_t field = H5Dcreate2(group, name, type, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
+    H5Dwrite(field, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, data);
+    H5Dclose(field);
+    H5Sclose(space);
+}
+
+void nexus_uint(hid_t group, const char *name, uint64_t value)
+{
+    nexus_field(group, name, H5T_NATIVE_UINT64, (struct nexus_shape){0}, &value);
+}
+
+void nexus_real(hid_t group, const char *name, double value)
+{
+    nexus_field(group, name, H5T_NATIVE_DOUBLE, (struct nexus_shape){0}, &value);
+}
+
+void nexus_text(hid_t group, const char *name, const char *text)
+{
+    const hid_t type = text_type();
+    nexus_field(group, name, type, (struct nexus_shape){0}, &text);
+    H5Tclose(type);
+}
+
+void nexus_time(hid_t group, const char *name)
+{
+    char text[sizeof("2000-01-01T00:00:00Z")];
+    struct tm parts;
+    strftime(text, sizeof(text), "%FT%TZ", gmtime_r(&(time_t){time(NULL)}, &parts));
+    nexus_text(group, name, text);
+}
