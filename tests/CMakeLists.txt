@@ -12,3 +12,6 @@ add_subdirectory(backend)
 # Its own engine_*() come first, so the linker leaves the real ones out.
 add_executable(pixhistd_faulty ${PROJECT_SOURCE_DIR}/daemon/main.c system/faulty_engine.c)
 target_link_libraries(pixhistd_faulty PRIVATE pixhist_service)
+if(PIXHIST_SANITIZE MATCHES "fuzzer")
+    add_subdirectory(fuzz)
+endif()

@@ -1,0 +1,153 @@
+/* Event messages, from their bytes through a slot to the CPU back end's histograms, which must
+ * equal a plain count. The input is one frame: a message starts wherever the magic stands. */
+#include <pixhist.h>
+
+#include "kernels/backend.h"
+#include "tests/fuzz/fuzzing.h"
+
+enum {
+    FIRST_PIXEL = 3,
+    N_PIXELS = 9,
+    N_BINS = 40,
+    MASKED_PIXEL = 2, /* This and the next count from the share's first. */
+    DUPLICATE_PIXEL = 5,
+};
+
+struct tally {
+    uint32_t fates[N_FATES];
+    uint32_t counts[2][N_PIXELS][N_BINS];
+};
+
+static struct backend *backend;
+static struct recipe *recipe;
+static struct parcel *parcel;
+static struct error error;
+
+static void create_backend(void)
+{
+    const struct backend_config config = {
+        .share = {FIRST_PIXEL, N_PIXELS},
+        .columns = 4,
+        .n_bins = N_BINS,
+        .n_peaks = 2,
+        .words = {.bin_bits = 6, .flag_bit = -1, .ignore_mask = 0x300, .ignore_value = 0x100},
+        .n_slots = 1,
+        .slot_bytes = 2048, /* So small that inputs fill it. */
+        .n_streams = 1,
+        .n_threads = 1,
+    };
+    const struct recipe_spec spec = {
+        .search = {N_BINS, 0, N_BINS - 1, config.n_peaks, SEARCH_DEFAULT_THRESHOLD, 0},
+        .searched = SEARCHED_BOTH,
+        .mask = (const uint8_t[N_PIXELS]){[MASKED_PIXEL] = 1},
+    };
+    REQUIRE(backend_create_cpu(&backend, &config, &error) == 0);
+    REQUIRE(backend->ops->recipe_create(backend, &recipe, &spec, &error) == 0);
+    const size_t bytes = backend_histograms_bytes(&config);
+    REQUIRE(backend->ops->parcel_create(backend, &parcel, bytes, &error) == 0);
+}
+
+static uint64_t pixel_of_event(const struct pixhist_events *events, uint32_t index)
+{
+    const struct pixhist_header *header = &events->header;
+    uint64_t offset = 0;
+    switch (header->layout) {
+    case PIXHIST_LIST:
+        return pixhist_table_entry(events, index);
+    case PIXHIST_BY_PIXEL:
+        offset = index / (header->event_count / header->pixel_count);
+        break;
+    case PIXHIST_BY_SHOT:
+        offset = index % header->pixel_count;
+        break;
+    default:
+        while (index >= pixhist_table_entry(events, offset)) {
+            index -= pixhist_table_entry(events, offset++);
+        }
+    }
+    return header->first_pixel + offset;
+}
+
+static enum fate tally_event(struct tally *tally, const struct pixhist_events *events, uint32_t i)
+{
+    const struct pixhist_header *header = &events->header;
+    const uint64_t pixel = pixel_of_event(events, i);
+    const uint64_t own = pixel - FIRST_PIXEL;
+    uint32_t word = 0;
+    memcpy(&word, (const char *)events->words + (size_t)i * header->word_bytes, header->word_bytes);
+
+    const enum fate fate = own >= N_PIXELS || pixel - header->first_pixel >= header->pixel_count
+                               ? FATE_FOREIGN
+                           : header->part && own == DUPLICATE_PIXEL ? FATE_DUPLICATE
+                           : own == MASKED_PIXEL                    ? FATE_MASKED
+                           : (word & 0x300) == 0x100                ? FATE_IGNORED
+                           : word % 64 >= N_BINS                    ? FATE_OUT_OF_RANGE
+                                                                    : FATE_BINNED;
+    if (fate == FATE_BINNED) {
+        tally->counts[word >> (8 * header->word_bytes - 1)][own][word % 64]++;
+    }
+    return fate;
+}
+
+/* A message of any part but the first stands for one that repeats a pixel. */
+static void store(struct batch *batch, struct tally *tally, const struct pixhist_events *events)
+{
+    const struct pixhist_header *header = &events->header;
+    struct batch_place place;
+    if (!header->event_count ||
+        !batch_reserve(batch, header, header->part ? N_PIXELS : 0, &place)) {
+        return;
+    }
+    if (header->part) {
+        batch_skip(&place, DUPLICATE_PIXEL);
+    }
+    batch_store(&place, events);
+
+    uint32_t n_own = 0;
+    for (uint32_t i = 0; i < header->event_count; i++) {
+        const enum fate fate = tally_event(tally, events, i);
+        tally->fates[fate]++;
+        n_own += fate != FATE_FOREIGN;
+    }
+    REQUIRE(pixhist_events_within(events, FIRST_PIXEL, N_PIXELS) == n_own);
+}
+
+static void receive(struct batch *batch, struct tally *tally, const uint8_t *data, size_t bytes)
+{
+    void *message = exact_copy(data, bytes);
+    struct pixhist_events events;
+    if (!pixhist_events_decode(&events, message, bytes)) {
+        store(batch, tally, &events);
+    }
+    free(message);
+}
+
+static void compute(struct batch *batch, struct tally *tally)
+{
+    const struct backend_ops *ops = backend->ops;
+    struct results results;
+    batch_seal(batch);
+    REQUIRE(ops->submit(backend, 0, &(struct job){.batch = batch, .recipe = recipe}, &error) == 0);
+    REQUIRE(ops->export_histograms(backend, parcel, &error) == 0);
+    REQUIRE(ops->wait(backend, 0, &results, &error) == 0);
+    memcpy(tally->fates, results.fates, sizeof(tally->fates));
+    REQUIRE(ops->parcel_read(backend, parcel, 0, tally->counts, sizeof(tally->counts), &error) ==
+            0);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
+{
+    if (!backend) {
+        create_backend();
+    }
+    struct batch batch = backend_slot(backend, 0);
+    struct tally expected = {0}, found;
+    for (const uint8_t *end = data + bytes, *next; data < end; data = next) {
+        next = memmem(data + 1, (size_t)(end - data - 1), "PXHE", 4);
+        next = next ? next : end;
+        receive(&batch, &expected, data, (size_t)(next - data));
+    }
+    compute(&batch, &found);
+    REQUIRE(memcmp(&found, &expected, sizeof(found)) == 0);
+    return 0;
+}
