@@ -90,6 +90,10 @@ class Subscriber(_Peer):
     def take(self, count):
         return [self.receive() for _ in range(count)]
 
+    def drain(self, quiet_s=0.2):
+        """What comes until there is a pause. On a busy machine more may follow."""
+        return list(iter(lambda: self.poll(quiet_s), None))
+
     def until(self, is_final):
         """Every Result up to and including the first for which is_final(result) holds."""
         results = [self.receive()]
