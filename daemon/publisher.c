@@ -46,10 +46,11 @@ static int open_port(struct port **port, const struct settings *settings, const 
 }
 
 /* ZeroMQ bounds a queue in messages: as many of the largest as the budget holds, but always two
- * frames of every topic. */
+ * frames of every topic. The sender learns of a reader's progress only every half queue, so only
+ * half is sure to be free. */
 static size_t queue_length(size_t budget_mib, size_t largest_bytes, size_t n_topics)
 {
-    return MAX(budget_mib * MIB / (largest_bytes + ENVELOPE_BYTES), 2 * n_topics);
+    return MAX(budget_mib * MIB / (largest_bytes + ENVELOPE_BYTES), 4 * n_topics);
 }
 
 int publisher_create(struct publisher **out, const struct settings *settings,
