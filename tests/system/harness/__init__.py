@@ -9,7 +9,8 @@
         assert daemon.settle()["events_binned"] == len(events)
 
 PIXHIST_BIN names the folder of the programs (default build/bin), and PIXHIST_DATA that of the
-real measurements. The fixtures are in conftest.py.
+real measurements. With PIXHIST_BACKEND=cuda, a daemon that cannot use a GPU fails its test instead
+of taking the CPU. The fixtures are in conftest.py.
 """
 
 from .daemon import Daemon, config_text, free_port, free_tcp_endpoint

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import random
 import socket
 
@@ -21,6 +22,7 @@ DEFAULTS = {
     "detector.bins": BINS,
     "frames.slot_mib": 1,
     "frames.timeout_ms": 10_000,
+    "compute.backend": os.environ.get("PIXHIST_BACKEND") or None,
 }
 BULK_TOPICS = ("exposure", "cube")
 
