@@ -212,7 +212,7 @@ static json_t *split_list(const char *text)
     return list;
 }
 
-static json_t *override_value(const struct setting *setting, const char *text)
+json_t *given_read_typed(const struct setting *setting, const char *text)
 {
     if (setting->kind < KIND_CHOICE || text[strspn(text, "[( ")] == '"') {
         return parse_value(text, setting->max_items && !strchr("[(", text[0]));
@@ -232,7 +232,7 @@ int given_add_override(json_t *given, const char *assignment, struct error *erro
     if (!setting) {
         return error_set(error, EINVAL, "-s %s", error->text);
     }
-    json_t *value = override_value(setting, equals + 1 + strspn(equals + 1, " "));
+    json_t *value = given_read_typed(setting, equals + 1 + strspn(equals + 1, " "));
     const int result = put(given, setting, value, (struct place){"-s ", NULL}, error);
     json_decref(value);
     return result;

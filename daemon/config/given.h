@@ -9,6 +9,9 @@
 json_t *given_create(void); /* With every default. NULL if memory is short. */
 json_t *given_value(json_t *given, const struct setting *setting); /* A borrowed reference. */
 
+/* A new reference to the unchecked value that `text` means after KEY= on a command line. */
+json_t *given_read_typed(const struct setting *setting, const char *text);
+
 /* Each of these returns 0, -EINVAL or -ENOMEM, and on failure may have added a part. */
 
 /* A file's text, in libconfig's syntax. */

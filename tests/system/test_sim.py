@@ -17,6 +17,7 @@ def verify(daemon, *arguments, status=0, to=None):
         *("sim", "--verify", "--json", "--from", daemon.publish, "--control", daemon.control),
         *(word for endpoint in to or daemon.ingest for word in ("--to", endpoint)),
         *("--rows", ROWS, "--columns", COLUMNS, "--bins", BINS, "--rate", 0, "--frames", 20),
+        *("--min-found", 0.99),  # So few returns cannot show 99.9%.
         *arguments,
         status=None,
     )

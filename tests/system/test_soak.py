@@ -8,6 +8,7 @@ import signal
 import subprocess
 from pathlib import Path
 
+import pytest
 from harness import PATIENCE_S, Process, pixhist, program
 
 SMALL = ("--rows", 4, "--columns", 4, "--bins", 1024, "-s", "frames.slot_mib=1")
@@ -25,6 +26,15 @@ def test_a_soak_has_every_fault_and_balances():
     assert counters["events_received"] == sent["events"] > counters["events_binned"] > 0
     memory = outcome["host_memory"]
     assert 0 < memory["late_mib"] <= memory["peak_mib"]
+
+
+@pytest.mark.no_sanitizer
+def test_a_stuck_queue_that_is_still_filling_is_no_leak():
+    load = ("--rows", 16, "--columns", 16, "--bins", 16, "--events", 1, "--scene", "noise")
+    no_faults = ("--loss", 0, "--outage-every", 0, "--restart-every", 0)
+    pace = ("--rate", 1000, "--frames", 3000, "--warm-up", 0, "--max-growth", 16)
+    done = pixhist("soak", *load, *no_faults, *pace, "-s", "frames.slot_mib=1")
+    assert re.search(r"host memory +(filling the stuck subscriber's queue|flat)", done.stdout)
 
 
 def test_settings_reach_the_daemon_and_a_bad_one_is_named():

@@ -82,6 +82,18 @@ def test_ctl_sets_values_of_each_type_or_none(daemon):
     assert (config["detector"]["mask"], config["histogram"]["mode"]) == ([1, 3], "block")
 
 
+def test_ctl_reads_values_as_the_daemons_command_line_does(daemon, folder):
+    ctl(daemon, "set", "calibration.scale=.5", "Calibration.Unit = 1", "peaks.first_bin=0x10")
+    config = daemon.status()["config"]
+    assert (config["calibration"]["scale"], config["calibration"]["unit"]) == (0.5, "1")
+    assert config["peaks"]["first_bin"] == 16
+    (folder / "knots.csv").write_text("pixel,bin,value\n*,0,0\n*,10,1\n")
+    ctl(daemon, "set", "calibration.scale=null", "calibration.file=knots.csv", cwd=folder)
+    assert daemon.status()["config"]["calibration"]["file"] == str(folder / "knots.csv")
+    assert "not a number" in ctl(daemon, "set", "peaks.sigma=0,5", status=1).stderr
+    assert "peaks.sigma" in ctl(daemon, "set", "peaks.sigam=1", status=1).stderr
+
+
 def test_ctl_saves_a_snapshot_and_resets_the_sum(start_daemon, rng, folder):
     daemon = start_daemon({"histogram.window": 0})
     path = folder / "sum.cbor"

@@ -123,7 +123,7 @@ static int send_request(void *socket, const json_t *request, struct error *error
 {
     char *text = json_dumps(request, JSON_COMPACT);
     if (!text) {
-        return error_set(error, ENOMEM, "cannot encode the request");
+        return error_set(error, EINVAL, "cannot encode the request: is its text UTF-8?");
     }
     const bool sent = zmq_send(socket, text, strlen(text), ZMQ_DONTWAIT) >= 0;
     const int result = sent ? 0 : fail(error, "send", "the request");

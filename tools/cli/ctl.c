@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "daemon/config/given.h"
+#include "daemon/config/value.h"
 #include "support/clock.h"
 #include "support/numbers.h"
 #include "tools/cli/client.h"
@@ -77,16 +79,18 @@ static int show_status(struct ctl *ctl, struct error *error)
 
 /* ---- set ---- */
 
-/* JSON if it is that; else a list of numbers without its brackets; else a bare string. */
-static json_t *parse_value(const char *text)
+/* As `pixhistd -s` reads it, so a relative path starts from here. The daemon does the refusing. */
+static json_t *read_value(const char *key, const char *text)
 {
-    json_t *value = json_loads(text, JSON_DECODE_ANY, NULL);
-    char *bracketed;
-    if (!value && strchr(text, ',') && asprintf(&bracketed, "[%s]", text) >= 0) {
-        value = json_loads(bracketed, 0, NULL);
-        free(bracketed);
+    struct error unheard;
+    const struct setting *setting = setting_find(key, &unheard);
+    if (!setting || strcmp(text, "null") == 0) {
+        return json_null();
     }
-    return value ? value : json_string(text);
+    json_t *typed = given_read_typed(setting, text);
+    json_t *plain = value_check(setting, typed, NULL, &unheard);
+    json_decref(plain ? typed : NULL);
+    return plain ? plain : typed;
 }
 
 static int prepare_set(struct ctl *ctl)
@@ -95,11 +99,14 @@ static int prepare_set(struct ctl *ctl)
     json_object_set_new(ctl->request, "values", values);
     for (size_t i = 1; i < ctl->operands.count; i++) {
         const char *text = ctl->operands.text[i];
-        const size_t length = strcspn(text, "=");
-        if (!length || !text[length]) {
+        const char *equals = strchr(text, '=');
+        if (!equals || equals == text) {
             return options_refuse("ctl", "set takes KEY=VALUE, not '%s'", text);
         }
-        if (json_object_setn_new(values, text, length, parse_value(text + length + 1))) {
+        char key[128];
+        snprintf(key, sizeof(key), "%.*s", (int)strcspn(text, " ="), text);
+        if (json_object_set_new(values, key,
+                                read_value(key, equals + 1 + strspn(equals + 1, " ")))) {
             return options_refuse("ctl", "'%s' is not UTF-8", text);
         }
     }

@@ -20,6 +20,7 @@ enum {
     PATIENCE_S = 30,
     SAMPLES_PER_PROGRESS_LINE = 10,
     SETTING_BYTES = 48,
+    STUCK_QUEUE_MIB = 128, /* What the daemon keeps for a subscriber that does not read. */
 };
 
 struct soak {
@@ -35,7 +36,8 @@ struct soak {
     bool uses_gpu, sees_own_gpu_memory;
 
     struct memory_series host, device;
-    double host_peak_mib; /* The kernel's own mark, which no sampling can miss. */
+    struct memory_series stuck; /* The most that the stuck subscriber can be holding. */
+    double host_peak_mib;       /* The kernel's own mark, which no sampling can miss. */
     struct sender_totals sent;
     struct observation seen;
 };
@@ -130,9 +132,11 @@ static int start_daemon(struct soak *soak, struct error *error)
     return result;
 }
 
-static void sample(struct soak *soak, double seconds)
+static void sample(struct soak *soak, const struct verifier *verifier, double seconds)
 {
     const pid_t pid = soak->child.pid;
+    memory_series_add(&soak->stuck, seconds,
+                      fmin((double)verifier_peaks_bytes(verifier) / MIB, STUCK_QUEUE_MIB));
     memory_series_add(&soak->host, seconds, memory_of_host(pid, "VmRSS"));
     soak->host_peak_mib = memory_of_host(pid, "VmHWM");
     if (soak->uses_gpu) {
@@ -142,7 +146,8 @@ static void sample(struct soak *soak, double seconds)
     }
 }
 
-static void sample_until_sent(struct soak *soak, struct sender *sender)
+static void sample_until_sent(struct soak *soak, struct sender *sender,
+                              const struct verifier *verifier)
 {
     const uint64_t start_ns = clock_now_ns();
     struct error unheard;
@@ -152,7 +157,7 @@ static void sample_until_sent(struct soak *soak, struct sender *sender)
     for (uint64_t n = 1; !has_ended && !child_check(&soak->child, &unheard); n++) {
         has_ended = sender_wait_until(sender, start_ns + n * NS_PER_S);
         const double seconds = (double)(clock_now_ns() - start_ns) / NS_PER_S;
-        sample(soak, seconds);
+        sample(soak, verifier, seconds);
         if (n % SAMPLES_PER_PROGRESS_LINE == 0) {
             log_info("%.0f s: %" PRIu64 " frames sent; the daemon has %.0f MiB", seconds,
                      sender_frames_so_far(sender), memory_of_host(soak->child.pid, "VmRSS"));
@@ -177,7 +182,7 @@ static int run(struct soak *soak, struct error *error)
         result ? result : sender_create(&sender, &soak->load, &soak->child.ingest, &outlet, error);
     result = result ? result : sender_start(sender, error);
     if (!result) {
-        sample_until_sent(soak, sender);
+        sample_until_sent(soak, sender, verifier);
         result = sender_finish(sender, &soak->sent, error);
         result = child_check(&soak->child, error) ? -ECHILD : result;
     }
@@ -198,6 +203,14 @@ static json_t *trend_json(const struct memory_trend *trend, const struct memory_
                      "late_mib", trend->late_mib, "peak_mib", trend->peak_mib, "samples", samples);
 }
 
+/* A small load may take the whole run to fill the stuck subscriber's queue. */
+static double queue_growth_mib(const struct soak *soak)
+{
+    struct memory_trend trend;
+    return memory_trend(&trend, &soak->stuck, soak->warm_up_s) ? trend.late_mib - trend.early_mib
+                                                               : 0;
+}
+
 static void check_memory(struct report *report, const struct soak *soak, bool of_host)
 {
     const char *label = of_host ? "host memory" : "GPU memory";
@@ -208,11 +221,17 @@ static void check_memory(struct report *report, const struct soak *soak, bool of
         return;
     }
     trend.peak_mib = of_host ? fmax(trend.peak_mib, soak->host_peak_mib) : trend.peak_mib;
-    const bool is_flat = trend.late_mib - trend.early_mib <= soak->max_growth_mib;
-    report_check(report, label, is_flat, "%s from %.0f s on%s: %.0f MiB, then %.0f; peak %.0f%s",
-                 is_flat ? "flat" : "GROWING", trend.from_s,
-                 trend.from_s < soak->warm_up_s ? " (a short run)" : "", trend.early_mib,
-                 trend.late_mib, trend.peak_mib,
+    const double growth_mib = trend.late_mib - trend.early_mib;
+    const bool is_flat = growth_mib <= soak->max_growth_mib;
+    const bool is_explained =
+        of_host && growth_mib <= soak->max_growth_mib + queue_growth_mib(soak);
+    report_check(report, label, is_flat || is_explained,
+                 "%s from %.0f s on%s: %.0f MiB, then %.0f; peak %.0f%s",
+                 is_flat        ? "flat"
+                 : is_explained ? "filling the stuck subscriber's queue"
+                                : "GROWING",
+                 trend.from_s, trend.from_s < soak->warm_up_s ? " (a short run)" : "",
+                 trend.early_mib, trend.late_mib, trend.peak_mib,
                  of_host || soak->sees_own_gpu_memory ? "" : " (of all processes)");
     json_object_set_new(report->json, of_host ? "host_memory" : "device_memory",
                         trend_json(&trend, series));
@@ -263,6 +282,7 @@ int soak_main(int argc, char **argv)
     zmq_close(soak.stuck_subscriber);
     zmq_ctx_term(soak.control.zmq);
     free(soak.host.samples);
+    free(soak.stuck.samples);
     free(soak.device.samples);
     return WEXITSTATUS(soak.child.wait_status) == EX_CONFIG ? EX_CONFIG : status;
 }

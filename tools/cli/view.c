@@ -23,7 +23,9 @@ enum {
 
 struct viewer {
     const char *endpoint;
+    void *zmq;
     struct view_feed *feed;
+    struct mg_context *server;
     regex_t own_host, page_topic;
 };
 
@@ -160,44 +162,38 @@ static int serve(struct viewer *viewer, uint64_t port, struct error *error)
     if (!mg_check_feature(MG_FEATURES_WEBSOCKET)) {
         return error_set(error, ENOTSUP, "this libcivetweb was built without WebSocket");
     }
-    struct mg_context *server = start_server(viewer, port);
-    if (!server) {
+    viewer->server = start_server(viewer, port);
+    if (!viewer->server) {
         return error_set(error, EADDRINUSE,
                          "cannot serve on 127.0.0.1:%" PRIu64 ": if that port is in use, choose "
                          "another with --port",
                          port);
     }
     struct mg_server_port bound = {0};
-    mg_get_server_ports(server, 1, &bound);
+    mg_get_server_ports(viewer->server, 1, &bound);
     printf("http://127.0.0.1:%d/\n", bound.port);
     fflush(stdout);
     while (!stop_requested()) {
         view_feed_pump(viewer->feed);
     }
-    mg_stop(server);
-    return 0;
+    return 0; /* The server ends with the process: mg_stop() would take 2 s, and save nothing. */
 }
 
 static int view(const char *endpoint, const struct client_keys *keys, uint64_t port,
                 struct error *error)
 {
-    struct viewer viewer = {.endpoint = endpoint};
+    static struct viewer viewer; /* The server's threads use it to the end. */
+    viewer.endpoint = endpoint;
     if (regcomp(&viewer.own_host, "^(127\\.0\\.0\\.1|localhost|\\[::1\\])(:[0-9]+)?$",
                 REG_EXTENDED | REG_ICASE | REG_NOSUB) ||
         regcomp(&viewer.page_topic, "^(hist/[0-9]+|sum/all|sum/[-,0-9]+)?$",
                 REG_EXTENDED | REG_NOSUB)) {
         return error_set(error, ENOMEM, "out of memory");
     }
-    void *zmq = zmq_ctx_new();
     mg_init_library(MG_FEATURES_WEBSOCKET);
-    int result = view_feed_create(&viewer.feed, zmq, endpoint, keys, error);
-    result = result ? result : serve(&viewer, port, error);
-    view_feed_destroy(viewer.feed);
-    mg_exit_library();
-    zmq_ctx_term(zmq);
-    regfree(&viewer.own_host);
-    regfree(&viewer.page_topic);
-    return result;
+    viewer.zmq = zmq_ctx_new();
+    const int result = view_feed_create(&viewer.feed, viewer.zmq, endpoint, keys, error);
+    return result ? result : serve(&viewer, port, error);
 }
 
 int view_main(int argc, char **argv)

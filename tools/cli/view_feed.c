@@ -49,6 +49,17 @@ static void visit_messages(struct view_feed *feed, int (*visit)(zmq_msg_t *))
     }
 }
 
+static void destroy(struct view_feed *feed)
+{
+    if (feed->socket) {
+        zmq_close(feed->socket);
+    }
+    visit_messages(feed, zmq_msg_close);
+    pthread_cond_destroy(&feed->arrival);
+    pthread_mutex_destroy(&feed->mutex);
+    free(feed);
+}
+
 int view_feed_create(struct view_feed **out, void *zmq, const char *endpoint,
                      const struct client_keys *keys, struct error *error)
 {
@@ -64,25 +75,11 @@ int view_feed_create(struct view_feed **out, void *zmq, const char *endpoint,
         result = client_subscribe(feed->socket, SHARED_TOPICS[i], error);
     }
     if (result) {
-        view_feed_destroy(feed);
+        destroy(feed);
         return result;
     }
     *out = feed;
     return 0;
-}
-
-void view_feed_destroy(struct view_feed *feed)
-{
-    if (!feed) {
-        return;
-    }
-    if (feed->socket) {
-        zmq_close(feed->socket);
-    }
-    visit_messages(feed, zmq_msg_close);
-    pthread_cond_destroy(&feed->arrival);
-    pthread_mutex_destroy(&feed->mutex);
-    free(feed);
 }
 
 /* ZeroMQ counts equal subscriptions, so a topic lasts until its last page has left it. */

@@ -12,10 +12,9 @@ enum {
 struct view_feed;
 struct view_page;
 
-/* Main thread. Destroy it once every page has left; that accepts NULL. */
+/* Main thread. The feed lasts as long as the process. */
 int view_feed_create(struct view_feed **out, void *zmq, const char *endpoint,
                      const struct client_keys *keys, struct error *error);
-void view_feed_destroy(struct view_feed *feed);
 
 /* Main thread, again and again: follows the pages' topics and waits briefly for one message. */
 void view_feed_pump(struct view_feed *feed);

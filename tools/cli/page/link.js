@@ -1,5 +1,5 @@
 // The connection to `pixhist view`. The page asks once for each picture that it can draw, and gets
-// only the newest message of each topic, so no backlog can build up. See view_server.c.
+// only the newest message of each topic, so no backlog can build up. See view.c.
 import { decodeResult } from "./cbor.js";
 
 const RETRY_MS = 500;

@@ -58,3 +58,27 @@ void score_add(struct score *score, const struct load *load, const struct peaks_
         judge_peaks(score, &truth, frame, i);
     }
 }
+
+static void merge_latency(struct latency *sum, const struct latency *more)
+{
+    sum->count += more->count;
+    sum->sum_ns += more->sum_ns;
+    for (size_t i = 0; i < LATENCY_BUCKETS; i++) {
+        sum->bucket[i] += more->bucket[i];
+    }
+}
+
+void score_merge(struct score *sum, const struct score *more)
+{
+    sum->frames += more->frames;
+    sum->complete += more->complete;
+    sum->events += more->events;
+    sum->pixels += more->pixels;
+    sum->wrong_totals += more->wrong_totals;
+    sum->returns += more->returns;
+    sum->found += more->found;
+    sum->squared_error += more->squared_error;
+    sum->false_peaks += more->false_peaks;
+    merge_latency(&sum->in_daemon, &more->in_daemon);
+    merge_latency(&sum->end_to_end, &more->end_to_end);
+}

@@ -15,6 +15,15 @@ enum {
     POLL_MS = 10,
     PEAKS_BYTES_PER_PIXEL = 128, /* Roughly; it bounds the queue to a gigabyte. */
     MAX_QUEUE = 1 << 16,
+    N_SCORERS = 3, /* One scores about 2,500 frames of the reference load a second. */
+};
+
+struct scorer {
+    struct verifier *verifier;
+    struct thread thread;
+    struct score score; /* These three belong to the thread while it runs. */
+    int result;
+    struct error error;
 };
 
 struct verifier {
@@ -24,13 +33,11 @@ struct verifier {
     uint64_t patience_ns;
     bool sums;
 
-    void *socket; /* These four belong to the thread while it runs. */
-    struct score score;
-    int result;
-    struct error error;
-    struct thread thread;
+    pthread_mutex_t mutex;
+    void *socket; /* Under the mutex: the scorers take turns. */
+    struct scorer scorers[N_SCORERS];
     atomic_bool stopping;
-    _Atomic uint64_t n_scored;
+    _Atomic uint64_t n_scored, peaks_bytes;
 };
 
 static bool has_shape(const struct scene *scene, uint64_t rows, uint64_t columns, uint64_t bins)
@@ -93,35 +100,57 @@ int verifier_subscribe(void **socket, const char *endpoint, int queue,
     return result;
 }
 
-static int score_message(struct verifier *verifier, zmq_msg_t *message)
+static int score_message(struct scorer *scorer, zmq_msg_t *message)
 {
+    struct verifier *verifier = scorer->verifier;
     struct peaks_frame frame;
     const int result =
-        peaks_frame_decode(&frame, zmq_msg_data(message), zmq_msg_size(message), &verifier->error);
+        peaks_frame_decode(&frame, zmq_msg_data(message), zmq_msg_size(message), &scorer->error);
     if (result) {
         return result == -ENOMSG ? 0 : result;
     }
     if (!has_shape(&verifier->load->scene, frame.rows, frame.columns, frame.bins)) {
-        return error_set(&verifier->error, EINVAL,
-                         "--from and --control lead to different daemons");
+        return error_set(&scorer->error, EINVAL, "--from and --control lead to different daemons");
     }
-    score_add(&verifier->score, verifier->load, &frame, clock_unix_ns());
+    score_add(&scorer->score, verifier->load, &frame, clock_unix_ns());
+    verifier->peaks_bytes += zmq_msg_size(message);
     verifier->n_scored++;
     return 0;
 }
 
 static void *run(void *argument)
 {
-    struct verifier *verifier = argument;
+    struct scorer *scorer = argument;
+    struct verifier *verifier = scorer->verifier;
     zmq_msg_t message;
     zmq_msg_init(&message);
-    while (!verifier->stopping && !verifier->result) {
-        if (client_receive(verifier->socket, &message, POLL_MS) == 0) {
-            verifier->result = score_message(verifier, &message);
-        }
+    while (!verifier->stopping && !scorer->result) {
+        pthread_mutex_lock(&verifier->mutex);
+        const bool came = client_receive(verifier->socket, &message, POLL_MS) == 0;
+        pthread_mutex_unlock(&verifier->mutex);
+        scorer->result = came ? score_message(scorer, &message) : 0;
     }
     zmq_msg_close(&message);
     return NULL;
+}
+
+static int start_scorers(struct verifier *verifier, struct error *error)
+{
+    int result = 0;
+    for (int i = 0; i < N_SCORERS && !result; i++) {
+        struct scorer *scorer = &verifier->scorers[i];
+        scorer->verifier = verifier;
+        result = thread_start(&scorer->thread, "verify", (struct core_list){0}, run, scorer, error);
+    }
+    return result;
+}
+
+static void stop_scorers(struct verifier *verifier)
+{
+    verifier->stopping = true;
+    for (int i = 0; i < N_SCORERS; i++) {
+        thread_join(&verifier->scorers[i].thread);
+    }
 }
 
 int verifier_create(struct verifier **out, const struct load *load, const char *publish_endpoint,
@@ -132,6 +161,7 @@ int verifier_create(struct verifier **out, const struct load *load, const char *
     if (!verifier) {
         return error_set(error, ENOMEM, "out of memory for the verifier");
     }
+    pthread_mutex_init(&verifier->mutex, NULL);
     verifier->load = load;
     verifier->control = control;
     int result = read_start(verifier, error);
@@ -144,10 +174,7 @@ int verifier_create(struct verifier **out, const struct load *load, const char *
     result = result
                  ? result
                  : verifier_subscribe(&verifier->socket, publish_endpoint, queue, control, error);
-    if (!result) {
-        result =
-            thread_start(&verifier->thread, "verify", (struct core_list){0}, run, verifier, error);
-    }
+    result = result ? result : start_scorers(verifier, error);
     if (result) {
         verifier_destroy(verifier);
         return result;
@@ -193,14 +220,23 @@ int verifier_finish(struct verifier *verifier, uint64_t n_messages, struct obser
         }
         nanosleep(&pause, NULL);
     }
-    verifier->stopping = true;
-    thread_join(&verifier->thread);
-    seen->score = verifier->score;
+    stop_scorers(verifier);
+    seen->score = (struct score){0};
     seen->sums = verifier->sums;
-    if (verifier->result) {
-        *error = verifier->error;
+    for (int i = 0; i < N_SCORERS; i++) {
+        const struct scorer *scorer = &verifier->scorers[i];
+        score_merge(&seen->score, &scorer->score);
+        if (scorer->result) {
+            result = scorer->result;
+            *error = scorer->error;
+        }
     }
-    return verifier->result ? verifier->result : result;
+    return result;
+}
+
+uint64_t verifier_peaks_bytes(const struct verifier *verifier)
+{
+    return verifier->peaks_bytes;
 }
 
 void verifier_destroy(struct verifier *verifier)
@@ -208,10 +244,10 @@ void verifier_destroy(struct verifier *verifier)
     if (!verifier) {
         return;
     }
-    verifier->stopping = true;
-    thread_join(&verifier->thread);
+    stop_scorers(verifier);
     if (verifier->socket) {
         zmq_close(verifier->socket);
     }
+    pthread_mutex_destroy(&verifier->mutex);
     free(verifier);
 }

@@ -1,4 +1,4 @@
-/* verifier.h - watches a daemon while a load is sent to it: scores each frame on a thread of its
+/* verifier.h - watches a daemon while a load is sent to it: scores each frame on threads of its
  * own, and reads the counters before and after. Functions return 0 or a negative errno. */
 #pragma once
 #include "daemon/counters.h"
@@ -35,5 +35,7 @@ int verifier_create(struct verifier **out, const struct load *load, const char *
  * it will, or has made no progress for the control timeout. */
 int verifier_finish(struct verifier *verifier, uint64_t n_messages, struct observation *seen,
                     struct error *error);
+
+uint64_t verifier_peaks_bytes(const struct verifier *verifier); /* Received so far. */
 
 void verifier_destroy(struct verifier *verifier); /* Accepts NULL. */
