@@ -1,0 +1,137 @@
+#include "tests/backend/expect.h"
+
+#include <string.h>
+
+#include "support/numbers.h"
+#include "tests/testing.h"
+
+/* cmocka's own assertions are calls, which is slow over millions of bins. */
+#define EXPECT_EQUAL(got, wanted)                                                                  \
+    do {                                                                                           \
+        if ((got) != (wanted)) {                                                                   \
+            assert_int_equal(got, wanted);                                                         \
+        }                                                                                          \
+    } while (0)
+
+static void expect_near(const char *what, uint32_t pixel, float got, float wanted, float tolerance)
+{
+    if (isnan(got) != isnan(wanted) || fabsf(got - wanted) > tolerance) {
+        fail_msg("%s of pixel %u is %.9g, not %.9g", what, pixel, got, wanted);
+    }
+}
+
+static void expect_peaks(const struct recipe_spec *recipe, const struct results *results,
+                         uint32_t pixel, const struct peak *peaks, uint32_t n_found)
+{
+    const float close = 1e-3F;
+    assert_int_equal(results->count[pixel], n_found);
+    for (uint32_t rank = 0; rank < results->n_peaks; rank++) {
+        const size_t i = (size_t)pixel * results->n_peaks + rank;
+        const struct peak peak =
+            rank < n_found ? peaks[rank] : (struct peak){NAN, NAN, NAN, NAN, NAN};
+        expect_near("position", pixel, results->position[i], peak.position, close);
+        expect_near("width", pixel, results->width[i], peak.width, close);
+        expect_near("counts", pixel, results->counts[i], peak.counts, close * peak.counts);
+        expect_near("background", pixel, results->background[i], peak.background,
+                    close * peak.background);
+        expect_near("significance", pixel, results->significance[i], peak.significance,
+                    close * peak.significance);
+        if (recipe->calibration.kind != CALIBRATION_NONE) {
+            expect_near("value", pixel, results->value[i],
+                        calibration_value(&recipe->calibration, pixel, peak.position), close);
+        }
+    }
+}
+
+void expect_results(const struct reference *reference, const struct recipe_spec *recipe,
+                    struct searcher *searcher, const struct results *results)
+{
+    const uint32_t n_bins = reference->config->n_bins;
+    uint32_t *narrow = test_malloc(2 * sizeof(uint32_t) * n_bins);
+    for (enum fate fate = 0; fate < N_FATES; fate++) {
+        assert_int_equal(results->fates[fate], reference->fates[fate]);
+    }
+    for (uint32_t pixel = 0; pixel < reference->config->share.count; pixel++) {
+        const uint64_t *counts = reference_row(reference, pixel, 0);
+        uint64_t totals[2] = {0};
+        bool saturated = false;
+        for (uint32_t cell = 0; cell < 2 * n_bins; cell++) {
+            totals[cell >= n_bins] += counts[cell];
+            saturated |= counts[cell] > UINT32_MAX;
+            narrow[cell] = (uint32_t)MIN(counts[cell], UINT32_MAX);
+        }
+        assert_int_equal(results->valid[pixel], totals[0]);
+        assert_int_equal(results->invalid[pixel], totals[1]);
+        assert_int_equal(results->saturated[pixel], saturated);
+
+        struct peak peaks[SEARCH_MAX_PEAKS];
+        const uint32_t *first = recipe->searched == SEARCHED_INVALID ? narrow + n_bins : narrow;
+        const uint32_t *added = recipe->searched == SEARCHED_BOTH ? narrow + n_bins : NULL;
+        expect_peaks(recipe, results, pixel, peaks,
+                     searcher_run(searcher, &recipe->search, first, added, peaks));
+    }
+    test_free(narrow);
+}
+
+void expect_regions(const struct reference *reference, const struct region *regions,
+                    uint32_t n_regions, const uint64_t *got)
+{
+    const struct backend_config *config = reference->config;
+    for (const struct region *region = regions; region < regions + n_regions; region++) {
+        for (uint32_t cell = 0; cell < 2 * config->n_bins; cell++, got++) {
+            uint64_t wanted = 0;
+            for (uint32_t pixel = 0; pixel < config->share.count; pixel++) {
+                const uint32_t row = (config->share.first + pixel) / config->columns;
+                const uint32_t column = (config->share.first + pixel) % config->columns;
+                if (row >= region->first_row && row <= region->last_row &&
+                    column >= region->first_column && column <= region->last_column) {
+                    wanted += MIN(reference_row(reference, pixel, 0)[cell], UINT32_MAX);
+                }
+            }
+            EXPECT_EQUAL(*got, wanted);
+        }
+    }
+}
+
+static uint32_t element(const uint8_t *array, size_t bytes, size_t index)
+{
+    uint32_t value = 0;
+    memcpy(&value, array + index * bytes, bytes);
+    return value;
+}
+
+void expect_cube(const struct reference *reference, struct cube_layout layout, const uint8_t *got)
+{
+    struct cube_header header;
+    memcpy(&header, got, sizeof(header));
+    const size_t data_bytes = cube_element_bytes(header.largest);
+    uint32_t n_entries = 0;
+    assert_int_equal(element(got + layout.indptr_offset, sizeof(uint32_t), 0), 0);
+    for (uint32_t pixel = 0; pixel < reference->config->share.count; pixel++) {
+        const uint64_t *counts = reference_row(reference, pixel, 0);
+        for (uint32_t cell = 0; cell < 2 * reference->config->n_bins; cell++) {
+            if (counts[cell]) {
+                EXPECT_EQUAL(element(got + layout.indices_offset, layout.index_bytes, n_entries),
+                             cell);
+                EXPECT_EQUAL(element(got + layout.data_offset, data_bytes, n_entries),
+                             counts[cell]);
+                n_entries++;
+            }
+        }
+        assert_int_equal(element(got + layout.indptr_offset, sizeof(uint32_t), pixel + 1),
+                         n_entries);
+    }
+    assert_int_equal(header.n_entries, n_entries);
+}
+
+void expect_histograms(const struct reference *reference, const uint32_t *got)
+{
+    for (uint32_t side = 0; side < 2; side++) {
+        for (uint32_t pixel = 0; pixel < reference->config->share.count; pixel++) {
+            const uint64_t *counts = reference_row(reference, pixel, side);
+            for (uint32_t bin = 0; bin < reference->config->n_bins; bin++, got++) {
+                EXPECT_EQUAL(*got, MIN(counts[bin], UINT32_MAX));
+            }
+        }
+    }
+}

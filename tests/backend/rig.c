@@ -1,0 +1,262 @@
+#include "tests/backend/rig.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "support/numbers.h"
+#include "tests/backend/expect.h"
+
+#define MUST(call) assert_int_equal(call, 0)
+
+/* A frame on its stream, and what should come of it. */
+struct flight {
+    struct batch batch;
+    struct rig_extras extras;
+    struct reference frame, sum;
+    struct parcel *cube, *histograms;
+};
+
+struct rig {
+    struct rig_setup setup;
+    struct backend *backend;
+    struct recipe *recipe;
+    struct sum *sum;
+    struct searcher *searcher;
+    struct error error;
+
+    struct flight flights[RIG_MAX_STREAMS + 1]; /* One more, for the open frame. */
+    uint64_t n_submitted, n_checked;
+    struct reference total, history[RIG_MAX_WINDOW];
+    uint64_t n_summed;
+    struct results results;
+    uint64_t digest;
+};
+
+static int (*create_backend)(struct backend **, const struct backend_config *, struct error *);
+
+int rig_choose_backend(int argc, char **argv)
+{
+    if (argc != 2 || (strcmp(argv[1], "cpu") != 0 && strcmp(argv[1], "cuda") != 0)) {
+        fprintf(stderr, "Usage: %s cpu|cuda\n", argv[0]);
+        return EXIT_FAILURE;
+    }
+    create_backend = strcmp(argv[1], "cpu") == 0 ? backend_create_cpu : backend_create_cuda;
+    const struct rig_setup setup = rig_setup_of(1, 1, 16);
+    struct backend *backend;
+    struct error error;
+    const int err = create_backend(&backend, &setup.config, &error);
+    if (err) {
+        fprintf(stderr, "%s\n", error.text);
+        return err == -ENODEV ? EXIT_SKIP : EXIT_FAILURE;
+    }
+    backend->ops->destroy(backend);
+    return 0;
+}
+
+struct rig_setup rig_setup_of(uint32_t rows, uint32_t columns, uint32_t n_bins)
+{
+    return (struct rig_setup){
+        .config = {.share = {0, rows * columns},
+                   .columns = columns,
+                   .n_bins = n_bins,
+                   .n_peaks = 4,
+                   .words = {.bin_bits = -1, .flag_bit = -1},
+                   .slot_bytes = 4 * MIB,
+                   .n_slots = RIG_MAX_STREAMS + 1,
+                   .n_streams = 2,
+                   .n_threads = 2},
+        .recipe = {.search = {n_bins, 0, n_bins - 1, 4, SEARCH_DEFAULT_THRESHOLD, 0},
+                   .searched = SEARCHED_VALID},
+        .window = 1,
+    };
+}
+
+static struct flight *flight_of(struct rig *rig, uint64_t frame)
+{
+    return &rig->flights[frame % (rig->setup.config.n_streams + 1)];
+}
+
+static void open_frame(struct rig *rig)
+{
+    struct flight *flight = flight_of(rig, rig->n_submitted);
+    *flight = (struct flight){
+        .batch = backend_slot(rig->backend, (uint32_t)(flight - rig->flights)),
+        .frame = reference_create(&rig->setup.config),
+    };
+}
+
+struct rig *rig_create(const struct rig_setup *setup)
+{
+    struct rig *rig = test_calloc(1, sizeof(*rig));
+    rig->setup = *setup;
+    if (create_backend(&rig->backend, &setup->config, &rig->error)) {
+        fail_msg("%s", rig->error.text);
+    }
+    const struct backend_ops *ops = rig->backend->ops;
+    MUST(ops->recipe_create(rig->backend, &rig->recipe, &setup->recipe, &rig->error));
+    if (setup->window != 1) {
+        MUST(ops->sum_create(rig->backend, &rig->sum, setup->window, &rig->error));
+    }
+    rig->searcher = searcher_create(setup->config.n_bins);
+    rig->total = reference_create(&rig->setup.config);
+    open_frame(rig);
+    return rig;
+}
+
+struct backend *rig_backend(struct rig *rig)
+{
+    return rig->backend;
+}
+
+void rig_send(struct rig *rig, struct traffic traffic)
+{
+    struct flight *flight = flight_of(rig, rig->n_submitted);
+    traffic_send(&traffic, &flight->batch, &flight->frame, rig->setup.recipe.mask);
+}
+
+void rig_seed(struct rig *rig, uint32_t pixel, uint32_t side, uint32_t bin, uint64_t count)
+{
+    rig_settle(rig);
+    reference_row(&rig->total, pixel, side)[bin] = count;
+    MUST(rig->backend->ops->sum_seed(rig->backend, rig->sum, pixel,
+                                     side * rig->setup.config.n_bins + bin, count, &rig->error));
+}
+
+static void fetch(struct rig *rig, struct parcel *parcel, void *to, size_t bytes)
+{
+    MUST(rig->backend->ops->parcel_read(rig->backend, parcel, 0, to, bytes, &rig->error));
+    rig->backend->ops->parcel_destroy(rig->backend, parcel);
+}
+
+static struct cube_layout cube_layout(const struct backend_config *config)
+{
+    return cube_layout_of(config->share.count, config->n_bins, config->slot_bytes);
+}
+
+static void add_to_digest(struct rig *rig, const void *data, size_t bytes)
+{
+    for (size_t i = 0; i < bytes; i++) {
+        rig->digest = (rig->digest ^ ((const uint8_t *)data)[i]) * RANDOM_INCREMENT + 1;
+    }
+}
+
+static void check_oldest(struct rig *rig)
+{
+    const struct backend_config *config = &rig->setup.config;
+    struct flight *flight = flight_of(rig, rig->n_checked);
+    const uint32_t stream = rig->n_checked++ % config->n_streams;
+    if (rig->backend->ops->wait(rig->backend, stream, &rig->results, &rig->error)) {
+        fail_msg("%s", rig->error.text);
+    }
+    expect_results(&flight->sum, &rig->setup.recipe, rig->searcher, &rig->results);
+    expect_regions(&flight->sum, flight->extras.regions, flight->extras.n_regions,
+                   rig->results.regions);
+    add_to_digest(rig, rig->results.count, config->share.count);
+    add_to_digest(rig, rig->results.position,
+                  (rig->results.value - rig->results.position) * sizeof(float));
+
+    const size_t bytes = MAX(cube_layout(config).bytes, backend_histograms_bytes(config));
+    void *landing = malloc(bytes);
+    if (flight->cube) {
+        fetch(rig, flight->cube, landing, cube_layout(config).bytes);
+        expect_cube(&flight->frame, cube_layout(config), landing);
+    }
+    if (flight->histograms) {
+        fetch(rig, flight->histograms, landing, backend_histograms_bytes(config));
+        expect_histograms(&flight->sum, landing);
+    }
+    free(landing);
+    reference_destroy(&flight->frame);
+    reference_destroy(&flight->sum);
+}
+
+static struct reference copy_of(const struct reference *original)
+{
+    struct reference copy = reference_create(original->config);
+    reference_merge(&copy, original, 1);
+    return copy;
+}
+
+static void add_to_total(struct rig *rig, const struct reference *frame, bool restart)
+{
+    const uint32_t window = rig->setup.window;
+    if (restart) {
+        reference_merge(&rig->total, &rig->total, -1);
+        rig->n_summed = 0;
+    }
+    if (window) {
+        struct reference *oldest = &rig->history[rig->n_summed % window];
+        if (rig->n_summed++ >= window) {
+            reference_merge(&rig->total, oldest, -1);
+        }
+        reference_destroy(oldest);
+        *oldest = copy_of(frame);
+    }
+    reference_merge(&rig->total, frame, 1);
+}
+
+static struct parcel *parcel_if(struct rig *rig, bool wanted, size_t bytes)
+{
+    struct parcel *parcel = NULL;
+    MUST(wanted ? rig->backend->ops->parcel_create(rig->backend, &parcel, bytes, &rig->error) : 0);
+    return parcel;
+}
+
+void rig_submit(struct rig *rig, const struct rig_extras *extras)
+{
+    const struct backend_config *config = &rig->setup.config;
+    struct backend *backend = rig->backend;
+    struct flight *flight = flight_of(rig, rig->n_submitted);
+    if (rig->n_submitted - rig->n_checked == config->n_streams) {
+        check_oldest(rig);
+    }
+    flight->extras = extras ? *extras : flight->extras;
+    add_to_total(rig, &flight->frame, flight->extras.restart);
+    flight->sum = copy_of(&rig->total);
+    flight->cube = parcel_if(rig, flight->extras.cube, cube_layout(config).bytes);
+    flight->histograms =
+        parcel_if(rig, flight->extras.histograms, backend_histograms_bytes(config));
+
+    batch_seal(&flight->batch);
+    const struct job job = {.batch = &flight->batch,
+                            .recipe = rig->recipe,
+                            .sum = rig->sum,
+                            .restart = flight->extras.restart,
+                            .regions = flight->extras.regions,
+                            .n_regions = flight->extras.n_regions,
+                            .cube = flight->cube};
+    MUST(backend->ops->submit(backend, rig->n_submitted++ % config->n_streams, &job, &rig->error));
+    if (flight->histograms) {
+        MUST(backend->ops->export_histograms(backend, flight->histograms, &rig->error));
+    }
+    open_frame(rig);
+}
+
+const struct results *rig_settle(struct rig *rig)
+{
+    while (rig->n_checked < rig->n_submitted) {
+        check_oldest(rig);
+    }
+    return &rig->results;
+}
+
+uint64_t rig_destroy(struct rig *rig)
+{
+    rig_settle(rig);
+    const uint64_t digest = rig->digest;
+    reference_destroy(&flight_of(rig, rig->n_submitted)->frame);
+    reference_destroy(&rig->total);
+    for (size_t i = 0; i < RIG_MAX_WINDOW; i++) {
+        reference_destroy(&rig->history[i]);
+    }
+    searcher_destroy(rig->searcher);
+    if (rig->sum) {
+        rig->backend->ops->sum_destroy(rig->backend, rig->sum);
+    }
+    rig->backend->ops->recipe_destroy(rig->backend, rig->recipe);
+    rig->backend->ops->destroy(rig->backend);
+    test_free(rig);
+    return digest;
+}

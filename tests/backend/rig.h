@@ -1,0 +1,41 @@
+/* rig.h - runs frames through the back end under test, with every stream in flight, and checks all
+ * that comes out against the reference. */
+#pragma once
+#include "tests/backend/traffic.h"
+#include "tests/testing.h"
+
+enum {
+    RIG_MAX_STREAMS = 5,
+    RIG_MAX_WINDOW = 8,
+};
+
+struct rig_setup {
+    struct backend_config config;
+    struct recipe_spec recipe;
+    uint32_t window; /* 1 for single frames, 0 for a sum without bound. */
+};
+
+/* What a frame asks for beside its peaks. */
+struct rig_extras {
+    bool restart, cube, histograms;
+    uint32_t n_regions;
+    struct region regions[BACKEND_MAX_REGIONS];
+};
+
+/* Takes the back end from the command line. Returns 0, or the status to exit with. */
+int rig_choose_backend(int argc, char **argv);
+
+/* The defaults, for a whole detector. */
+struct rig_setup rig_setup_of(uint32_t rows, uint32_t columns, uint32_t n_bins);
+
+struct rig *rig_create(const struct rig_setup *setup);
+struct backend *rig_backend(struct rig *rig);
+void rig_send(struct rig *rig, struct traffic traffic);            /* Adds to the open frame. */
+void rig_submit(struct rig *rig, const struct rig_extras *extras); /* Closes it; NULL for none. */
+void rig_seed(struct rig *rig, uint32_t pixel, uint32_t side, uint32_t bin, uint64_t count);
+
+/* Waits for every frame, and returns the last one's results. */
+const struct results *rig_settle(struct rig *rig);
+
+/* Settles, and returns a digest of every bit of every frame's results. */
+uint64_t rig_destroy(struct rig *rig);
