@@ -57,8 +57,9 @@ set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
 set(CPACK_PACKAGE_CONTACT "The pixhist project")
 set(CPACK_PACKAGE_DESCRIPTION
     "pixhistd turns the events of a pixel detector into histograms and peaks for
-each pixel, frame by frame, on a GPU or the CPU, and publishes them over ZeroMQ.
-The package also has the pixhist command, and libpixhist with its headers.")
+each pixel, frame by frame, on a GPU or the CPU, and publishes them over
+ZeroMQ. The package also has the pixhist command, and libpixhist with its
+headers.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)

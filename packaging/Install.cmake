@@ -10,12 +10,16 @@ else()
     set(config_dir "${prefix}/etc/pixhist")
 endif()
 
+# Two installations from one build may run at once.
+string(MD5 target "$ENV{DESTDIR}${prefix}")
+string(APPEND scratch "/${target}")
+
 # file(INSTALL) passes over a file whose time is unchanged to the second, whatever it holds.
 macro(install_filled template destination name)
     configure_file("${CMAKE_CURRENT_LIST_DIR}/${template}" "${scratch}/${name}" @ONLY)
     file(REMOVE "$ENV{DESTDIR}${destination}/${name}")
     file(INSTALL "${scratch}/${name}" DESTINATION "${destination}")
-    file(REMOVE "${scratch}/${name}")
+    file(REMOVE_RECURSE "${scratch}")
 endmacro()
 
 install_filled(pixhist.pc.in "${libdir}/pkgconfig" pixhist.pc)

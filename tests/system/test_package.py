@@ -15,11 +15,12 @@ pytestmark = pytest.mark.no_sanitizer
 
 UNITS = ["pixhistd.service", "pixhistd@upper.service", "pixhistd@lower.service"]
 CONFIG = "/etc/pixhist/pixhistd.conf"
+LOG = "/run/user/daemon.log"
 SMALL = {"detector.rows": 4, "detector.columns": 4, "frames.slot_mib": 1}
 
 # A user's manager cannot switch accounts, drop capabilities or mount. The filters on system calls,
 # namespaces and address families, which are what could break the daemon, stay in force.
-FOR_A_USER = """[Service]
+FOR_A_USER = f"""[Service]
 User=
 DynamicUser=no
 CapabilityBoundingSet=~
@@ -32,7 +33,8 @@ ProtectKernelModules=no
 ProtectKernelTunables=no
 ProtectProc=default
 ProtectSystem=no
-StandardOutput=append:/run/user/daemon.log
+StandardOutput=append:{LOG}
+ExecStopPost=/bin/sh -c 'echo "result: $SERVICE_RESULT"'
 RestartSec=0.1
 """
 
@@ -72,8 +74,9 @@ def booted(package):
 def host(booted):
     """A sandbox with the package as it comes, and a systemd on which no daemon is running."""
     yield booted
-    print(booted.run("tail", "-n", 40, "/run/log", "/run/user/daemon.log", status=None))
+    print(booted.systemctl("status", *UNITS, status=None))
     booted.systemctl("stop", *UNITS)
+    print(booted.run("sh", "-c", f"cat {LOG}; rm -f {LOG}"))
     booted.systemctl("reset-failed")
     booted.run("cp", "/usr/share/pixhist/config/pixhistd.conf", CONFIG)
 
@@ -127,10 +130,19 @@ def test_the_watchdog_restarts_a_daemon_that_hangs(host):
 
     host.run("sh", "-c", f"kill -STOP {show(host, 'MainPID')}")
     wait_until(lambda: show(host, "NRestarts") == "1" and show(host, "ActiveState") == "active")
-    assert "Watchdog timeout" in host.path("/run/log").read_text()
+    assert "result: watchdog" in host.path(LOG).read_text()
     assert status(host)["instance"] != instance
     host.path(drop_in).unlink()
     host.systemctl("daemon-reload")
+
+
+def test_a_start_that_fails_for_another_reason_is_retried(host):
+    write(host, CONFIG, config_text(SMALL | {"control.bind": "ipc:///run/user/taken"}))
+    write(host, "/run/user/taken", "")
+    host.systemctl("start", "pixhistd", status=1)
+    host.path("/run/user/taken").unlink()
+    wait_until(lambda: show(host, "ActiveState") == "active")
+    assert int(show(host, "NRestarts")) > 0
 
 
 def test_a_configuration_error_is_not_retried(host):

@@ -1,13 +1,24 @@
 """What a service manager sees: signals, exit statuses, notifications and the watchdog."""
 
+import contextlib
 import os
+import resource
 import signal
 import socket
 import subprocess
 
 import pytest
 import zmq
-from harness import PATIENCE_S, Events, free_port, histogram, open_socket, pixhistd, program
+from harness import (
+    PATIENCE_S,
+    Events,
+    free_port,
+    histogram,
+    open_socket,
+    pixhistd,
+    program,
+    streaming,
+)
 
 
 class Manager:
@@ -104,6 +115,60 @@ def test_a_stop_publishes_the_open_frames(daemon, rng, number):
     for frame, result in enumerate(peaks.take(2)):
         assert (result.frame, result.complete) == (frame, False)
         histogram(half).assert_totals(result)
+
+
+def test_no_peer_holds_up_a_stop(start_daemon, rng):
+    """Had one of them done so, the daemon would have cut the stop short and logged that."""
+    settings = {"detector.bins": 65536, "frames.ring": 4, "histogram.mode": "block"}
+    settings |= {"ingest.queue": 4, "metrics.listen": f"127.0.0.1:{free_port()}"}
+    daemon = start_daemon(settings, lanes=2, tcp=True)
+    deaf = {"rcvhwm": 1, "rcvbuf": 4096}
+    daemon.subscribe("sum/all", **deaf)
+    daemon.subscribe("exposure", **deaf)
+    events = Events.random(rng)
+    daemon.send(*(events.encode(frame=frame) for frame in range(8)))
+    daemon.settle()
+
+    with contextlib.ExitStack() as peers:
+        client = peers.enter_context(open_socket(zmq.DEALER, **deaf))
+        client.connect(daemon.control)
+        for command in ["snapshot"] * 4 + ["status"] * 100:
+            client.send_json({"command": command})
+        for endpoint in (*daemon.ingest, daemon.publish, daemon.control):
+            mute = socket.create_connection(endpoint.removeprefix("tcp://").split(":"))
+            peers.enter_context(mute).send(b"\xff")  # The first byte of a handshake.
+        scraper = socket.create_connection(settings["metrics.listen"].split(":"))
+        peers.enter_context(scraper).send(b"GET /met")
+        half, _ = events.modules(8)  # Its frames wait for the other half, and fill the ring.
+        ahead = daemon.front_end(1, sndhwm=4)
+        with streaming(ahead, lambda n: half.encode(frame=8 + n)):
+            daemon.wait_for(messages_received=8 + 4)
+            daemon.stop()
+    assert "taking too long" not in daemon.log
+
+
+@pytest.mark.no_sanitizer
+def test_each_of_4096_pixels_may_have_a_connection(start_daemon, rng):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if limits[1] < 10_000:
+        pytest.skip("too few open files are allowed")
+    settings = {"detector.rows": 64, "detector.columns": 64, "frames.timeout_ms": 60_000}
+    daemon = start_daemon(settings, tcp=True, wrapper=["prlimit", "--nofile=1024:"])
+    peaks = daemon.subscribe("peaks")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limits[1], limits[1]))
+    context = zmq.Context()
+    context.max_sockets = 4096
+    events = Events.random(rng, range(4096), 10)
+    try:
+        pixels = [context.socket(zmq.PUSH) for _ in range(4096)]
+        for pixel, chunk in zip(pixels, events.modules(1), strict=True):
+            pixel.connect(daemon.ingest[0])
+            pixel.send(chunk.encode())
+        histogram(events, settings).assert_totals(peaks.receive())
+        assert daemon.counters()["connections_lost"] == 0
+    finally:
+        context.destroy(linger=0)
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
 def test_a_reload_takes_live_settings_and_names_the_others(start_daemon):

@@ -20,6 +20,9 @@ for top in etc usr var; do
     mount -t overlay overlay \
         -o lowerdir=/$top,upperdir=/run/layers/$top/upper,workdir=/run/layers/$top/work /$top
 done
+# Indexing the archive and the man pages would take most of an installation's time.
+mount -t tmpfs tmpfs /var/lib/apt/lists
+rm -f /var/lib/man-db/auto-update
 ip link set lo up
 echo ready
 exec cat
@@ -34,7 +37,7 @@ for group in . init.scope "$@"; do
     ln -s /dev/null /sys/fs/cgroup/systemd/$group/cgroup.procs
 done
 chown -hR 65534:65534 "$XDG_RUNTIME_DIR" /sys/fs/cgroup
-$AS_NOBODY /lib/systemd/systemd --user --unit=basic.target --log-target=console >/run/log 2>&1 &
+$AS_NOBODY /lib/systemd/systemd --user --unit=basic.target --log-target=null >/dev/null 2>&1 &
 """
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 ENVIRONMENT = {
