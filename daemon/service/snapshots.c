@@ -1,5 +1,6 @@
 #include "daemon/service/snapshots.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -117,10 +118,13 @@ int snapshots_request(struct snapshots *snapshots, const struct caller *caller, 
     return 0;
 }
 
-static void note_delivery(void *data, void *order)
+static void note_delivery(void *data, void *hint)
 {
     (void)data;
-    ((struct order *)order)->stage = DONE;
+    struct order *order = hint;
+    /* This load also shows ThreadSanitizer the ordering that libzmq keeps out of its sight. */
+    assert(order->stage == SENT);
+    order->stage = DONE;
 }
 
 /* Lends the bytes under a message of the order's own, which tells us when they have left. */

@@ -317,7 +317,7 @@ def test_all_three_speak_curve(start_daemon, keep, folder):
     settings = {f"{group}.{key}": value for group in groups for key, value in secure.items()}
     daemon = start_daemon(settings, tcp=True, control_options=own)
 
-    (folder / "edited.key").write_bytes(b"\xef\xbb\xbf" + secret.strip() + b" \r\n\r\n")
+    (folder / "edited.key").write_bytes(b"\xef\xbb\xbf# Mine\r\n" + secret.strip() + b" \r\n\r\n")
     keys = {"server_key": folder / "server.pub", "key": folder / "edited.key"}
     frames = keep(pixhist.Subscriber(daemon.publish, timeout=PATIENCE_S, **keys))
     daemon.wait_for_topics("peaks")

@@ -98,6 +98,14 @@ def test_only_listed_subscribers_get_results(start_daemon, keys, rng):
         assert stranger.poll() is None
 
 
+@pytest.mark.parametrize("tool", [("watch",), ("view", "--port", 0), ("record", "run.nxs")])
+def test_each_tool_that_subscribes_takes_keys(start_daemon, start_pixhist, keys, tool):
+    daemon = start_daemon(keys.settings("publish"), tcp=True)
+    arguments = "--from", daemon.publish, "--server-key", "daemon.pub", "--key", "friend.key"
+    start_pixhist(*tool, *arguments, cwd=keys.folder)
+    daemon.wait_for_topics("status")
+
+
 def test_only_listed_clients_are_obeyed(start_daemon, keys):
     daemon = start_daemon(keys.settings("control"), tcp=True, control_options=keys.of("colleague"))
     request = json.dumps({"command": "set", "values": {"peaks.sigma": 3}}).encode()

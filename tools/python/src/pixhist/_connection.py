@@ -13,6 +13,7 @@ Key = str | os.PathLike[str]
 Socket = zmq.Socket[bytes]
 
 _Z85_KEY = re.compile(r"[0-9a-zA-Z.\-:+=^!/*?&<>()\[\]{}@%$#]{40}")
+_KEY_LINE = re.compile(rf"({_Z85_KEY.pattern})(?:\s+#.*)?|#.*")
 
 
 def milliseconds(timeout: float | None) -> int:
@@ -25,10 +26,13 @@ def milliseconds(timeout: float | None) -> int:
 
 
 def _read_key(path: Key) -> bytes:
-    text = Path(path).read_text("utf-8-sig", "replace").strip()
-    if not _Z85_KEY.fullmatch(text):
+    lines = [line.strip() for line in Path(path).read_text("utf-8-sig", "replace").splitlines()]
+    # A key may itself start with #.
+    found = [_KEY_LINE.fullmatch(line) for line in lines if line]
+    keys = [match[1] for match in found if match and match[1]]
+    if len(keys) != 1 or not all(found):
         raise ValueError(f"{path} does not hold a key: one line of 40 Z85 characters")
-    return text.encode()
+    return keys[0].encode()
 
 
 def _public_key(key: Key) -> bytes:
