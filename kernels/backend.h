@@ -91,7 +91,8 @@ struct backend {
     const char *name; /* "cuda" or "cpu". */
     char device[256];
     struct backend_config config;
-    uint8_t *ring; /* n_slots * slot_bytes; pinned for a GPU. */
+    uint8_t *ring;       /* n_slots * slot_bytes; pinned for a GPU. */
+    size_t memory_bytes; /* What it takes on the GPU, or else on the host, without sums. */
 };
 
 struct backend_ops {

@@ -276,6 +276,7 @@ int backend_create_cpu(struct backend **out, const struct backend_config *config
         return error_set(error, ENOMEM, "no memory for the CPU back end");
     }
     cpu->base = (struct backend){.ops = &CPU_OPS, .name = "cpu", .config = *config};
+    cpu->base.memory_bytes = need;
     name_processor(cpu->base.device, sizeof(cpu->base.device), config->n_threads);
     err = allocate(cpu)
               ? pool_create(&cpu->pool, config->n_threads, config->cores, error)

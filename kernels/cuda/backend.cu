@@ -346,8 +346,10 @@ int backend_create_cuda(backend **out, const backend_config *config, error *erro
         return error_set(error, ENODEV, "the %s cannot run this build's kernels: %s",
                          properties.name, cudaGetErrorString(build.status));
     }
+    const size_t free_bytes = free_device_bytes();
     err = check_memory(*made, shapes, error);
     err = err ? err : allocate(*made, shapes, error);
+    made->memory_bytes = free_bytes - free_device_bytes();
     err = err ? err : warm_up(*made, error);
     if (!err) {
         *out = made.release();

@@ -1,5 +1,10 @@
 # Everything but main(), so that tests and fuzzers can link it. One file a line.
 add_library(pixhist_cli STATIC
+    bench.c
+    bench/sheet.c
+    bench/trial.c
+    bench/trial_ring.c
+    bench/trial_wire.c
     capture.c
     capture_file.c
     client.c

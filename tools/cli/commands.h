@@ -7,6 +7,7 @@
 #include "support/error.h"
 #include "support/log.h"
 
+int bench_main(int argc, char **argv);
 int capture_main(int argc, char **argv);
 int ctl_main(int argc, char **argv);
 int keygen_main(int argc, char **argv);

@@ -100,6 +100,7 @@ int child_start(struct child *child, size_t n_lanes, const struct text_list *set
     const pid_t pid = fork();
     if (pid == 0) {
         setsid();
+        dup2(fileno(child->log ? child->log : stderr), STDERR_FILENO);
         prctl(PR_SET_PDEATHSIG, SIGTERM);
         execv(sibling, (char **)line.words);
         execvp("pixhistd", (char **)line.words);

@@ -1,6 +1,7 @@
 /* child.h - a pixhistd of the caller's own, on free loopback ports. It writes to the caller's
  * stderr, does not get the terminal's signals, and ends when the caller does. */
 #pragma once
+#include <stdio.h>
 #include <sys/types.h>
 
 #include "tools/cli/client.h"
@@ -12,6 +13,7 @@ enum {
 
 /* Starts zeroed, and must not move. */
 struct child {
+    FILE *log;       /* If the caller sets it, it takes the place of stderr. */
     pid_t pid;       /* 0 unless it runs. */
     int wait_status; /* Once it has ended. */
     struct text_list ingest;

@@ -1,0 +1,56 @@
+"""`pixhist bench` on a small load. Its figures are checked for sense, never for size."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+SMALL = ["--rows", "2", "--columns", "3", "--bins", "512", "--seconds", "0.02"]
+
+
+def bench(*arguments):
+    program = Path(os.environ.get("PIXHIST_BIN", "build/bin")) / "pixhist"
+    command = [program, "bench", *SMALL, "--wire-seconds", "0.1", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def test_every_figure_is_measured_and_set_against_its_ceiling():
+    done = bench("--json")
+    assert done.returncode == 0, done.stdout + done.stderr
+    report = json.loads(done.stdout)
+    figures = report["figures"]
+    assert report["ok"]
+    assert report["load"] == {"pixels": 6, "events": 1000, "bins": 512, "lanes": 4}
+    assert {"global", "window", "list", "pixels_memory", "cpu_1", "p99", "idle"} <= set(figures)
+    assert figures["daemon"]["base"] == "bare"
+    assert figures["daemon_chunks"]["base"] == "bare_chunks"
+    for figure in figures.values():
+        if "base" in figure:
+            ratio = figure["value"] / figures[figure["base"]]["value"]
+            assert figure["ratio"] == pytest.approx(ratio, rel=1e-4)
+    assert 0 < report["carries_frames_per_second"] < figures["daemon"]["value"]
+
+
+def test_the_text_ends_with_the_load_that_the_machine_carries():
+    done = bench("--only", "wire")
+    assert done.returncode == 0, done.stderr
+    assert "this machine carries" in done.stdout.split("\n\n")[-1]
+    assert "From the ring" not in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [("events.reverse=true", "returns were found"), ("detector.mask=[1]", "lost events")],
+)
+def test_wrong_results_give_no_figure(setting, cause):
+    done = bench("-s", setting)
+    assert done.returncode == 1
+    assert cause in done.stderr
+    assert "frames/s" not in done.stdout
+
+
+def test_a_mistake_in_the_command_is_named():
+    assert "no section 'rings'" in bench("--only", "rings").stderr
+    assert "compute.streams" in bench("-s", "compute.stream=2").stderr

@@ -1,0 +1,199 @@
+/* The back end alone. The ring is filled once, and its frames go round with every stream busy. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "daemon/plan.h"
+#include "support/clock.h"
+#include "support/numbers.h"
+#include "tools/cli/bench/trial.h"
+#include "tools/cli/stop.h"
+
+enum {
+    MIN_DRAWN_FRAMES = 4,
+    MIN_SUMMED_FRAMES = 100, /* A sum of repeated frames is rougher than counts ever are. */
+};
+
+struct loop {
+    const struct load *load;
+    struct backend *backend;
+    struct plan *plan;
+    struct batch *batches;
+    uint32_t n_batches, window;
+    uint64_t n_submitted, n_done;
+    uint64_t n_computed; /* Frames that have joined the sum. */
+    struct score score;
+};
+
+static int fill_slot(struct loop *loop, uint32_t slot, const struct block *blocks, size_t n_blocks,
+                     void *message, struct error *error)
+{
+    struct batch *batch = &loop->batches[slot];
+    *batch = backend_slot(loop->backend, slot);
+    for (size_t i = 0; i < n_blocks; i++) {
+        struct pixhist_header header = load_header(loop->load, blocks[i], 0);
+        header.frame = slot;
+        load_fill(loop->load, &header, pixhist_header_encode(message, &header));
+        struct pixhist_events events;
+        struct batch_place place;
+        if (pixhist_events_decode(&events, message, pixhist_message_bytes(&header)) ||
+            !batch_reserve(batch, &header, 0, &place)) {
+            return error_set(error, EINVAL, "a frame does not fit frames.slot_mib");
+        }
+        batch_store(&place, &events);
+    }
+    batch_seal(batch);
+    return 0;
+}
+
+static int fill_ring(struct loop *loop, size_t frame_bytes, struct error *error)
+{
+    const size_t n_blocks = load_blocks(loop->load, 0, loop->load->modules, NULL);
+    struct block *blocks = calloc(n_blocks, sizeof(*blocks));
+    void *message = malloc(frame_bytes);
+    loop->batches = calloc(loop->n_batches, sizeof(*loop->batches));
+    int result = -ENOMEM;
+    if (blocks && message && loop->batches) {
+        load_blocks(loop->load, 0, loop->load->modules, blocks);
+        result = 0;
+    } else {
+        error_set(error, ENOMEM, "out of memory for the frames");
+    }
+    for (uint32_t slot = 0; !result && slot < loop->n_batches; slot++) {
+        result = fill_slot(loop, slot, blocks, n_blocks, message, error);
+    }
+    free(blocks);
+    free(message);
+    return result;
+}
+
+/* Scores results as if they had been published. The scene is still and its totals are the same in
+ * every frame, so a sum's are a multiple of them. Peaks are judged while no frame is in it twice.
+ */
+static void score_results(struct loop *loop, const struct results *results, uint64_t n_summed)
+{
+    const struct scene_frame scene = scene_at(&loop->load->scene, 0);
+    const uint32_t n_judged = n_summed <= loop->n_batches ? results->n_peaks : 0;
+    for (uint32_t pixel = 0; pixel < loop->load->pixel_count; pixel++) {
+        const struct scene_truth truth = scene_truth(&scene, pixel);
+        const float *position = results->position + (size_t)pixel * results->n_peaks;
+        loop->score.pixels++;
+        loop->score.events += truth.valid + truth.invalid;
+        loop->score.wrong_totals += results->valid[pixel] != n_summed * truth.valid ||
+                                    results->invalid[pixel] != n_summed * truth.invalid;
+        for (unsigned r = 0; r < MIN(truth.n_returns, n_judged); r++) {
+            bool found = false;
+            for (unsigned p = 0; p < results->count[pixel]; p++) {
+                found |= fabs(position[p] - truth.returns[r].position) <= 1;
+            }
+            loop->score.returns++;
+            loop->score.found += found;
+        }
+    }
+}
+
+static int collect(struct loop *loop, enum job_stages stages, bool scored, struct error *error)
+{
+    struct backend *backend = loop->backend;
+    struct results results;
+    const uint32_t stream = loop->n_done++ % backend->config.n_streams;
+    const int result = backend->ops->wait(backend, stream, &results, error);
+    loop->n_computed += stages != STAGES_COPIES;
+    if (result || stages != STAGES_ALL) {
+        return result;
+    }
+    if (scored) {
+        score_results(loop, &results,
+                      loop->window ? MIN(loop->window, loop->n_computed) : loop->n_computed);
+    }
+    return results.fates[FATE_BINNED] == loop->batches[0].n_events
+               ? 0
+               : error_set(error, EPROTO, "a frame lost events");
+}
+
+/* Runs at least so many frames and until the deadline, and waits for them. */
+static int run_frames(struct loop *loop, enum job_stages stages, bool scored, uint64_t n_frames,
+                      uint64_t deadline_ns, struct error *error)
+{
+    struct backend *backend = loop->backend;
+    const uint32_t n_streams = backend->config.n_streams;
+    struct job job = {
+        .recipe = loop->plan->recipe, .sum = loop->plan->accumulator->sum, .stages = stages};
+    int result = 0;
+    for (uint64_t i = 0; !result && (i < n_frames || clock_now_ns() < deadline_ns); i++) {
+        if (loop->n_submitted - loop->n_done == n_streams) {
+            result = collect(loop, stages, scored, error);
+        }
+        if (!result && stop_requested()) {
+            result = error_set(error, EINTR, "interrupted");
+        }
+        job.batch = &loop->batches[loop->n_submitted % loop->n_batches];
+        result = result
+                     ? result
+                     : backend->ops->submit(backend, loop->n_submitted++ % n_streams, &job, error);
+    }
+    while (!result && loop->n_done < loop->n_submitted) {
+        result = collect(loop, stages, scored, error);
+    }
+    return result;
+}
+
+static int measure(struct loop *loop, const struct trial *trial, struct outcome *outcome,
+                   struct error *error)
+{
+    /* The checked frames fill a sliding window, so that every timed frame also takes one out. */
+    const uint64_t span_ns = (uint64_t)(trial->seconds * NS_PER_S);
+    int result = run_frames(loop, STAGES_ALL, true, MAX(loop->n_batches, loop->window), 0, error);
+    result = result
+                 ? result
+                 : run_frames(loop, trial->stages, false, 0, clock_now_ns() + span_ns / 10, error);
+    const uint64_t n_before = loop->n_done, start_ns = clock_now_ns();
+    result = result ? result : run_frames(loop, trial->stages, false, 1, start_ns + span_ns, error);
+    outcome->frames_per_second =
+        (double)(loop->n_done - n_before) * NS_PER_S / (double)(clock_now_ns() - start_ns);
+    result = result ? result : run_frames(loop, STAGES_ALL, true, MIN_DRAWN_FRAMES, 0, error);
+    return result ? result : trial_judge(&loop->score, error);
+}
+
+static int open_backend(struct loop *loop, const struct settings *settings, struct error *error)
+{
+    struct backend_config config = plan_backend_config(settings);
+    loop->window = settings->histogram.window;
+    loop->n_batches =
+        MAX(config.n_streams, loop->window == 1 ? MIN_DRAWN_FRAMES : MIN_SUMMED_FRAMES);
+    config.n_slots = loop->n_batches;
+    int result = -ENODEV;
+    if (settings->compute.backend != COMPUTE_CPU) {
+        result = backend_create_cuda(&loop->backend, &config, error);
+    }
+    if (result == -ENODEV && settings->compute.backend != COMPUTE_CUDA) {
+        result = backend_create_cpu(&loop->backend, &config, error);
+    }
+    return result ? result : plan_create(&loop->plan, loop->backend, settings, NULL, error);
+}
+
+int trial_ring(const struct trial *trial, struct outcome *outcome, struct error *error)
+{
+    struct trial_setup setup;
+    struct settings *settings = NULL;
+    struct loop loop = {.load = &setup.load};
+    int result = trial_prepare(&setup, trial, 1, error);
+    setup.load.scene.still = true;
+    setup.load.scene.cycle = 0;
+    result = result ? result : settings_load(&settings, NULL, setup.settings.text, error);
+    result = result ? result : open_backend(&loop, settings, error);
+    result = result ? result : fill_ring(&loop, setup.frame_bytes, error);
+    result = result ? result : measure(&loop, trial, outcome, error);
+    if (loop.backend) {
+        outcome->frame_bytes = (double)setup.frame_bytes;
+        outcome->memory_bytes = (double)loop.backend->memory_bytes;
+        snprintf(outcome->backend, sizeof(outcome->backend), "%s", loop.backend->name);
+        snprintf(outcome->device, sizeof(outcome->device), "%s", loop.backend->device);
+        plan_release(loop.plan);
+        plan_reap(&loop.plan, loop.backend);
+        loop.backend->ops->destroy(loop.backend);
+    }
+    free(loop.batches);
+    settings_destroy(settings);
+    return result;
+}
