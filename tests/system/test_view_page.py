@@ -140,6 +140,9 @@ def test_a_pixel_or_a_region_gives_its_histograms(open_viewer):
     viewer.show_frame("hist/6")
     assert_array_equal(viewer.saved_histograms()["valid"], 2 * truth.valid[6])
 
+    viewer.page.click("#peaks tbody tr:nth-child(2)")
+    low, high = viewer.evaluate("[histograms.x.low, histograms.x.high]")
+    assert (low + high) / 2 == pytest.approx(NEAR[6], abs=1) and high < FAR[6]
     viewer.drag("histograms", (60, 1), (80, 1))
     assert_allclose(viewer.evaluate("[histograms.x.low, histograms.x.high]"), [60, 80], atol=1)
     viewer.page.check("#histogram-log")

@@ -91,10 +91,23 @@ static int take_frame(struct watch *watch, struct error *error)
     return result;
 }
 
+static void print_rate(double rate, const char *unit)
+{
+    static const char *const PREFIXES[] = {"", "k", "M", "G"};
+    size_t power = 0;
+    for (; rate >= 1000 && power + 1 < ARRAY_SIZE(PREFIXES); power++) {
+        rate /= 1000;
+    }
+    printf("  %.1f %s%s", rate, PREFIXES[power], unit);
+}
+
 static void print_rates(const struct vitals *vitals)
 {
-    printf("%.1f frames/s  %.1f M events/s  %.1f MB/s", vitals->frames_per_second,
-           vitals->events_per_second / 1e6, vitals->bytes_per_second / 1e6);
+    printf("%.1f frames/s", vitals->frames_per_second);
+    if (vitals->has_input_rates) {
+        print_rate(vitals->events_per_second, "ev/s");
+        print_rate(vitals->bytes_per_second, "B/s");
+    }
 }
 
 static void print_latency(const struct vitals *vitals)
@@ -221,8 +234,8 @@ static int follow(struct watch *watch, struct error *error)
 
 static int run(struct watch *watch, struct error *error)
 {
-    static char
-        buffer[MIB]; /* A whole screen goes out in one write, so that it does not flicker. */
+    /* A whole screen goes out in one write, so that it does not flicker. */
+    static char buffer[MIB];
     setvbuf(stdout, buffer, _IOFBF, sizeof(buffer));
     zmq_msg_init(&watch->peaks_message);
     int result = open_sockets(watch, error);

@@ -10,6 +10,7 @@ const SERIES = ["invalid", "valid"]; // In the order of painting.
 const PEAK_ROOM_PX = 26; // Above the highest bin, for the peaks' marks.
 const STEP_PX = 1.5;
 const LEAST_BINS = 8;
+const PEAK_VIEW_SIGMAS = 24;
 const LOG_FLOOR = 0.5; // One count stands clear of the axis.
 
 const total = (counts) => counts.reduce((sum, n) => sum + n, 0);
@@ -31,6 +32,9 @@ export class Histograms extends Plot {
       this.draw();
     };
     byId("save").onclick = () => this.#save();
+    // Not a click: the rows are replaced with each frame, perhaps before the button comes up.
+    byId("peaks").querySelector("tbody").onpointerdown = ({ target }) =>
+      this.#zoomToPeak(this.#data.peaks[target.closest("tr").sectionRowIndex]);
   }
 
   select(region, topic) {
@@ -148,8 +152,8 @@ export class Histograms extends Plot {
     this.y = this.#countScale(series);
     this.#paintAxes(knots);
     this.clipped(() => {
-      this.#paintSeries(series);
       this.#paintPeaks();
+      this.#paintSeries(series);
       this.#paintPointer(knots);
     });
   }
@@ -244,6 +248,14 @@ export class Histograms extends Plot {
     link.download = `${this.topic.replace(/[/,]/g, "_")}_frame_${frame.frame}.csv`;
     link.click();
     URL.revokeObjectURL(link.href);
+  }
+
+  #zoomToPeak(at) {
+    const { position, width } = this.#data.frame;
+    const half = (PEAK_VIEW_SIGMAS * Math.max(width[at], 1)) / 2;
+    const range = [position[at] - half, position[at] + half];
+    this.#view = zoomed(range, position[at], 1, this.#limits, LEAST_BINS);
+    this.draw();
   }
 
   dragged(from, to) {

@@ -6,7 +6,7 @@ import {
 import { clamp, placedTicks, Plot, Scale, zoomed } from "./plot.js";
 import { byId, count, element, real, setOptions, setText } from "./text.js";
 
-const MARGIN = { left: 52, right: 98, top: 8, bottom: 42 };
+const MARGIN = { left: 48, right: 92, top: 8, bottom: 42 };
 const BAR = { gap: 12, width: 14 };
 const MOST_ASPECT = 4; // A longer detector is stretched across, so that its pixels can be hit.
 const CROSS_PX = 5; // A flagged pixel of this size keeps its colour under a cross.

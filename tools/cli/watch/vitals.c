@@ -25,6 +25,7 @@ static void update_counters(struct vitals *vitals, struct pixhist_value values, 
         now[i] = pixhist_get(values, COUNTERS[i].name).uint;
         vitals->is_losing |= seconds > 0 && COUNTERS[i].is_loss && now[i] > before.value[i];
     }
+    vitals->has_input_rates = seconds > 0;
     const double per_second = seconds > 0 ? 1 / seconds : 0;
     vitals->events_per_second =
         (double)(now[EVENTS_RECEIVED] - before.value[EVENTS_RECEIVED]) * per_second;

@@ -14,6 +14,7 @@ struct vitals {
     uint64_t instance;
     char state[VITALS_TEXT_BYTES], backend[VITALS_TEXT_BYTES], device[VITALS_TEXT_BYTES];
     double frames_per_second, events_per_second, bytes_per_second;
+    bool has_input_rates; /* Those of events and bytes take two statuses. */
     double p50_ms, p99_ms;
     uint64_t ring_used, ring_size;
     struct counters counters;
