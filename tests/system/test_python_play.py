@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pixhist
 import pytest
-from harness import PATIENCE_S, assert_ledger, wait_until
+from harness import PATIENCE_S, assert_ledger
 from numpy.testing import assert_array_equal
 from pixhist._playlist import arrange
 from pixhist._readers import FileError, read
@@ -22,6 +22,10 @@ def run_play(*arguments, status=0):
     return done
 
 
+def endpoints(daemon):
+    return "--to", daemon.ingest[0], "--control", daemon.control
+
+
 @pytest.fixture
 def play(start_daemon):
     """Plays a file to a daemon with the settings that it asks for, and returns the whole sum."""
@@ -29,11 +33,10 @@ def play(start_daemon):
     def play(path, *options):
         words = run_play(path, "--settings", *options).stdout.split()
         daemon = start_daemon(dict(word.split("=") for word in words[1::2]))
-        ends = daemon.subscribe("hist/0")
-        assert "100%" in run_play(path, "--to", daemon.ingest[0], "--speed", 0, *options).stderr
-        wait_until(lambda: ends.receive().last, "the last frame")
+        log = run_play(path, *endpoints(daemon), "--speed", 0, *options).stderr
         snapshot = daemon.snapshot()
         n_events = int(snapshot.valid.sum() + snapshot.invalid.sum())
+        assert "100%" in log and f"The daemon binned {n_events:,} events" in log
         assert_ledger(daemon.settle(), events_binned=n_events, frames_incomplete=0)
         return snapshot
 
@@ -68,6 +71,7 @@ def test_neutron_events(play, data):
     path = data / "SANS_test_reduced.hdf5"
     sizes = np.diff(arrange(read(path)).edges)
     assert (len(sizes), sizes[0], sizes.sum()) == (300, 794, 237_078)
+    assert arrange(read(path)).settings["ingest.queue"] > 300
     totals = play(path, "--bins", 16, "--frame-ms", 15_000).valid.sum(axis=1)
     with h5py.File(path) as file:
         pixels = file["raw_data_1/detector_1_events/event_id"][()]
@@ -142,6 +146,15 @@ def test_a_file_of_another_kind_is_refused(folder, suffix):
     (folder / f"notes{suffix}").write_text("These are not events.\n" * 100)
     with pytest.raises(FileError):
         read(folder / f"notes{suffix}")
+
+
+def test_a_daemon_that_lacks_the_files_settings_is_reported(daemon, start_daemon, folder):
+    np.savez(folder / "wide.npz", pixel=[0, 1, 500], bin=[1, 5000, 1])
+    play = (folder / "wide.npz", "--speed", 0)
+    log = run_play(*play, *endpoints(daemon), status=1).stderr
+    assert "events_foreign 1, events_out_of_range 1" in log
+    other = ("--to", daemon.ingest[0], "--control", start_daemon().control, "--timeout", 1)
+    assert "received 0 of 3 events" in run_play(*play, *other, status=1).stderr
 
 
 def test_failures_have_a_message_and_an_exit_status(folder):

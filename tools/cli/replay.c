@@ -194,8 +194,8 @@ static bool report(const struct replay *replay, const struct player *players)
            replay->check ? "holds" : "played", sum.n_messages, sum.n_malformed, sum.n_events,
            sum.n_bytes / 1e6, span_ns / 1e9);
     if (failed) {
-        log_error("%s %s only in part: %s", replay->path, replay->check ? "will play" : "played",
-                  failed->error.text);
+        log_error("%s %s only in part: %s", strcmp(replay->path, "-") ? replay->path : "the input",
+                  replay->check ? "will play" : "played", failed->error.text);
     }
     return !failed;
 }

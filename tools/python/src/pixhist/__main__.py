@@ -1,6 +1,7 @@
 """`python -m pixhist play FILE`: sends a real measurement to the daemon."""
 
 import argparse
+import contextlib
 import math
 import os
 import re
@@ -11,9 +12,13 @@ from pathlib import Path
 from typing import NoReturn
 
 from . import __version__
+from ._control import DEFAULT_ENDPOINT as DEFAULT_CONTROL
+from ._control import CommandError, Control
 from ._playlist import DEFAULT_FRAME_MS, MAX_BINS, MAX_PIXELS, MIN_BINS, Playlist, arrange
 from ._readers import FORMATS, FileError, read
+from ._receipt import LOSSES, Receipt
 from ._sender import DEFAULT_ENDPOINT, Sender
+from ._wire import ProtocolError
 
 _BAR_WIDTH = 30
 
@@ -45,7 +50,9 @@ def _parser() -> argparse.ArgumentParser:
         text += " (default %(default)s)" if more else ""
         play.add_argument(name, metavar=metavar, help=text, type=kind, default=more.get("default"))
 
-    add("--to", "ENDPOINT", "the daemon's ingest endpoint", default=DEFAULT_ENDPOINT)
+    add("--to", "ENDPOINT", f"the daemon's ingest endpoint (default {DEFAULT_ENDPOINT})")
+    control_help = "its control endpoint, to wait for it and check its counts; or off"
+    add("--control", "ENDPOINT", f"{control_help} (default {DEFAULT_CONTROL}; with --to, off)")
     play.add_argument(
         "--settings", action="store_true", help="only print the options that pixhistd needs"
     )
@@ -75,7 +82,8 @@ def _daemon_options(playlist: Playlist) -> str:
 class _Progress:
     """A bar on a terminal, and elsewhere a line now and then."""
 
-    def __init__(self, n_frames: int) -> None:
+    def __init__(self, n_frames: int, label: str) -> None:
+        self._label = label
         self._n_frames = n_frames
         self._live = sys.stderr.isatty()
         self._period = 0.1 if self._live else 5.0
@@ -86,15 +94,14 @@ class _Progress:
             return
         self._shown = time.monotonic()
         bar = "#" * (_BAR_WIDTH * done // self._n_frames)
-        text = (
-            f"[{bar:.<{_BAR_WIDTH}}] {done / self._n_frames:4.0%}  frame {done} of {self._n_frames}"
-        )
+        count = f"{self._label} {done} of {self._n_frames}"
+        text = f"[{bar:.<{_BAR_WIDTH}}] {done / self._n_frames:4.0%}  {count}"
         _say(text, "\r" if self._live and done < self._n_frames else "\n")
 
 
 def _send(playlist: Playlist, sender: Sender, speed: float) -> None:
     n_frames = len(playlist.time_ns)
-    progress = _Progress(n_frames)
+    progress = _Progress(n_frames, "frame")
     began = 0.0
     for done, (pixel, words, time_ns) in enumerate(playlist.frames(), 1):
         if speed and done > 1:
@@ -103,6 +110,16 @@ def _send(playlist: Playlist, sender: Sender, speed: float) -> None:
         if done == 1:  # The clock starts once the daemon is there.
             began = time.monotonic()
         progress.show(done)
+
+
+def _check_arrival(playlist: Playlist, receipt: Receipt, patience: float) -> None:
+    n_frames, n_events = len(playlist.time_ns), len(playlist.words)
+    progress = _Progress(n_frames, "the daemon has done")
+    rise = receipt.collect(n_events, patience, lambda done: progress.show(min(done, n_frames - 1)))
+    progress.show(n_frames)
+    if losses := ", ".join(f"{name} {rise[name]:,}" for name in LOSSES if rise[name]):
+        raise ValueError(f"the daemon counted {losses}: does it have the settings above?")
+    _say(f"The daemon binned {rise['events_binned']:,} events")
 
 
 def _play(options: argparse.Namespace) -> None:
@@ -118,9 +135,19 @@ def _play(options: argparse.Namespace) -> None:
     _say("; ".join([f"{options.file}: {events}", *playlist.notes]))
     _say(f"The daemon for this file: pixhistd {_daemon_options(playlist)}")
     keys = {"server_key": options.server_key, "key": options.key}
-    with Sender(options.to, timeout=options.timeout, **keys) as sender:
+    to = options.to or DEFAULT_ENDPOINT
+    control = options.control or ("off" if options.to else DEFAULT_CONTROL)
+    with contextlib.ExitStack() as clients:
+        receipt = None
+        if control != "off":
+            receipt = Receipt(
+                clients.enter_context(Control(control, timeout=options.timeout, **keys))
+            )
+        sender = clients.enter_context(Sender(to, timeout=options.timeout, **keys))
         _send(playlist, sender, options.speed)
-    _say(f"Sent {events} in {len(playlist.time_ns):,} frames to {options.to}")
+        if receipt:  # Still connected, since a daemon that lags can lose the tail of a closed one.
+            _check_arrival(playlist, receipt, options.timeout)
+    _say(f"Sent {events} in {len(playlist.time_ns):,} frames to {to}")
 
 
 def main() -> int:
@@ -129,7 +156,7 @@ def main() -> int:
         _play(options)
     except FileError as error:
         _say(f"pixhist play: {options.file}: {error}")
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, CommandError, ProtocolError) as error:
         _say(f"pixhist play: {error}")
     except KeyboardInterrupt:
         _say("\npixhist play: stopped before the end of the file")

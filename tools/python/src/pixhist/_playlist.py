@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._readers import FileError, Measurement
-from ._sender import make_words
+from ._sender import MESSAGE_BYTES, make_words
 
 MIN_BINS, MAX_BINS = 16, 65_536
 MAX_PIXELS = 1 << 20
@@ -17,6 +17,8 @@ MAX_FRAMES = 10_000_000
 DEFAULT_FRAME_MS = 100.0
 UNTIMED_FRAMES = 100
 _DEFAULT_SLOT_MIB = 32
+_DEFAULT_QUEUE, _MAX_QUEUE = 32, 1_000_000
+_MAX_QUEUED_BYTES = 256 << 20
 _DEFAULT_REAL_BINS = 4096
 _DEFAULT_CELLS = 1 << 25  # Pixels times bins: what the reference load has.
 
@@ -118,6 +120,21 @@ def _calibration(measurement: Measurement, binning: _Binning) -> dict[str, float
     return settings
 
 
+def _room(edges: NDArray[Any], event_bytes: int) -> dict[str, int]:
+    """The settings for the daemon's buffers, where their defaults would not do."""
+    settings = {}
+    # A tenth more leaves room for the messages' headers and padding.
+    slot_mib = math.ceil(1.1 * int(np.diff(edges).max()) * event_bytes / 2**20)
+    if slot_mib > _DEFAULT_SLOT_MIB:
+        settings["frames.slot_mib"] = slot_mib
+    # A small file fits in the kernel's buffers, where it would not outlast a sender that has left.
+    n_bytes = int(edges[-1]) * event_bytes
+    n_messages = len(edges) + math.ceil(1.1 * n_bytes / MESSAGE_BYTES)
+    if n_bytes <= _MAX_QUEUED_BYTES and _DEFAULT_QUEUE < n_messages <= _MAX_QUEUE:
+        settings["ingest.queue"] = n_messages
+    return settings
+
+
 def arrange(
     measurement: Measurement,
     *,
@@ -142,10 +159,7 @@ def arrange(
 
     settings: dict[str, int | float | str] = {"detector.rows": rows, "detector.columns": columns}
     settings |= {"detector.bins": binning.bins, "histogram.window": 0}
-    # A tenth more leaves room for the messages' headers and padding.
-    slot_mib = math.ceil(1.1 * int(np.diff(edges).max()) * (4 + words.itemsize) / 2**20)
-    if slot_mib > _DEFAULT_SLOT_MIB:
-        settings["frames.slot_mib"] = slot_mib
+    settings |= _room(edges, 4 + words.itemsize)
     settings |= _calibration(measurement, binning)
     pixel = pixel[order].astype(np.uint32)
     return Playlist(pixel, words[order], edges, time_ns, rows * columns, settings, notes)

@@ -18,7 +18,7 @@ DEFAULT_ENDPOINT = "tcp://127.0.0.1:5710"
 _HEADER = struct.Struct("<4sHHQQQIIIBBHH14x")
 _VERSION = 1
 _MORE, _LAST = 1, 2
-_MESSAGE_BYTES = 512 * 1024  # ZeroMQ is fastest between 0.25 and 1 MB.
+MESSAGE_BYTES = 512 * 1024  # ZeroMQ is fastest between 0.25 and 1 MB.
 _QUEUED_MESSAGES = 256
 
 
@@ -83,7 +83,7 @@ def _pixel_ranges(bytes_per_pixel: NDArray[Any]) -> Iterator[range]:
     ends = np.cumsum(bytes_per_pixel, dtype=np.int64)
     start = 0
     while start < len(ends):
-        limit = (ends[start - 1] if start else 0) + _MESSAGE_BYTES
+        limit = (ends[start - 1] if start else 0) + MESSAGE_BYTES
         stop = max(int(np.searchsorted(ends, limit, side="right")), start + 1)
         yield range(start, stop)
         start = stop
@@ -181,7 +181,7 @@ class Sender(Connection):
             raise ValueError(f"there are {len(table)} pixel numbers for {len(array)} words")
         if pixel_count < 1:
             raise ValueError("a frame needs at least one pixel")
-        step = _MESSAGE_BYTES // (table.itemsize + array.itemsize)
+        step = MESSAGE_BYTES // (table.itemsize + array.itemsize)
         pieces = [
             _Piece(range(pixel_count), array[at : at + step], table[at : at + step], part)
             for part, at in enumerate(range(0, max(len(array), 1), step))
