@@ -22,6 +22,7 @@ if(PIXHIST_HAVE_CUDA)
         cuda/analyse.cu
         cuda/backend.cu
         cuda/hist_global.cu
+        cuda/hist_pixel.cu
         cuda/jobs.cu
         cuda/readout.cu
     )

@@ -81,6 +81,7 @@ struct shapes {
     int hist_threads, hist_blocks;
     int readout_threads, readout_blocks;
     size_t search_shared_bytes; /* 0 if a histogram does not fit a block's shared memory. */
+    int pixel_blocks;
     int spill_blocks;
     size_t spill_bytes; /* Of global memory for each stream, where such histograms are searched. */
 };
@@ -94,6 +95,8 @@ struct launcher {
 
 cudaError_t shape_hist(shapes &shapes);
 cudaError_t shape_search(shapes &shapes, const geometry &geometry, const cudaDeviceProp &device);
+cudaError_t shape_hist_pixel(shapes &shapes, const geometry &geometry,
+                             const cudaDeviceProp &device);
 cudaError_t shape_readout(shapes &shapes);
 
 /* Adds a batch to a store, and its events' fates to d_fates unless that is NULL. */
@@ -103,8 +106,12 @@ void launch_hist(const launcher &on, const device_batch &batch, Store store, uin
 template <typename Store>
 void launch_search(const launcher &on, Store store, const search_task &task);
 
-/* Histogram and search in one, for a batch with an index. Counts every fate but FATE_FOREIGN. */
-void launch_hist_shared(const launcher &on, const device_batch &batch, const search_task &task);
+/* Histogram and search in one, for a batch with an index. They count every fate but FATE_FOREIGN.
+ */
+void launch_hist_pixel_global(const launcher &on, const device_batch &batch, packed_store store,
+                              const search_task &task);
+void launch_hist_pixel_shared(const launcher &on, const device_batch &batch,
+                              const search_task &task);
 
 /* d_out is u64[region][side][bin]. */
 template <typename Store>

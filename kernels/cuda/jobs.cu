@@ -86,8 +86,10 @@ void compute(const gpu &gpu, const gpu_stream &stream, const job &job)
     cudaMemsetAsync(task.results.fates, 0, N_FATES * sizeof(uint32_t), stream.on.stream);
     if (job.sum) {
         analyse_sum(gpu, stream, job, task);
+    } else if (stream.batch.plan.index_offset && gpu.config.method == HIST_SHARED) {
+        launch_hist_pixel_shared(stream.on, stream.batch, task);
     } else if (stream.batch.plan.index_offset) {
-        launch_hist_shared(stream.on, stream.batch, task);
+        launch_hist_pixel_global(stream.on, stream.batch, packed_of(stream), task);
     } else if (stream.batch.plan.fits_16_bits) {
         analyse_frame(gpu, stream, job, packed_of(stream), task);
     } else {
@@ -97,8 +99,8 @@ void compute(const gpu &gpu, const gpu_stream &stream, const job &job)
 
 void upload(const gpu &gpu, gpu_stream &stream, const job &job)
 {
-    const bool may_fuse = gpu.config.method == HIST_SHARED && !job.sum && !job.cube &&
-                          job.n_regions == 0 && stream.on.shapes.search_shared_bytes;
+    const bool may_fuse =
+        !job.sum && !job.cube && job.n_regions == 0 && stream.on.shapes.search_shared_bytes;
     const schedule plan = schedule_batch(job.batch, gpu.config.share, may_fuse, gpu.work.get());
     uint8_t *d_data = stream.d_batch.get();
     if (job.sum && job.sum->window) {
@@ -162,7 +164,7 @@ int gpu_wait(backend *backend, uint32_t index, results *results, error *error)
 
     *results = results_within(stream.results.get(), gpu.config.share.count, gpu.config.n_peaks);
     results->regions = stream.regions.get();
-    if (!stream.counts_foreign) { /* hist_shared never looks at other daemons' pixels. */
+    if (!stream.counts_foreign) { /* No block has looked at other daemons' pixels. */
         results->fates[FATE_FOREIGN] = stream.n_events;
         for (int fate = FATE_FOREIGN + 1; fate < N_FATES; fate++) {
             results->fates[FATE_FOREIGN] -= results->fates[fate];
