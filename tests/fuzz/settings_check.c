@@ -1,5 +1,7 @@
 #include "tests/fuzz/settings_check.h"
 
+#include <sanitizer/lsan_interface.h>
+
 #include "tests/fuzz/fuzzing.h"
 
 static void check_limits(const struct settings *s)
@@ -50,4 +52,10 @@ void settings_check(const struct settings *settings)
     json_decref(before);
     json_decref(after);
     settings_destroy(again);
+}
+
+/* libconfig 1.5 does not free a string at which it finds a syntax error. */
+const char *__lsan_default_suppressions(void) /* NOLINT(bugprone-reserved-identifier) */
+{
+    return "leak:strbuf_append";
 }

@@ -117,10 +117,12 @@ def test_a_stop_publishes_the_open_frames(daemon, rng, number):
         histogram(half).assert_totals(result)
 
 
+@pytest.mark.no_sanitizer
 def test_no_peer_holds_up_a_stop(start_daemon, rng):
     """Had one of them done so, the daemon would have cut the stop short and logged that."""
     settings = {"detector.bins": 65536, "frames.ring": 4, "histogram.mode": "block"}
-    settings |= {"ingest.queue": 4, "metrics.listen": f"127.0.0.1:{free_port()}"}
+    settings |= {"ingest.queue": 4, "peaks.last_bin": 255}
+    settings["metrics.listen"] = f"127.0.0.1:{free_port()}"
     daemon = start_daemon(settings, lanes=2, tcp=True)
     deaf = {"rcvhwm": 1, "rcvbuf": 4096}
     daemon.subscribe("sum/all", **deaf)
