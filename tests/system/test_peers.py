@@ -42,3 +42,19 @@ def test_wrong_results_are_refused():
         scene.check_histograms(counts[:, ::-1])
     with pytest.raises(ValueError, match="only 0"):
         scene.check_peaks(scene.returns + 1.5)
+
+
+def test_pixhist_is_set_beside_the_peers_on_the_same_load_only(tmp_path):
+    load = {"pixels": 8, "events": 1000, "bins": 8192}
+    peer = {"peer": "numpy + scipy", "state": "ok", "job": "peaks", "scope": "one core"}
+    peer |= {"method": "find_peaks", "us_per_frame": 3000, "note": ""}
+    saved, bench, chart = tmp_path / "peers.json", tmp_path / "bench.json", tmp_path / "chart.png"
+    saved.write_text(json.dumps({"load": load, "rows": [peer]}))
+    figures = {"cpu_1": {"value": 2000}, "global": {"value": 4000}}
+    bench.write_text(json.dumps({"backend": "cpu", "load": load, "figures": figures}))
+    lines = run_peers("--load", saved, "--beside", bench, "--chart", chart).splitlines()
+    assert [line.split()[0] for line in lines if " us " in line] == ["pixhist", "numpy"]
+    assert "6.0 x" in lines[4]
+    assert chart.read_bytes().startswith(b"\x89PNG")
+    bench.write_text(json.dumps({"backend": "cpu", "load": load | {"bins": 512}}))
+    assert not run_peers("--load", saved, "--beside", bench, status=1)

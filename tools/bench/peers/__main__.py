@@ -9,9 +9,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from importlib import import_module
 from pathlib import Path
 
-from report import Report, table
+from report import Report, own_rows, table
 from scene import BINS, EVENTS, PIXELS
 from worker import PEERS, Row
 
@@ -54,9 +55,11 @@ def _parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--only", nargs="+", choices=PEERS, default=DEFAULT_PEERS, help="the peers to run")
     add("--pixels", type=int, default=PIXELS, help="pixels in the frame (default %(default)s)")
-    add("--time-limit", type=float, default=38, help="seconds for all peers (default %(default)s)")
+    add("--time-limit", type=float, default=300, help="seconds for all peers (default %(default)s)")
     add("--json", action="store_true", help="print JSON in place of the table")
     add("--load", type=Path, metavar="FILE", help="measure nothing: show what --json printed")
+    add("--beside", type=Path, metavar="FILE", help="add the output of `pixhist bench --json`")
+    add("--chart", type=Path, metavar="FILE", help="also draw the table (needs matplotlib)")
     arguments = parser.parse_args()
     if not 1 <= arguments.pixels <= 16 * PIXELS:
         parser.error(f"--pixels takes 1 to {16 * PIXELS}")
@@ -74,6 +77,13 @@ def _measure(arguments: argparse.Namespace) -> Report:
 def main() -> int:
     arguments = _parse_arguments()
     report = json.loads(arguments.load.read_bytes()) if arguments.load else _measure(arguments)
+    if arguments.beside:
+        try:
+            report["rows"] += own_rows(json.loads(arguments.beside.read_bytes()), report["load"])
+        except ValueError as error:
+            sys.exit(f"{arguments.beside}: {error}")
+    if arguments.chart:
+        import_module("chart").draw(report, arguments.chart)
     print(json.dumps(report, indent=1) if arguments.json else table(report))
     return int(any(row["state"] == "failed" for row in report["rows"]))
 

@@ -61,7 +61,7 @@ def with_scipy(scene: Scene) -> tuple[str, list[Trial]]:
 
 
 def with_fast_histogram(scene: Scene) -> tuple[str, list[Trial]]:
-    from fast_histogram import histogram1d  # type: ignore
+    from fast_histogram import histogram1d
 
     counts = np.zeros((scene.pixels, 2 * BINS), np.uint32)
 
