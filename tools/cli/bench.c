@@ -277,11 +277,12 @@ static int describe_machine(struct bench *bench, struct error *error)
         return result;
     }
     const struct scene *scene = &trial.load.scene;
+    const uint64_t n_pixels = scene->rows * scene->columns;
     bench->on_gpu = strcmp(outcome.backend, "cuda") == 0;
     json_object_update_new(bench->sheet.json,
                            json_pack("{ss ss si s{sI sI sI sI}}", "backend", outcome.backend,
                                      "device", outcome.device, "cores", get_nprocs(), "load",
-                                     "pixels", (json_int_t)(scene->rows * scene->columns), "events",
+                                     "pixels", (json_int_t)n_pixels, "events",
                                      (json_int_t)scene->events, "bins", (json_int_t)scene->bins,
                                      "lanes", (json_int_t)trial.lanes));
     sheet_text(&bench->sheet,
