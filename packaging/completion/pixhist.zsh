@@ -11,6 +11,11 @@ if [[ $PREFIX == -* ]]; then
     entries=(${(f)"$($program --help 2>/dev/null |
         sed -nE 's/^  (-., |    )(--[a-z0-9-]+)( [A-Z=]+)? */\2:/p')"})
     _describe option entries
+elif [[ $service == pixhistd && $words[CURRENT-1] == (-s|--set) ||
+        $words[2] == ctl && " $words[3,CURRENT-1] " == *" set "* ]]; then
+    entries=(${(f)"$(${program[1]%d}d --print-config 2>/dev/null |
+        awk '/^[a-z]+ = \{/ { group = $1 } /^ +[a-z_]+ = / { print group "." $1 }')"})
+    compadd -S = -a entries || _files
 else
     if ((CURRENT == $#program + 1)); then
         entries=(${(f)"$($program --help 2>/dev/null |

@@ -114,6 +114,7 @@ def test_reload_applies_a_good_file_and_fails_on_a_bad_one(host):
     wait_until(lambda: show(host, "ActiveState") == "active")
     write(host, CONFIG, config_text(SMALL | {"peaks.treshold": 3}))
     host.systemctl("reload", "pixhistd", status=1)
+    wait_until(lambda: "reload failed" in host.path(LOG).read_text(), "the daemon to notice")
     assert status(host)["config"]["peaks"]["threshold"] == 9.5
     assert show(host, "MainPID") == pid
 
