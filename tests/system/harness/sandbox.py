@@ -70,6 +70,8 @@ class Sandbox:
         self._enter = ["nsenter", f"--mount={own}/ns/mnt", f"--net={own}/ns/net"]
         self._enter.append(f"--pid={own}/ns/pid_for_children")
         self._root = Path(own, "root")
+        # Entering a mount namespace leaves a chroot, and with it the overlays.
+        self._enter += [f"--root={self._root}", f"--wd={self._root}"]
         return self
 
     def __exit__(self, *_):
