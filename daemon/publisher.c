@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "daemon/port.h"
 #include "support/log.h"
@@ -13,7 +14,8 @@ enum {
     BULK_QUEUE_MIB = 4096, /* The same on publish.bulk_bind. */
     ENVELOPE_BYTES = 1024, /* A message's keys, and what ZeroMQ adds to it. */
     NOTICE_BYTES = 64 << 10,
-    NOTICES_AT_ONCE = 256, /* So that a flood of them can't hold up a frame. */
+    NOTICES_AT_ONCE = 256,  /* So that a flood of them can't hold up a frame. */
+    LARGE_MESSAGE_MIB = 32, /* From this size on, a message has a mapping to itself. */
     LINGER_MS = 300,
 };
 
@@ -183,6 +185,17 @@ static void write_all(struct pixhist_writer *writer, const char *topic, message_
     pixhist_close(writer);
 }
 
+/* An exposure is 65,536 small pages. Mapping and unmapping those holds a lock of the whole process
+ * for tens of milliseconds, and frames wait behind it. */
+static void ask_for_huge_pages(uint8_t *data, size_t bytes)
+{
+    const size_t page_bytes = 2 * MIB;
+    const size_t skipped = -(uintptr_t)data % page_bytes;
+    if (bytes >= LARGE_MESSAGE_MIB * MIB) {
+        madvise(data + skipped, (bytes - skipped) / page_bytes * page_bytes, MADV_HUGEPAGE);
+    }
+}
+
 int publisher_compose(zmq_msg_t *message, const char *topic, message_writer *write, void *context)
 {
     static struct log_limit limit;
@@ -193,6 +206,7 @@ int publisher_compose(zmq_msg_t *message, const char *topic, message_writer *wri
                     measure.bytes);
         return -ENOMEM;
     }
+    ask_for_huge_pages(zmq_msg_data(message), measure.bytes);
     struct pixhist_writer writer = {.data = zmq_msg_data(message), .capacity = measure.bytes};
     write_all(&writer, topic, write, context);
     return 0;

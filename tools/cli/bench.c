@@ -184,9 +184,11 @@ static void measure_wire(struct bench *bench)
 
 static void measure_chunks(struct bench *bench)
 {
-    struct trial trial = with(over_the_wire(bench), "ingest.queue=1000");
+    struct trial trial = over_the_wire(bench);
     trial.load.message_pixels = 1;
-    add_rate(bench, trial_bare, trial, "bare_chunks", "bare ZeroMQ and a copy", NULL);
+    /* The ceiling gets ZeroMQ's own queue length, which suits small messages better. */
+    add_rate(bench, trial_bare, with(trial, "ingest.queue=1000"), "bare_chunks",
+             "bare ZeroMQ and a copy", NULL);
     add_rate(bench, trial_daemon, trial, "daemon_chunks", "pixhistd", "bare_chunks");
 }
 

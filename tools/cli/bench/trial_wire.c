@@ -1,5 +1,5 @@
 /* The trials over loopback TCP. Both get their messages from the same simulator, and both have a
- * thread and a ZeroMQ I/O thread for each lane, with the same queues. */
+ * thread and a ZeroMQ I/O thread for each lane. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdatomic.h>
