@@ -1,5 +1,6 @@
 add_library(pixhist_daemon STATIC
     assembly.c
+    breakaway.c
     collector.c
     counters.c
     coverage.c

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/lineup.h"
+#include "daemon/breakaway.h"
 #include "support/clock.h"
 #include "support/numbers.h"
 
@@ -17,8 +17,6 @@ enum {
  * until it is known whether to follow it. */
 struct aside {
     struct frame *frame;
-    struct pixhist_header header;
-    uint32_t n_own_events;
     bool contradicted; /* The stream has gone on without it. */
 };
 
@@ -41,6 +39,7 @@ struct assembly {
 struct offer {
     const struct pixhist_events *events;
     const struct pixhist_header *header;
+    const void *lane;
     uint64_t received_ns;
     struct ticket *ticket;
 };
@@ -102,6 +101,36 @@ void assembly_refuse(struct assembly *assembly, const struct pixhist_events *eve
     write_off(lineup, &events->header, own_events(lineup, events), EVENTS_DROPPED, cause);
 }
 
+static struct frame *remove_aside(struct assembly *assembly, uint32_t index)
+{
+    struct frame *frame = assembly->asides[index].frame;
+    memmove(&assembly->asides[index], &assembly->asides[index + 1],
+            (--assembly->n_asides - index) * sizeof(struct aside));
+    assembly->lineup.progress++;
+    return frame;
+}
+
+static void write_off_aside(struct lineup *lineup, const struct frame *frame, const char *cause)
+{
+    write_off(lineup, &frame->opener, frame->opener.event_count - frame->n_foreign, EVENTS_DROPPED,
+              cause);
+}
+
+static void drop_aside(struct assembly *assembly, uint32_t index)
+{
+    struct frame *frame = remove_aside(assembly, index);
+    write_off_aside(&assembly->lineup, frame,
+                    "it is a stray: no other message agrees with its run and frame");
+    ring_abandon(assembly->lineup.ring, frame);
+}
+
+static void contradict_asides(struct assembly *assembly)
+{
+    for (uint32_t i = 0; i < assembly->n_asides; i++) {
+        assembly->asides[i].contradicted = true;
+    }
+}
+
 /* ---- Putting a message into a frame ---- */
 
 /* Reserves room for its events. Returns false if they are lost for want of it. */
@@ -155,14 +184,15 @@ static enum verdict join(struct assembly *assembly, const struct offer *offer, s
     const bool kept = reserve(offer, frame, has_duplicates ? lineup->config.share.count : 0);
     if (!kept) {
         reject(lineup, offer, EVENTS_DROPPED, no_room_cause(frame));
+    } else if (!epoch->started || epoch->jump) {
+        frame->n_foreign += offer->header->event_count - own_events(lineup, offer->events);
     }
     coverage_mark(lineup->coverage, frame, offer->header, !kept,
                   offer->ticket->frame ? &offer->ticket->place : NULL);
     stamp(lineup, offer, frame);
     note_acceptance(assembly, epoch, frame);
-    for (uint32_t i = 0; i < assembly->n_asides; i++) {
-        assembly->asides[i].contradicted = true;
-    }
+    breakaway_note_lane(lineup, epoch, frame->number, offer->lane);
+    contradict_asides(assembly);
     return verdict_of(offer);
 }
 
@@ -183,7 +213,7 @@ static bool force_out(struct assembly *assembly)
 
 enum room {
     ROOM_FOUND,
-    ROOM_MADE, /* Frames went out, so the message must be looked at afresh. */
+    ROOM_MADE, /* Something gave way, so the message must be looked at afresh. */
     ROOM_LACKING,
 };
 
@@ -191,11 +221,16 @@ static enum room find_room(struct assembly *assembly, bool has_place)
 {
     struct lineup *lineup = &assembly->lineup;
     const bool has_slot = ring_n_free_slots(lineup->ring) > 0;
-    const bool slot_is_coming = ring_n_finished(lineup->ring) > 0;
+    const bool slot_is_coming = ring_n_leaving(lineup->ring) > 0;
+    if (has_place && !has_slot && !slot_is_coming && assembly->n_asides) {
+        drop_aside(assembly, 0);
+        return ROOM_MADE;
+    }
     if (!has_place || (!has_slot && !slot_is_coming)) {
         return force_out(assembly) ? ROOM_MADE : ROOM_LACKING;
     }
-    if (has_slot || (lineup->config.drop && !assembly->making_room)) {
+    const bool is_behind = ring_n_finished(lineup->ring) > 0 && !assembly->making_room;
+    if (has_slot || (lineup->config.drop && is_behind)) {
         return ROOM_FOUND;
     }
     lineup->paused = true;
@@ -208,17 +243,18 @@ static struct frame *claim(struct lineup *lineup, const struct offer *offer, uin
     frame->run = offer->header->run;
     frame->number = number;
     frame->first_ns = offer->received_ns;
+    frame->opener = *offer->header;
+    frame->lane = offer->lane;
     return frame;
 }
 
-static void line_up(struct lineup *lineup, struct epoch *epoch, struct frame *frame,
-                    const struct pixhist_header *header)
+static void line_up(struct lineup *lineup, struct epoch *epoch, struct frame *frame)
 {
     const uint64_t n_periods = frame->number - epoch->n_early + 1;
     frame->due_ns = epoch->origin_ns + n_periods * lineup->config.period_ns;
     lineup_insert(lineup, epoch, frame);
     if (!frame->batch.data) {
-        lineup_count(lineup, FRAMES_DROPPED, 1, "compute is behind", header);
+        lineup_count(lineup, FRAMES_DROPPED, 1, "compute is behind", &frame->opener);
     }
 }
 
@@ -235,27 +271,10 @@ static uint64_t number_for(const struct lineup *lineup, const struct epoch *epoc
 
 /* ---- Messages set aside ---- */
 
-static struct aside remove_aside(struct assembly *assembly, uint32_t index)
-{
-    const struct aside aside = assembly->asides[index];
-    memmove(&assembly->asides[index], &assembly->asides[index + 1],
-            (--assembly->n_asides - index) * sizeof(aside));
-    assembly->lineup.progress++;
-    return aside;
-}
-
-static void drop_aside(struct assembly *assembly, uint32_t index)
-{
-    const struct aside aside = remove_aside(assembly, index);
-    write_off(&assembly->lineup, &aside.header, aside.n_own_events, EVENTS_DROPPED,
-              "it is a stray: no other message agrees with its run and frame");
-    ring_abandon(assembly->lineup.ring, aside.frame);
-}
-
 static void follow_aside(struct assembly *assembly, uint32_t index)
 {
     struct lineup *lineup = &assembly->lineup;
-    const struct pixhist_header *header = &assembly->asides[index].header;
+    const struct pixhist_header *header = &assembly->asides[index].frame->opener;
     struct epoch *epoch = lineup_epoch(lineup, header->run);
     const bool overtaken = epoch ? lineup->config.period_ns || header->frame <= epoch->newest
                                  : lineup_has_ended(lineup, header->run);
@@ -263,21 +282,19 @@ static void follow_aside(struct assembly *assembly, uint32_t index)
         drop_aside(assembly, index);
         return;
     }
-    const struct aside aside = remove_aside(assembly, index);
+    struct frame *frame = remove_aside(assembly, index);
     if (!epoch) {
-        epoch = lineup_begin_epoch(lineup, aside.header.run, aside.frame->first_ns);
-    } else if (aside.header.frame - epoch->newest > lineup->config.n_slots) {
-        epoch->jump = aside.header.frame;
-        lineup_count(lineup, RESTARTS, 1, "the frame number jumped ahead", &aside.header);
+        epoch = lineup_begin_epoch(lineup, header->run, frame->first_ns);
+    } else if (lineup_is_far_ahead(lineup, epoch, header->frame)) {
+        lineup_count(lineup, RESTARTS, 1, "the frame number jumped ahead", header);
     }
-    line_up(lineup, epoch, aside.frame, &aside.header);
-    if (!aside.frame->batch.data) {
-        write_off(lineup, &aside.header, aside.n_own_events, EVENTS_DROPPED,
-                  no_room_cause(aside.frame));
+    line_up(lineup, epoch, frame);
+    if (!frame->batch.data) {
+        write_off_aside(lineup, frame, no_room_cause(frame));
+        frame->n_foreign = 0;
     }
-    coverage_hear(lineup->coverage, &aside.header);
-    coverage_mark(lineup->coverage, aside.frame, &aside.header, false, NULL);
-    note_acceptance(assembly, epoch, aside.frame);
+    coverage_mark(lineup->coverage, frame, header, false, NULL);
+    note_acceptance(assembly, epoch, frame);
 }
 
 static void decide_oldest_aside(struct assembly *assembly)
@@ -294,7 +311,7 @@ static bool confirm_aside(struct assembly *assembly, const struct pixhist_header
 {
     const struct assembly_config *config = &assembly->lineup.config;
     for (uint32_t i = 0; i < assembly->n_asides; i++) {
-        const struct pixhist_header *other = &assembly->asides[i].header;
+        const struct pixhist_header *other = &assembly->asides[i].frame->opener;
         if (other->run == header->run &&
             (config->period_ns || distance(other->frame, header->frame) <= config->n_slots)) {
             follow_aside(assembly, i);
@@ -318,15 +335,19 @@ static bool set_aside(struct assembly *assembly, const struct offer *offer, enum
     if (assembly->n_asides == assembly->max_asides) {
         drop_aside(assembly, 0);
     }
-    const enum room room = find_room(assembly, lineup->n_open < lineup->config.n_slots);
+    /* It may take the spare slot, unless to follow it would leave the head without a place. */
+    const bool has_place = lineup->n_epochs > 1
+                               ? lineup_has_place(lineup, NULL, 0, assembly->n_asides)
+                               : lineup->n_open <= lineup->config.n_slots;
+    const enum room room = find_room(assembly, has_place);
     if (room != ROOM_FOUND) {
         return lacks_room(room, verdict);
     }
     struct frame *frame = claim(lineup, offer, number_for(lineup, NULL, offer->header));
     reserve(offer, frame, 0);
     stamp(lineup, offer, frame);
-    assembly->asides[assembly->n_asides++] =
-        (struct aside){frame, *offer->header, own_events(lineup, offer->events), false};
+    frame->n_foreign = offer->header->event_count - own_events(lineup, offer->events);
+    assembly->asides[assembly->n_asides++] = (struct aside){frame, false};
     *verdict = verdict_of(offer);
     return true;
 }
@@ -337,7 +358,13 @@ static bool open_frame(struct assembly *assembly, const struct offer *offer, str
 {
     struct lineup *lineup = &assembly->lineup;
     const uint64_t number = number_for(lineup, epoch, offer->header);
-    const enum room room = find_room(assembly, lineup_has_place(lineup, epoch, number));
+    const enum room room =
+        find_room(assembly, lineup_has_place(lineup, epoch, number, assembly->n_asides));
+    if (room == ROOM_LACKING && epoch) {
+        epoch->breakaway.held_back |= breakaway_holds(lineup, epoch, number);
+        epoch->has_waiter |= !lineup_is_past_jump(lineup, epoch, number);
+        contradict_asides(assembly);
+    }
     if (room != ROOM_FOUND) {
         return lacks_room(room, verdict);
     }
@@ -345,8 +372,12 @@ static bool open_frame(struct assembly *assembly, const struct offer *offer, str
         epoch = lineup_begin_epoch(lineup, offer->header->run, lineup->now_ns);
     }
     struct frame *frame = claim(lineup, offer, number);
-    line_up(lineup, epoch, frame, offer->header);
+    line_up(lineup, epoch, frame);
     *verdict = join(assembly, offer, epoch, frame, has_duplicates);
+    if (!breakaway_holds(lineup, epoch, number)) {
+        assembly->making_room = false;
+        breakaway_overtake(lineup);
+    }
     return true;
 }
 
@@ -373,7 +404,6 @@ static bool accept(struct assembly *assembly, const struct offer *offer, struct 
                 frame->due_ns = lineup->now_ns;
             }
             epoch->n_early++;
-            lineup_settle(lineup);
             return false;
         }
     }
@@ -395,13 +425,14 @@ static bool shows_restart(struct assembly *assembly, const struct pixhist_header
         *streak = (struct streak){true, header->run, header->frame, lineup->active_ns};
         return false;
     }
-    if (header->frame <= streak->newest) {
-        return false;
-    }
-    if (lineup->active_ns - streak->since_ns >= RESTART_AFTER_MS * NS_PER_MS) {
+    const bool rises = header->frame > streak->newest;
+    if (rises && lineup->active_ns - streak->since_ns >= RESTART_AFTER_MS * NS_PER_MS) {
         return true;
     }
-    streak->newest = header->frame;
+    /* Chunk counters differ from pixel to pixel, so the highest may never be passed. */
+    if (rises || lineup->config.period_ns) {
+        streak->newest = header->frame;
+    }
     return false;
 }
 
@@ -432,8 +463,7 @@ static bool route(struct assembly *assembly, const struct offer *offer, enum ver
     if (epoch && by_number && epoch->started && header->frame <= epoch->out) {
         return route_late(assembly, offer, "its frame is already out", verdict);
     }
-    if (epoch && !(by_number && header->frame > epoch->newest &&
-                   header->frame - epoch->newest > lineup->config.n_slots)) {
+    if (epoch && !lineup_is_far_ahead(lineup, epoch, header->frame)) {
         return accept(assembly, offer, epoch, verdict);
     }
     if (confirm_aside(assembly, header)) {
@@ -447,21 +477,26 @@ static bool route(struct assembly *assembly, const struct offer *offer, enum ver
 }
 
 enum verdict assembly_offer(struct assembly *assembly, const struct pixhist_events *events,
-                            uint64_t received_ns, struct ticket *ticket)
+                            const void *lane, uint64_t received_ns, struct ticket *ticket)
 {
     struct lineup *lineup = &assembly->lineup;
     const struct pixhist_header *header = &events->header;
-    const struct offer offer = {events, header, received_ns, ticket};
+    const struct offer offer = {events, header, lane, received_ns, ticket};
     enum verdict verdict = VERDICT_DONE;
     ticket->frame = NULL;
 
     if (pixel_overlap(lineup->config.share, header->first_pixel, header->pixel_count).count == 0) {
         reject(lineup, &offer, EVENTS_FOREIGN, "none of its pixels is this daemon's");
     } else {
-        coverage_hear(lineup->coverage, header);
-        while (!route(assembly, &offer, &verdict)) {
+        /* Pixels that have broken away will send nothing for the frames that go out next. */
+        if (!breakaway_is_ahead(lineup, header)) {
+            coverage_hear(lineup->coverage, header);
         }
-        lineup_settle(lineup);
+        bool routed;
+        do {
+            routed = route(assembly, &offer, &verdict);
+            lineup_settle(lineup);
+        } while (!routed);
     }
     if (verdict != VERDICT_WAIT) {
         lineup->counters.value[EVENTS_RECEIVED] += header->event_count;
@@ -469,9 +504,18 @@ enum verdict assembly_offer(struct assembly *assembly, const struct pixhist_even
     return verdict;
 }
 
+/* Whoever still lacks a slot will pause the timeouts anew. */
+static void note_free_slot(struct lineup *lineup)
+{
+    lineup->paused = false;
+    lineup->progress++;
+}
+
 void assembly_commit(struct assembly *assembly, const struct ticket *ticket)
 {
-    assembly->lineup.progress += ticket->frame->abandoned;
+    if (ticket->frame->abandoned) {
+        note_free_slot(&assembly->lineup);
+    }
     ring_commit(assembly->lineup.ring, ticket->frame);
 }
 
@@ -514,9 +558,8 @@ void assembly_flush(struct assembly *assembly)
 void assembly_release(struct assembly *assembly)
 {
     ring_release(assembly->lineup.ring);
-    assembly->lineup.paused = false;
-    assembly->lineup.progress++;
-    assembly->making_room = false;
+    note_free_slot(&assembly->lineup);
+    assembly->making_room &= ring_n_finished(assembly->lineup.ring) > 0;
 }
 
 void assembly_set_mask(struct assembly *assembly, const uint8_t *mask)

@@ -12,10 +12,14 @@
 typedef void assembly_report(void *context, enum counter counter, const char *cause,
                              const struct pixhist_header *header);
 
+enum {
+    ASSEMBLY_SPARE_SLOTS = 1, /* For a message set aside, so that a stray holds up no frame. */
+};
+
 struct assembly_config {
     struct pixel_range share;
-    uint8_t *memory; /* The back end's ring. */
-    uint32_t n_slots;
+    uint8_t *memory;  /* The back end's ring: n_slots, and the spare ones. */
+    uint32_t n_slots; /* frames.ring */
     size_t slot_bytes;
     uint64_t timeout_ns;
     uint64_t period_ns; /* Of the clock cut; 0 cuts by number. */
@@ -46,9 +50,10 @@ void assembly_advance(struct assembly *assembly, uint64_t now_ns);
 /* When assembly_advance() will next have something to do; UINT64_MAX for never. */
 uint64_t assembly_deadline_ns(const struct assembly *assembly);
 
-/* The message must be well formed, and no larger than a slot. */
+/* The message must be well formed, and no larger than a slot. `lane` tells apart those that can
+ * wait independently. */
 enum verdict assembly_offer(struct assembly *assembly, const struct pixhist_events *events,
-                            uint64_t received_ns, struct ticket *ticket);
+                            const void *lane, uint64_t received_ns, struct ticket *ticket);
 void assembly_commit(struct assembly *assembly, const struct ticket *ticket);
 
 /* Counts a message that will not be offered again as dropped. */

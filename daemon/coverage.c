@@ -135,6 +135,7 @@ void coverage_mark(struct coverage *coverage, struct frame *frame,
 {
     const struct pixel_range pixels = pixels_of(coverage, header);
     const bool more = header->flags & PIXHIST_MORE;
+    const bool is_new = frame->n_covered == 0; /* It may lie where a dropped one did. */
     const uint32_t mark = (header->part + 1U) | (more ? 0 : MARK_FINAL) | (lost ? MARK_GAP : 0);
     for (uint32_t pixel = pixels.first; pixel < pixels.first + pixels.count; pixel++) {
         if (is_duplicate(coverage, frame->epoch, frame, pixel, header)) {
@@ -149,10 +150,11 @@ void coverage_mark(struct coverage *coverage, struct frame *frame,
             follows = follows_chunk(last, frame->epoch, header);
             *last = (struct last_chunk){frame->epoch, header->frame, header->part, more};
         }
+        frame->n_covered += !frame->marks[pixel];
         frame->marks[pixel] = mark | (frame->marks[pixel] & MARK_GAP) | (follows ? 0 : MARK_GAP);
     }
-    if (more && frame == coverage->scanned) {
-        coverage->cursor = MIN(coverage->cursor, pixels.first);
+    if (frame == coverage->scanned && (more || is_new)) {
+        coverage->cursor = is_new ? 0 : MIN(coverage->cursor, pixels.first);
     }
 }
 

@@ -50,7 +50,7 @@ static int create_intake(struct engine *engine, const struct settings *settings,
     const struct assembly_config config = {
         .share = engine->identity.share,
         .memory = engine->backend->ring,
-        .n_slots = engine->backend->config.n_slots,
+        .n_slots = settings->frames.ring,
         .slot_bytes = engine->backend->config.slot_bytes,
         .timeout_ns = settings->frames.timeout_ms * NS_PER_MS,
         .period_ns = by_clock ? (uint64_t)llround(NS_PER_S / settings->frames.rate) : 0,
@@ -247,7 +247,7 @@ void engine_observe(struct engine *engine, struct engine_state *state)
         .busy = intake.busy,
         .stalled_ns = intake.stalled_ns,
         .ring_used = intake.ring_used,
-        .ring_size = engine->backend->config.n_slots,
+        .ring_size = intake.ring_size,
         .counters = intake.counters,
     };
     if (engine->pipeline) {

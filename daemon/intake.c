@@ -96,14 +96,15 @@ static void unlock(struct intake *intake)
 }
 
 /* Offers messages until one must wait, and returns how many were settled. */
-static size_t offer_all(struct intake *intake, const struct message *messages, size_t n_messages,
-                        uint64_t received_ns, struct ticket *tickets)
+static size_t offer_all(struct intake *intake, const void *lane, const struct message *messages,
+                        size_t n_messages, uint64_t received_ns, struct ticket *tickets)
 {
     struct counters *counters = assembly_counters(intake->assembly);
     assembly_advance(intake->assembly, clock_now_ns());
     for (size_t i = 0; i < n_messages; i++) {
         const struct pixhist_events *events = &messages[i].events;
-        if (assembly_offer(intake->assembly, events, received_ns, &tickets[i]) == VERDICT_WAIT) {
+        if (assembly_offer(intake->assembly, events, lane, received_ns, &tickets[i]) ==
+            VERDICT_WAIT) {
             if (!intake->unblocked) {
                 return i;
             }
@@ -132,13 +133,14 @@ static void copy_all(struct intake *intake, const struct message *messages, size
     }
 }
 
-void intake_deliver(struct intake *intake, const struct message *messages, size_t n_messages,
-                    uint64_t received_ns)
+void intake_deliver(struct intake *intake, const void *lane, const struct message *messages,
+                    size_t n_messages, uint64_t received_ns)
 {
     struct ticket tickets[INTAKE_MAX_MESSAGES];
     lock(intake);
     while (n_messages > 0) {
-        const size_t n_settled = offer_all(intake, messages, n_messages, received_ns, tickets);
+        const size_t n_settled =
+            offer_all(intake, lane, messages, n_messages, received_ns, tickets);
         if (n_settled > 0) {
             copy_all(intake, messages, n_settled, tickets);
             messages += n_settled;
@@ -212,7 +214,8 @@ void intake_observe(struct intake *intake, struct intake_state *state)
     *state = (struct intake_state){
         .counters = *assembly_counters(intake->assembly),
         .busy = !ring_is_empty(ring),
-        .ring_used = intake->n_slots - ring_n_free_slots(ring),
+        .ring_used = MIN(ring_n_used_slots(ring), intake->n_slots),
+        .ring_size = intake->n_slots,
         .stalled_ns = oldest ? clock_now_ns() - MAX(oldest->finished_ns, intake->released_ns) : 0,
     };
     unlock(intake);

@@ -15,7 +15,7 @@ struct message {
 struct intake_state {
     struct counters counters;
     bool busy;
-    uint32_t ring_used;
+    uint32_t ring_used, ring_size;
     uint64_t stalled_ns;
 };
 
@@ -26,8 +26,8 @@ struct intake *intake_create(const struct assembly_config *config);
 void intake_destroy(struct intake *intake); /* Accepts NULL. */
 
 /* Lanes. Puts the messages into their frames, in order, waiting for room where need be. */
-void intake_deliver(struct intake *intake, const struct message *messages, size_t n_messages,
-                    uint64_t received_ns);
+void intake_deliver(struct intake *intake, const void *lane, const struct message *messages,
+                    size_t n_messages, uint64_t received_ns);
 
 /* The submitting thread, whose waiting also drives the timeouts. Returns 0 with the next finished
  * frame; -EINTR after intake_poke(); or -ESHUTDOWN after intake_close(), once none is left. */

@@ -79,7 +79,7 @@ static bool receive(struct lane *lane)
     }
     if (n_messages > 0) {
         trace_begin("deliver");
-        intake_deliver(lane->intake, messages, n_messages, clock_now_ns());
+        intake_deliver(lane->intake, lane, messages, n_messages, clock_now_ns());
         trace_end();
     }
     if (n_messages < n_buffers) {

@@ -9,8 +9,8 @@ bool lineup_init(struct lineup *lineup, const struct assembly_config *config, ui
 {
     *lineup = (struct lineup){
         .config = *config,
-        .ring = ring_create(config->memory, config->n_slots, config->slot_bytes, max_open,
-                            config->share.count),
+        .ring = ring_create(config->memory, config->n_slots + ASSEMBLY_SPARE_SLOTS,
+                            config->slot_bytes, max_open, config->share.count),
         .coverage = coverage_create(config->share, config->period_ns != 0),
         .epochs = calloc(max_open + 1, sizeof(struct epoch)),
         .open = calloc(max_open, sizeof(struct frame *)),
@@ -45,8 +45,7 @@ struct epoch *lineup_epoch(const struct lineup *lineup, uint64_t run)
 
 bool lineup_has_ended(const struct lineup *lineup, uint64_t run)
 {
-    const uint64_t n_ended = lineup->n_epochs_begun - lineup->n_epochs;
-    for (uint64_t i = 0; i < MIN(n_ended, LINEUP_ENDED_RUNS); i++) {
+    for (uint64_t i = 0; i < MIN(lineup->n_ended, LINEUP_ENDED_RUNS); i++) {
         if (lineup->ended_runs[i] == run) {
             return true;
         }
@@ -82,6 +81,34 @@ struct frame *lineup_find(const struct lineup *lineup, const struct epoch *epoch
     return frame && frame->epoch == epoch->serial && frame->number == number ? frame : NULL;
 }
 
+static void begin_breakaway(const struct lineup *lineup, struct epoch *epoch,
+                            const struct frame *frame)
+{
+    epoch->breakaway =
+        (struct breakaway){frame->opener, frame->lane, .since_ns = lineup->active_ns};
+}
+
+static void find_jump(struct lineup *lineup)
+{
+    struct epoch *head = &lineup->epochs[0];
+    const uint64_t known = head->jump;
+    head->jump = 0;
+    for (uint32_t i = !head->started; i < lineup->n_open && !lineup->config.period_ns; i++) {
+        const struct frame *frame = lineup->open[i];
+        if (frame->epoch != head->serial) {
+            return;
+        }
+        if (frame->number - (i ? lineup->open[i - 1]->number : head->out) >
+            lineup->config.n_slots) {
+            head->jump = frame->number;
+            if (head->jump != known) {
+                begin_breakaway(lineup, head, frame);
+            }
+            return;
+        }
+    }
+}
+
 void lineup_insert(struct lineup *lineup, struct epoch *epoch, struct frame *frame)
 {
     const uint32_t rank = rank_of(lineup, epoch->serial, frame->number);
@@ -90,6 +117,10 @@ void lineup_insert(struct lineup *lineup, struct epoch *epoch, struct frame *fra
     lineup->open[rank] = frame;
     frame->epoch = epoch->serial;
     epoch->newest = MAX(epoch->newest, frame->number);
+    if (epoch->breakaway.opener.pixel_count == 0) {
+        begin_breakaway(lineup, epoch, frame);
+    }
+    find_jump(lineup);
 }
 
 static struct frame *next_out(const struct lineup *lineup)
@@ -112,19 +143,31 @@ static bool is_in_window(const struct lineup *lineup, uint64_t number)
     return !first || number < first->number || number - first->number < size;
 }
 
-bool lineup_has_place(const struct lineup *lineup, const struct epoch *epoch, uint64_t number)
+bool lineup_is_far_ahead(const struct lineup *lineup, const struct epoch *epoch, uint64_t number)
+{
+    return !lineup->config.period_ns && number > epoch->newest &&
+           number - epoch->newest > lineup->config.n_slots;
+}
+
+bool lineup_is_past_jump(const struct lineup *lineup, const struct epoch *epoch, uint64_t number)
+{
+    return epoch->jump && number > epoch->jump - lineup->config.n_slots;
+}
+
+bool lineup_has_place(const struct lineup *lineup, const struct epoch *epoch, uint64_t number,
+                      uint32_t n_asides)
 {
     const uint32_t size = lineup->config.n_slots;
     if (epoch == &lineup->epochs[0]) {
         if (is_in_window(lineup, number)) {
             return lineup->n_open < size;
         }
-        if (!epoch->jump || number <= epoch->jump - size) {
+        if (!lineup_is_past_jump(lineup, epoch, number)) {
             return false;
         }
     }
     /* Frames after a jump or of a later epoch leave a slot to those that must go out first. */
-    return lineup->n_open < size - 1;
+    return lineup->n_open + n_asides < size - 1;
 }
 
 uint64_t lineup_expiry_ns(const struct lineup *lineup, uint64_t active_ns)
@@ -140,15 +183,20 @@ uint64_t lineup_deadline_ns(const struct lineup *lineup)
 {
     const struct epoch *head = &lineup->epochs[0];
     const struct frame *frame = next_out(lineup);
+    if (frame && lineup->config.period_ns) {
+        return frame->due_ns;
+    }
     if (frame) {
-        return lineup->config.period_ns
-                   ? frame->due_ns
-                   : lineup_expiry_ns(lineup, MAX(frame->active_ns, head->out_active_ns));
+        const uint64_t active_ns = MAX(frame->active_ns, head->out_active_ns);
+        return lineup_expiry_ns(lineup, head->jump && frame->number == head->jump
+                                            ? MAX(active_ns, head->waited_ns)
+                                            : active_ns);
     }
     if (lineup->n_epochs < 2) {
         return UINT64_MAX;
     }
-    return head->last_is_out ? lineup->now_ns : lineup_expiry_ns(lineup, head->active_ns);
+    return head->last_is_out ? lineup->now_ns
+                             : lineup_expiry_ns(lineup, MAX(head->active_ns, head->waited_ns));
 }
 
 static void let_out(struct lineup *lineup, struct frame *frame)
@@ -163,10 +211,8 @@ static void let_out(struct lineup *lineup, struct frame *frame)
     head->out = frame->number;
     head->out_active_ns = MAX(head->out_active_ns, frame->active_ns);
     head->last_is_out = frame->last;
-    if (head->out >= head->jump) {
-        head->jump = 0;
-    }
     memmove(&lineup->open[0], &lineup->open[1], --lineup->n_open * sizeof(struct frame *));
+    find_jump(lineup);
 
     coverage_finish(lineup->coverage, frame);
     frame->finished_ns = lineup->now_ns;
@@ -177,10 +223,22 @@ static void let_out(struct lineup *lineup, struct frame *frame)
     }
 }
 
+void lineup_remove_epoch(struct lineup *lineup, uint32_t index)
+{
+    memmove(&lineup->epochs[index], &lineup->epochs[index + 1],
+            (--lineup->n_epochs - index) * sizeof(struct epoch));
+}
+
 static void end_head(struct lineup *lineup)
 {
-    lineup->ended_runs[(lineup->epochs[0].serial - 1) % LINEUP_ENDED_RUNS] = lineup->epochs[0].run;
-    memmove(&lineup->epochs[0], &lineup->epochs[1], --lineup->n_epochs * sizeof(struct epoch));
+    struct epoch *head = &lineup->epochs[0];
+    const uint64_t active_ns = head->active_ns;
+    lineup->ended_runs[lineup->n_ended++ % LINEUP_ENDED_RUNS] = head->run;
+    lineup_remove_epoch(lineup, 0);
+    /* A front end that was busy with the old run has not been silent. */
+    head->out_active_ns = active_ns;
+    head->active_ns = MAX(head->active_ns, active_ns);
+    find_jump(lineup);
     /* A module that was dead may well be back for the new run. */
     coverage_expect_all(lineup->coverage);
 }
@@ -194,6 +252,11 @@ bool lineup_force(struct lineup *lineup)
         end_head(lineup);
     } else {
         return false;
+    }
+    struct epoch *head = &lineup->epochs[0];
+    if (head->has_waiter) {
+        head->has_waiter = false;
+        head->waited_ns = lineup->active_ns;
     }
     lineup->progress++;
     return true;

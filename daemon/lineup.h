@@ -11,6 +11,16 @@ enum {
     LINEUP_ENDED_RUNS = 16, /* How many are remembered, so that their stragglers count as late. */
 };
 
+/* Frames that wait for the stream to reach them; see breakaway.h. */
+struct breakaway {
+    struct pixhist_header opener; /* Its first message, and where that came from. */
+    const void *lane;
+    uint64_t since_ns; /* By the clock of the timeouts. */
+    uint32_t n_overtakes;
+    bool shares_lane; /* The stream that it left comes by its lane too. */
+    bool held_back;   /* One of its messages has had to wait. */
+};
+
 struct epoch {
     uint64_t serial; /* From 1. */
     uint64_t run;
@@ -18,12 +28,18 @@ struct epoch {
     uint64_t active_ns; /* Its last message, by the clock of the timeouts. */
     bool has_last;      /* A message has said LAST. */
 
+    /* A front end that has to wait is not silent. Its timeout starts when room is made for it. */
+    bool has_waiter;
+    uint64_t waited_ns;
+
     bool started; /* A frame has gone out; only then do the next three count. */
     uint64_t out;
     uint64_t out_active_ns; /* The last message of any frame that has gone out. */
     bool last_is_out;
 
-    uint64_t jump; /* The frame of a followed jump that has not gone out yet, or 0. */
+    uint64_t jump; /* In the head: the first open frame that lies more than a ring past the one
+                      before, or 0. */
+    struct breakaway breakaway; /* Of the epoch itself until it is the head, then of its jump. */
 
     uint64_t origin_ns; /* The clock cut: when frame 0 began, and how many closed early. */
     uint64_t n_early;
@@ -44,7 +60,8 @@ struct lineup {
     uint32_t n_epochs;
     struct frame **open; /* By epoch, then by number. */
     uint32_t n_open;
-    uint64_t n_epochs_begun;
+    uint64_t n_epochs_begun, n_ended;
+    uint64_t run_dropped_ns; /* When a breakaway to another run was last dropped, or 0. */
     uint64_t ended_runs[LINEUP_ENDED_RUNS];
 };
 
@@ -56,12 +73,18 @@ void lineup_clear(struct lineup *lineup);
 struct epoch *lineup_epoch(const struct lineup *lineup, uint64_t run);
 bool lineup_has_ended(const struct lineup *lineup, uint64_t run);
 struct epoch *lineup_begin_epoch(struct lineup *lineup, uint64_t run, uint64_t origin_ns);
+void lineup_remove_epoch(struct lineup *lineup, uint32_t index); /* One without frames. */
 
 struct frame *lineup_find(const struct lineup *lineup, const struct epoch *epoch, uint64_t number);
 void lineup_insert(struct lineup *lineup, struct epoch *epoch, struct frame *frame);
 
+/* Is the number more than a ring past the newest? Is it near, or past, a jump still waiting? */
+bool lineup_is_far_ahead(const struct lineup *lineup, const struct epoch *epoch, uint64_t number);
+bool lineup_is_past_jump(const struct lineup *lineup, const struct epoch *epoch, uint64_t number);
+
 /* May a frame of this number open now? A NULL epoch is one about to begin. */
-bool lineup_has_place(const struct lineup *lineup, const struct epoch *epoch, uint64_t number);
+bool lineup_has_place(const struct lineup *lineup, const struct epoch *epoch, uint64_t number,
+                      uint32_t n_asides);
 
 /* Lets out every frame that is due, and ends the epochs that are over. */
 void lineup_settle(struct lineup *lineup);

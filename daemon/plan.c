@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/assembly.h"
 #include "support/numbers.h"
 
 struct backend_config plan_backend_config(const struct settings *settings)
@@ -26,7 +27,7 @@ struct backend_config plan_backend_config(const struct settings *settings)
         .words.ignore_mask = settings->events.ignore_mask,
         .words.ignore_value = settings->events.ignore_value,
         .words.reverse = settings->events.reverse,
-        .n_slots = settings->frames.ring,
+        .n_slots = settings->frames.ring + ASSEMBLY_SPARE_SLOTS,
         .slot_bytes = settings->frames.slot_mib * MIB,
         .n_streams = settings->compute.streams,
         .device = (int)settings->compute.device,

@@ -15,6 +15,7 @@ struct ring {
     struct frame **free_frames;
     uint8_t **free_slots;
     uint32_t n_free_frames, n_free_slots;
+    uint32_t n_abandoned; /* And not yet free. */
 
     struct frame **queue; /* Of n_slots; the counts below index it, modulo that. */
     uint64_t n_finished, n_taken, n_released;
@@ -73,9 +74,19 @@ uint32_t ring_n_free_slots(const struct ring *ring)
     return ring->n_free_slots;
 }
 
+uint32_t ring_n_used_slots(const struct ring *ring)
+{
+    return ring->n_slots - ring->n_free_slots;
+}
+
 uint32_t ring_n_finished(const struct ring *ring)
 {
     return (uint32_t)(ring->n_finished - ring->n_released);
+}
+
+uint32_t ring_n_leaving(const struct ring *ring)
+{
+    return ring_n_finished(ring) + ring->n_abandoned;
 }
 
 bool ring_is_empty(const struct ring *ring)
@@ -118,15 +129,18 @@ void ring_finish(struct ring *ring, struct frame *frame)
 
 void ring_abandon(struct ring *ring, struct frame *frame)
 {
-    frame->abandoned = true;
     if (frame->n_writers == 0) {
         put_back(ring, frame);
+        return;
     }
+    frame->abandoned = true;
+    ring->n_abandoned++;
 }
 
 void ring_commit(struct ring *ring, struct frame *frame)
 {
     if (--frame->n_writers == 0 && frame->abandoned) {
+        ring->n_abandoned--;
         put_back(ring, frame);
     }
 }

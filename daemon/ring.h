@@ -20,6 +20,10 @@ struct frame {
     uint64_t active_ns; /* Its last message, by the clock of the timeouts. */
     uint64_t due_ns;    /* The clock cut: when it closes. */
     uint64_t finished_ns;
+    struct pixhist_header opener; /* Its first message, and where that came from. */
+    const void *lane;
+    uint32_t n_covered; /* Pixels for which a message has come. */
+    uint32_t n_foreign; /* Events in the batch; counted only while it might yet be dropped. */
     uint32_t n_writers; /* Lanes that are still copying into it. */
     bool abandoned;
 };
@@ -33,7 +37,9 @@ struct ring *ring_create(uint8_t *memory, uint32_t n_slots, size_t slot_bytes, u
 void ring_destroy(struct ring *ring); /* Accepts NULL. */
 
 uint32_t ring_n_free_slots(const struct ring *ring);
+uint32_t ring_n_used_slots(const struct ring *ring);
 uint32_t ring_n_finished(const struct ring *ring); /* And not yet released. */
+uint32_t ring_n_leaving(const struct ring *ring);  /* Those, and abandoned ones being written to. */
 bool ring_is_empty(const struct ring *ring);
 const struct frame *ring_oldest_finished(const struct ring *ring); /* Or NULL. */
 

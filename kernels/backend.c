@@ -35,7 +35,7 @@ int backend_check_detector(const struct backend_config *config, const char *memo
     }
     return error_set(error, EINVAL,
                      "%u pixels (detector.rows, detector.columns) of %u bins (detector.bins), with "
-                     "%u slots (frames.ring) of %zu MiB (frames.slot_mib) and %u streams "
+                     "%u slots (frames.ring + 1) of %zu MiB (frames.slot_mib) and %u streams "
                      "(compute.streams), need %zu MiB of %s memory, and there are %zu MiB",
                      config->share.count, config->n_bins, config->n_slots, config->slot_bytes / MIB,
                      config->n_streams, howmany(need, MIB), memory, have / MIB);

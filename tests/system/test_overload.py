@@ -39,6 +39,15 @@ def test_block_loses_nothing_of_front_ends_that_run_flat_out(start_daemon, rng, 
     assert (daemon.snapshot().valid == 300 * histogram(events).valid).all()
 
 
+def test_a_stray_does_not_hold_up_a_front_end_that_a_full_ring_waits_for(start_daemon, rng):
+    daemon = start_daemon({"frames.ring": 4, "frames.timeout_ms": 1000}, lanes=2)
+    ahead, behind = Events.random(rng).modules(8)
+    daemon.send(*(ahead.encode(frame=frame) for frame in range(4)))
+    assert daemon.wait_for_sent()["frames_published"] == 0
+    daemon.send(behind.encode(run=9), *(behind.encode(frame=frame) for frame in range(4)), lane=1)
+    assert_ledger(daemon.settle(), events_binned=8 * len(ahead), events_dropped=len(behind))
+
+
 def test_block_does_not_wait_for_ever_for_a_silent_front_end(start_daemon, rng):
     daemon = start_daemon({"frames.ring": 4, "frames.timeout_ms": 50})
     left = Events.random(rng, range(8))

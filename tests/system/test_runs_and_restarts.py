@@ -144,6 +144,23 @@ def test_one_late_frame_sent_again_and_again_is_no_restart(after_two_frames, eve
     assert (counters["restarts"], counters["frames_published"]) == (0, 2)
 
 
+@pytest.mark.parametrize("place", ELSEWHERE.values(), ids=ELSEWHERE)
+def test_one_module_that_breaks_away_costs_only_its_own_data(after_two_frames, events, place):
+    daemon, peaks = after_two_frames(timeout_ms=1000)
+    in_step, astray = events.modules(11)
+    for step in range(5):
+        away = place | {"frame": place["frame"] + step}
+        daemon.send(astray.encode(**away), in_step.encode(frame=2 + step))
+    daemon.send(events.encode(frame=7))
+
+    results = peaks.take(6)
+    assert [(own.run, own.frames) for own in results] == [(0, frames) for frames in range(3, 9)]
+    assert results[-1].complete
+    binned = 3 * len(events) + 5 * len(in_step)
+    assert_ledger(daemon.settle(), events_binned=binned, events_dropped=5 * len(astray))
+    daemon.wait_for_line(r"events_dropped.*\b11-15\b.*out of step")
+
+
 def test_one_front_end_out_of_step_stays_late_and_is_named(start_daemon, events):
     daemon = start_daemon({"frames.timeout_ms": 100})
     in_step, behind = events.modules(11)
