@@ -8,6 +8,7 @@ endfunction()
 
 add_subdirectory(unit)
 add_subdirectory(backend)
+add_subdirectory(simulation)
 
 # Its own engine_*() come first, so the linker leaves the real ones out.
 add_executable(pixhistd_faulty ${PROJECT_SOURCE_DIR}/daemon/main.c system/faulty_engine.c)

@@ -1,0 +1,198 @@
+#include "tests/simulation/audit.h"
+
+#include <pixhist/results.h>
+#include <string.h>
+
+#include "support/numbers.h"
+
+/* What one frame holds for each pixel of the share. */
+struct holding {
+    uint8_t parts[MAX_PIXELS]; /* A bit for each. */
+    bool broken[MAX_PIXELS];   /* The clock cut: a message is not the one after the last. */
+    bool calm;
+};
+
+void audit_start(struct audit *audit, const struct schedule *schedule)
+{
+    audit->schedule = schedule;
+    audit->n_offered = audit->n_gaps = audit->n_falls = audit->epoch = 0;
+    audit->outcome = (struct counters){0};
+    memset(audit->n_times_binned, 0, schedule->n_posts);
+    memset(audit->next_serial, 0, sizeof(audit->next_serial));
+}
+
+static const char *check_order(struct audit *audit, const struct frame *frame)
+{
+    if (frame->epoch < audit->epoch) {
+        return "a frame came out after one of a later run";
+    }
+    if (frame->epoch == audit->epoch) {
+        if (frame->run != audit->run || frame->number <= audit->number) {
+            return "frames came out of order, or twice";
+        }
+        audit->n_gaps += frame->number - audit->number - 1;
+    }
+    audit->n_falls += audit->epoch && frame->run == audit->run && frame->number <= audit->number;
+    audit->epoch = frame->epoch;
+    audit->run = frame->run;
+    audit->number = frame->number;
+    return NULL;
+}
+
+static bool is_intact(const struct batch *batch, const struct chunk *chunk,
+                      const struct schedule *schedule, uint32_t index)
+{
+    if (index >= schedule->n_posts ||
+        chunk->event_count != schedule->posts[index].header.event_count ||
+        chunk->first_pixel != schedule->posts[index].header.first_pixel) {
+        return false;
+    }
+    return chunk_word(batch->data, chunk, chunk->event_count - 1) == index;
+}
+
+static const char *check_chunk(struct audit *audit, const struct frame *frame,
+                               const struct chunk *chunk, struct holding *holding)
+{
+    const struct schedule *schedule = audit->schedule;
+    const struct assembly_config *config = &schedule->config;
+    const uint32_t index = chunk->event_count ? chunk_word(frame->batch.data, chunk, 0) : MAX_POSTS;
+    if (!is_intact(&frame->batch, chunk, schedule, index)) {
+        return "a message was overwritten, or not yet copied";
+    }
+    const struct post *post = &schedule->posts[index];
+    if (post->header.run != frame->run ||
+        (!config->period_ns && post->header.frame != frame->number)) {
+        return "a message leaked into another frame or run";
+    }
+    if (audit->n_times_binned[index]++) {
+        return "a message came out twice";
+    }
+    holding->calm |= post->calm;
+
+    const struct pixel_range own =
+        pixel_overlap(config->share, chunk->first_pixel, chunk->pixel_count);
+    audit->outcome.value[EVENTS_FOREIGN] += chunk->event_count - own.count * chunk->most_per_pixel;
+    for (uint32_t pixel = own.first; pixel < own.first + own.count; pixel++) {
+        const bool skipped = chunk_skips(frame->batch.data, chunk, pixel);
+        audit->outcome.value[skipped ? EVENTS_DUPLICATE : EVENTS_BINNED] += chunk->most_per_pixel;
+        if (skipped) {
+            continue;
+        }
+        if (!config->period_ns && holding->parts[pixel] >> post->header.part & 1) {
+            return "a part was binned twice";
+        }
+        holding->parts[pixel] |= 1U << post->header.part;
+        holding->broken[pixel] |=
+            audit->next_serial[pixel] && post->serial != audit->next_serial[pixel];
+        audit->next_serial[pixel] = post->serial + 1;
+    }
+    return NULL;
+}
+
+static const char *check_numbered_flags(const struct schedule *schedule, const struct frame *frame,
+                                        const struct holding *holding)
+{
+    unsigned all_parts = 0;
+    for (uint32_t part = schedule_n_parts(schedule, frame->run, frame->number); part-- > 0;) {
+        all_parts = all_parts << 1 | (schedule_per_pixel(schedule, frame->number, part) > 0);
+    }
+    for (uint32_t pixel = 0; pixel < schedule->config.share.count; pixel++) {
+        if (!frame->flags[pixel] && holding->parts[pixel] != all_parts) {
+            return "a pixel lacks a part and is not flagged";
+        }
+    }
+    return NULL;
+}
+
+static const char *check_clock_flags(const struct schedule *schedule, const struct frame *frame,
+                                     const struct holding *holding, const struct counters *counters)
+{
+    const bool *has = schedule->has;
+    const bool in_one_series = !has[FAULT_RUNS] && !has[FAULT_STRAYS] && !has[FAULT_BREAKAWAY] &&
+                               !has[FAULT_FALLBACK] && !has[FAULT_RESTARTS] &&
+                               !counters->value[FRAMES_DROPPED];
+    for (uint32_t pixel = 0; pixel < schedule->config.share.count; pixel++) {
+        if ((frame->flags[pixel] == PIXHIST_NO_CHUNK) != !holding->parts[pixel]) {
+            return "the flag for no chunk is wrong";
+        }
+        if (in_one_series && holding->broken[pixel] && frame->flags[pixel] != PIXHIST_MISSING) {
+            return "a pixel's chunks have a break and it is not flagged";
+        }
+    }
+    return NULL;
+}
+
+const char *audit_frame(struct audit *audit, const struct frame *frame,
+                        const struct counters *counters)
+{
+    const struct schedule *schedule = audit->schedule;
+    const bool by_clock = schedule->config.period_ns != 0;
+    struct holding holding = {0};
+    const char *fault = check_order(audit, frame);
+    for (uint32_t i = frame->batch.n_chunks; i > 0 && !fault; i--) {
+        fault = check_chunk(audit, frame, &batch_chunks(&frame->batch)[i - 1], &holding);
+    }
+    if (!fault) {
+        fault = by_clock ? check_clock_flags(schedule, frame, &holding, counters)
+                         : check_numbered_flags(schedule, frame, &holding);
+    }
+    const bool incomplete = memchr(frame->flags, PIXHIST_MISSING, schedule->config.share.count);
+    audit->outcome.value[FRAMES_PUBLISHED]++;
+    audit->outcome.value[FRAMES_INCOMPLETE] += incomplete;
+    if (!fault && holding.calm && !schedule->has[FAULT_SMALL_SLOTS]) {
+        const uint64_t waited_ns = frame->finished_ns - frame->last_ns;
+        if (incomplete || waited_ns > schedule->config.period_ns) {
+            fault = "long after the last fault, a frame is incomplete or slow";
+        }
+    }
+    return fault;
+}
+
+static const char *check_due(const struct audit *audit)
+{
+    const struct schedule *schedule = audit->schedule;
+    if (schedule->has[FAULT_SMALL_SLOTS] &&
+        (!schedule->config.period_ns || schedule->config.drop)) {
+        return NULL;
+    }
+    for (uint32_t i = 0; i < schedule->n_posts; i++) {
+        const struct post *post = &schedule->posts[i];
+        const struct pixhist_header *header = &post->header;
+        const bool is_own =
+            pixel_overlap(schedule->config.share, header->first_pixel, header->pixel_count).count;
+        if (post->due && is_own && header->event_count && !audit->n_times_binned[i]) {
+            return schedule->mild ? "good data was lost" : "it did not recover";
+        }
+        if (schedule->mild && post->extra && audit->n_times_binned[i]) {
+            return "a duplicate or a stray was binned";
+        }
+    }
+    return NULL;
+}
+
+const char *audit_end(const struct audit *audit, const struct counters *counters)
+{
+    const struct schedule *schedule = audit->schedule;
+    const bool by_clock = schedule->config.period_ns != 0;
+    struct counters all = *counters;
+    counters_add(&all, &audit->outcome);
+    if (all.value[EVENTS_RECEIVED] != audit->n_offered || counters_unplaced(&all) != 0) {
+        return "the ledger does not balance";
+    }
+    if (all.value[FRAMES_DROPPED] && !schedule->config.drop) {
+        return "a frame was dropped although the lanes could wait";
+    }
+    if (!by_clock && !all.value[FRAMES_DROPPED] && all.value[FRAMES_SKIPPED] != audit->n_gaps) {
+        return "frames_skipped is not the sum of the gaps";
+    }
+    if (!all.value[FRAMES_DROPPED] && audit->n_falls > all.value[RESTARTS]) {
+        return "the numbers fell back and no restart was counted";
+    }
+    const char *fault = check_due(audit);
+    if (!fault && schedule->mild && !schedule->has[FAULT_LOSS] && !schedule->has[FAULT_BREAKAWAY] &&
+        (all.value[FRAMES_INCOMPLETE] ||
+         (!by_clock && all.value[FRAMES_PUBLISHED] != schedule->n_frames))) {
+        fault = "all was sent, yet a frame is incomplete or absent";
+    }
+    return fault;
+}
