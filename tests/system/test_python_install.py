@@ -13,6 +13,8 @@ import pytest
 from harness import PIXELS, Events, Process
 from numpy.testing import assert_allclose
 
+pytestmark = pytest.mark.no_sanitizer  # Only Python is under test.
+
 ROOT = Path(__file__).resolve().parents[2]
 PACKAGE = ROOT / "tools/python"
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]

@@ -12,6 +12,8 @@ from numpy.testing import assert_array_equal
 from pixhist._playlist import arrange
 from pixhist._readers import FileError, read
 
+pytestmark = pytest.mark.no_sanitizer  # Only Python is under test.
+
 
 def run_play(*arguments, status=0):
     command = [sys.executable, "-m", "pixhist", "play", *map(str, arguments)]
