@@ -23,7 +23,7 @@ struct capture_options {
     const char *path;
     struct text_list bind, connect, to, allowed;
     const char *ingest_key;
-    struct client_keys keys;
+    struct outlet_settings outlet;
     uint64_t max_messages, queue;
     double max_seconds;
     bool force;
@@ -56,8 +56,8 @@ static int open_lanes(struct capture *capture, struct error *error)
             binds ? options->bind.text[i] : options->connect.text[i - options->bind.count];
         result = inlet_create(&lane->inlet, endpoint, binds, (int)options->queue, &keys, error);
         if (!result && options->to.count) {
-            result = outlet_create(&lane->outlet, options->to.text[i % options->to.count],
-                                   (int)options->queue, &options->keys, error);
+            result = outlet_open(&lane->outlet, options->to.text[i % options->to.count],
+                                 (int)options->queue, &options->outlet, error);
         }
     }
     return result;
@@ -260,7 +260,7 @@ int capture_main(int argc, char **argv)
         option_text("ingest-key", &options.ingest_key, "FILE",
                     "use CURVE toward the front ends, with this secret key"),
         option_texts("allow", &options.allowed, "KEY", "a front end's public key, or its file"),
-        CLIENT_KEY_OPTIONS(&options.keys),
+        CLIENT_KEY_OPTIONS(&options.outlet.keys),
         {0},
     };
     const struct usage usage = {

@@ -82,12 +82,6 @@ int outlet_open(struct outlet **out, const char *endpoint, int queue,
     return 0;
 }
 
-int outlet_create(struct outlet **out, const char *endpoint, int queue,
-                  const struct client_keys *keys, struct error *error)
-{
-    return outlet_open(out, endpoint, queue, &(struct outlet_settings){.keys = *keys}, error);
-}
-
 /* An event is a u16 and a u32 in one part, then the address in another. */
 static void read_events(struct outlet *outlet)
 {

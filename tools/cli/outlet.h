@@ -15,10 +15,6 @@ struct outlet_settings {
 int outlet_open(struct outlet **out, const char *endpoint, int queue,
                 const struct outlet_settings *settings, struct error *error);
 
-/* The same for one that connects, and has no timeout. */
-int outlet_create(struct outlet **out, const char *endpoint, int queue,
-                  const struct client_keys *keys, struct error *error);
-
 /* Waits for the daemon to have all that was sent, then frees the outlet, which may be NULL.
  * It waits only a few seconds once a stop is requested or the connection has broken.
  * Fails if messages may have been lost. */

@@ -23,7 +23,7 @@ enum {
 struct replay {
     const char *path;
     struct text_list to;
-    struct client_keys keys;
+    struct outlet_settings outlet;
     double speed;
     bool flat_out, new_run, check;
 
@@ -133,8 +133,8 @@ static int open_player(struct player *player, struct error *error)
                          player->reader.header.n_lanes, replay->path);
     }
     return replay->check ? 0
-                         : outlet_create(&player->outlet, replay->to.text[player->index],
-                                         QUEUE_MESSAGES, &replay->keys, error);
+                         : outlet_open(&player->outlet, replay->to.text[player->index],
+                                       QUEUE_MESSAGES, &replay->outlet, error);
 }
 
 static int close_player(struct player *player, struct error *error)
@@ -231,7 +231,7 @@ int replay_main(int argc, char **argv)
         option_flag("new-run", &replay.new_run,
                     "change the run numbers, for a daemon that has had these frames"),
         option_flag("check", &replay.check, "send nothing; say what FILE holds"),
-        CLIENT_KEY_OPTIONS(&replay.keys),
+        CLIENT_KEY_OPTIONS(&replay.outlet.keys),
         {0},
     };
     const struct usage usage = {

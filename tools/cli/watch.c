@@ -98,15 +98,15 @@ static void print_rate(double rate, const char *unit)
     for (; rate >= 1000 && power + 1 < ARRAY_SIZE(PREFIXES); power++) {
         rate /= 1000;
     }
-    printf("  %.1f %s%s", rate, PREFIXES[power], unit);
+    printf("  %.1f%s %s", rate, PREFIXES[power], unit);
 }
 
 static void print_rates(const struct vitals *vitals)
 {
     printf("%.1f frames/s", vitals->frames_per_second);
     if (vitals->has_input_rates) {
-        print_rate(vitals->events_per_second, "ev/s");
-        print_rate(vitals->bytes_per_second, "B/s");
+        print_rate(vitals->events_per_second, "events/s");
+        print_rate(vitals->bytes_per_second, "bytes/s");
     }
 }
 

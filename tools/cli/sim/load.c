@@ -5,12 +5,12 @@
 #include <math.h>
 #include <unistd.h>
 
+#include "daemon/settings.h"
 #include "support/clock.h"
 #include "support/numbers.h"
 #include "support/random.h"
 
 enum {
-    MAX_PIXELS = 1 << 20,
     MAX_16_BIT_BINS = 1 << 15,
     MESSAGE_EVENTS = 256000,       /* Half a megabyte, where ZeroMQ is fastest. */
     FRESH_EVENTS_PER_S = 50000000, /* What a small share of one core draws on the fly. */
@@ -39,9 +39,9 @@ struct load load_reference(void)
 static int settle_pixels(struct load *load, size_t n_endpoints, struct error *error)
 {
     const uint64_t n_pixels = load->scene.rows * load->scene.columns;
-    if (n_pixels > MAX_PIXELS) {
+    if (n_pixels > SETTINGS_MAX_PIXELS) {
         return error_set(error, EINVAL, "--rows x --columns is %" PRIu64 " pixels, more than %d",
-                         n_pixels, MAX_PIXELS);
+                         n_pixels, SETTINGS_MAX_PIXELS);
     }
     if (load->first_pixel + MAX(load->pixel_count, 1) > n_pixels) {
         return error_set(
