@@ -1,15 +1,7 @@
 /* Configuration files: refused with a reason, or accepted as settings that can be used. */
-#include <sanitizer/lsan_interface.h>
-
 #include "tests/fuzz/fake_files.h"
 #include "tests/fuzz/fuzzing.h"
 #include "tests/fuzz/settings_check.h"
-
-/* libconfig does not free a string at which it finds a syntax error. */
-const char *__lsan_default_suppressions(void)
-{
-    return "leak:strbuf_append\nleak:scanctx_take_string\n";
-}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {

@@ -17,7 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
 /* A copy with nothing after it, so that AddressSanitizer sees a read past its end. */
 static inline void *exact_copy(const void *data, size_t bytes)
 {
-    void *copy = malloc(bytes);
+    void *copy = malloc(bytes); /* NOLINT(clang-analyzer-optin.portability.UnixAPI): 0 is meant. */
     REQUIRE(copy);
     return memcpy(copy, data, bytes);
 }
