@@ -285,8 +285,6 @@ static void follow_aside(struct assembly *assembly, uint32_t index)
     struct frame *frame = remove_aside(assembly, index);
     if (!epoch) {
         epoch = lineup_begin_epoch(lineup, header->run, frame->first_ns);
-    } else if (lineup_is_far_ahead(lineup, epoch, header->frame)) {
-        lineup_count(lineup, RESTARTS, 1, "the frame number jumped ahead", header);
     }
     line_up(lineup, epoch, frame);
     if (!frame->batch.data) {

@@ -204,8 +204,13 @@ static void let_out(struct lineup *lineup, struct frame *frame)
     struct epoch *head = &lineup->epochs[0];
     if (head->started && !lineup->config.period_ns && frame->number - head->out > 1) {
         const struct pixhist_header skipped = {.run = head->run, .frame = head->out + 1};
-        lineup_count(lineup, FRAMES_SKIPPED, frame->number - head->out - 1,
+        /* A jump can be of any size, and JSON's readers stop at 63 bits. */
+        const uint64_t room = INT64_MAX - lineup->counters.value[FRAMES_SKIPPED];
+        lineup_count(lineup, FRAMES_SKIPPED, MIN(frame->number - head->out - 1, room),
                      "no message came for it", &skipped);
+    }
+    if (head->jump && frame->number == head->jump) {
+        lineup_count(lineup, RESTARTS, 1, "the frame number jumped ahead", &frame->opener);
     }
     head->started = true;
     head->out = frame->number;

@@ -18,6 +18,7 @@ from harness import (
 
 MIB = 2**20
 SHORT = {"frames.timeout_ms": 100}
+NO_SEARCH = {"peaks.last_bin": 15}  # Or next to none: for tests that only need large messages.
 
 ENDLESS_FRONT_END = """
 import itertools, sys
@@ -43,7 +44,7 @@ def send_until_published(front_end, peaks, message):
 def test_a_stuck_subscriber_loses_only_its_own_messages(
     start_daemon, topic, own_topic, bins, n_frames
 ):
-    daemon = start_daemon({"detector.bins": bins, "histogram.mode": "block"})
+    daemon = start_daemon(NO_SEARCH | {"detector.bins": bins, "histogram.mode": "block"})
     stuck = daemon.subscribe(topic, rcvhwm=1)
     healthy = daemon.subscribe(topic, own_topic)
     for first in range(0, n_frames, 20):
@@ -71,7 +72,8 @@ def test_a_stuck_subscriber_holds_bounded_memory(start_daemon):
 
 
 def test_a_slow_subscribers_queue_holds_two_frames_of_every_topic(start_daemon):
-    daemon = start_daemon({"detector.rows": 8, "detector.columns": 8, "detector.bins": 65_536})
+    shape = {"detector.rows": 8, "detector.columns": 8, "detector.bins": 65_536}
+    daemon = start_daemon(NO_SEARCH | shape)
     topics = ["peaks", *(f"hist/{pixel}" for pixel in range(64))]
     slow = daemon.subscribe(*topics, rcvhwm=1)
     # ZeroMQ reports progress to a sender only now and then, so the queue's history matters.

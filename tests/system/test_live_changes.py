@@ -133,7 +133,7 @@ def test_every_result_is_a_true_sum_while_settings_change_under_load(
     start_daemon, rng, method, streams
 ):
     settings = {"histogram.method": method, "compute.streams": streams, "ingest.queue": 4}
-    daemon = start_daemon(settings)
+    daemon = start_daemon(settings | {"histogram.mode": "block", "histogram.window": 2})
     peaks = daemon.subscribe("peaks", rcvhwm=0)
     bulk = daemon.subscribe("exposure", "cube", rcvhwm=0)
     cycle = [Events.random(rng, per_pixel=rng.integers(500, 900, PIXELS)) for _ in range(7)]
@@ -149,7 +149,8 @@ def test_every_result_is_a_true_sum_while_settings_change_under_load(
     assert counters["events_received"] == counters["events_binned"] + counters["events_masked"]
     assert counters["frames_published"] == counters["messages_received"]
 
-    results = peaks.drain() + bulk.drain()
+    results = peaks.take(counters["frames_published"])
+    results += bulk.until(lambda own: (own.topic, own.frame) == ("cube", results[-1].frame))
     assert {result.topic for result in results} == {"peaks", "exposure", "cube"}
     for result in snapshots + results:
         if result.topic == "cube":

@@ -157,7 +157,7 @@ def test_one_module_that_breaks_away_costs_only_its_own_data(after_two_frames, e
     assert [(own.run, own.frames) for own in results] == [(0, frames) for frames in range(3, 9)]
     assert results[-1].complete
     binned = 3 * len(events) + 5 * len(in_step)
-    assert_ledger(daemon.settle(), events_binned=binned, events_dropped=5 * len(astray))
+    assert_ledger(daemon.settle(), events_binned=binned, events_dropped=5 * len(astray), restarts=0)
     daemon.wait_for_line(r"events_dropped.*\b11-15\b.*out of step")
 
 
