@@ -4,7 +4,12 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
+#include "support/clock.h"
 #include "support/trace.h"
+
+enum {
+    DRAIN_LIMIT_MS = 1000, /* A stop has 2 s, also for the last frame and the exposure. */
+};
 
 struct requests {
     struct plan *plan; /* Held, or NULL. */
@@ -17,6 +22,7 @@ struct pipeline {
     struct exporter *exporters[N_EXPORT_KINDS];
     struct thread thread;
     _Atomic bool has_frame;
+    _Atomic uint64_t give_up_ns; /* Once stopping: when to discard the frames that are left. */
 
     /* The submitting thread's. */
     struct plan *plan;
@@ -162,6 +168,14 @@ static int submit_frame(struct pipeline *pipeline, struct frame *frame, struct e
     return !err && crossing.closes_after ? close_exposure(pipeline, error) : err;
 }
 
+static void discard_frame(struct pipeline *pipeline, const struct frame *frame)
+{
+    const struct counters loss = {
+        .value = {[FRAMES_DROPPED] = 1, [EVENTS_DROPPED] = frame->batch.n_events},
+    };
+    intake_count(pipeline->config.intake, &loss);
+}
+
 static void *run(void *argument)
 {
     struct pipeline *pipeline = argument;
@@ -169,7 +183,9 @@ static void *run(void *argument)
     int err = 0;
     for (struct frame *frame; !err && intake_take(pipeline->config.intake, &frame) != -ESHUTDOWN;) {
         err = serve_requests(pipeline, &error);
-        if (!err && frame) {
+        if (frame && clock_now_ns() > pipeline->give_up_ns) {
+            discard_frame(pipeline, frame);
+        } else if (!err && frame) {
             err = submit_frame(pipeline, frame, &error);
         }
     }
@@ -217,6 +233,7 @@ int pipeline_create(struct pipeline **out, const struct pipeline_config *config,
     pipeline->config = *config;
     pipeline->plan = plan_hold(config->plan);
     pipeline->snapshot_err = -EAGAIN;
+    pipeline->give_up_ns = UINT64_MAX;
     pthread_mutex_init(&pipeline->mutex, NULL);
     zmq_msg_init(&pipeline->snapshot);
     const int err = start_threads(pipeline, error);
@@ -233,6 +250,7 @@ void pipeline_destroy(struct pipeline *pipeline)
     if (!pipeline) {
         return;
     }
+    pipeline->give_up_ns = clock_now_ns() + DRAIN_LIMIT_MS * NS_PER_MS;
     thread_join(&pipeline->thread);
     collector_destroy(pipeline->collector);
     for (enum export_kind kind = 0; kind < N_EXPORT_KINDS; kind++) {

@@ -23,7 +23,8 @@ struct pipeline;
 int pipeline_create(struct pipeline **out, const struct pipeline_config *config,
                     struct error *error);
 
-/* After intake_close(): publishes what is left, then stops. Accepts NULL. */
+/* After intake_close(): publishes what is left, then stops. Frames that the back end has not
+ * reached after a second count as dropped. Accepts NULL. */
 void pipeline_destroy(struct pipeline *pipeline);
 
 /* Switches to the plan unless that is NULL, and with `reset` empties the sum. */

@@ -208,11 +208,18 @@ static void announce(struct service *service)
 static void stop(struct service *service)
 {
     systemd_say_stopping();
+    const uint64_t *counters = service->status.state.counters.value;
+    observe(service);
+    const uint64_t n_dropped = counters[FRAMES_DROPPED];
     engine_stop(service->engine);
     signals_set_forced_status(EXIT_SUCCESS);
     observe(service);
-    log_info("stopped after %" PRIu64 " frames",
-             service->status.state.counters.value[FRAMES_PUBLISHED]);
+    if (counters[FRAMES_DROPPED] > n_dropped) {
+        log_warning("dropped the last %" PRIu64 " frames, as compute was too far behind to publish "
+                    "them in time",
+                    counters[FRAMES_DROPPED] - n_dropped);
+    }
+    log_info("stopped after %" PRIu64 " frames", counters[FRAMES_PUBLISHED]);
 }
 
 int service_run(struct service *service, struct error *error)

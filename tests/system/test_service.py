@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import resource
 import signal
 import socket
@@ -147,6 +148,21 @@ def test_no_peer_holds_up_a_stop(start_daemon, rng):
             daemon.wait_for(messages_received=8 + 4)
             daemon.stop()
     assert "taking too long" not in daemon.log
+
+
+@pytest.mark.no_sanitizer
+def test_a_stop_drops_and_reports_a_backlog_of_many_seconds(start_daemon, rng):
+    settings = {"detector.rows": 256, "detector.bins": 8192, "histogram.window": 0}
+    settings |= {"compute.backend": "cpu", "compute.threads": 1}
+    daemon = start_daemon(settings | {"frames.ring": 1000, "frames.slot_mib": 2})
+    dense = Events.random(rng, range(1024), 500, bins=8192)
+    open_frames = (Events.of([[1]]).encode(frame=frame) for frame in range(1, 1000))
+    daemon.send(dense.encode(frame=0), *open_frames)  # Each is a search of the whole sum.
+    daemon.wait_for_sent()
+    daemon.stop()
+    dropped, published = re.findall(r"(?:dropped the last|stopped after) (\d+) frames", daemon.log)
+    assert int(published) > 1
+    assert int(published) + int(dropped) == 1000
 
 
 @pytest.mark.no_sanitizer
