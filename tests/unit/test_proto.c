@@ -75,7 +75,7 @@ static void test_each_layout_decodes_at_its_exact_length_only(void **state)
 {
     (void)state;
     static const size_t TABLE_BYTES[] = {0, 12, 0, 24};
-    for (uint8_t layout = 0; layout < ARRAY_SIZE(TABLE_BYTES); layout++) {
+    for (size_t layout = 0; layout < ARRAY_SIZE(TABLE_BYTES); layout++) {
         struct pixhist_events events;
         const size_t bytes = encode(layout);
         for (size_t other = 0; other < sizeof(message); other++) {
@@ -113,7 +113,7 @@ static void test_events_are_counted_by_pixel_in_each_layout(void **state)
 {
     (void)state;
     static const uint32_t OF_PIXELS_6_TO_9[] = {4, 5, 4, 3};
-    for (uint8_t layout = 0; layout < ARRAY_SIZE(OF_PIXELS_6_TO_9); layout++) {
+    for (size_t layout = 0; layout < ARRAY_SIZE(OF_PIXELS_6_TO_9); layout++) {
         struct pixhist_events events;
         assert_null(pixhist_events_decode(&events, message, encode(layout)));
         assert_int_equal(pixhist_events_within(&events, 6, 4), OF_PIXELS_6_TO_9[layout]);

@@ -24,6 +24,7 @@ import pixhist
 from numpy.typing import NDArray
 
 PATIENCE_S = 20.0
+LEAST_PACE = 0.98  # A daemon that holds the simulator back loses nothing, but has not kept up.
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,14 @@ class Tally:
 
     gaps: int = 0
     digests: dict[int, int] = field(default_factory=dict)
+
+
+@dataclass
+class Timing:
+    """For each frame, when its first message came and how long after its last it was published."""
+
+    received_ns: list[int] = field(default_factory=list)
+    latency_ns: list[int] = field(default_factory=list)
 
 
 def digest(totals: NDArray[Any]) -> int:
@@ -84,11 +93,11 @@ def take_histograms(endpoint: str, topics: list[str]) -> dict[str, Tally]:
     return tallies
 
 
-def take_peaks(plan: Plan) -> tuple[dict[str, Tally], list[int]]:
-    """What each topic should hold, going by the totals in `peaks`; and each frame's latency."""
+def take_peaks(plan: Plan) -> tuple[dict[str, Tally], Timing]:
+    """What each topic should hold, going by the totals in `peaks`."""
     expected: dict[str, Tally] = defaultdict(Tally)
     running: dict[int, int] = {}
-    latencies_ns = []
+    timing = Timing()
     with pixhist.Subscriber(plan.publish, timeout=PATIENCE_S) as subscriber:
         for peaks in until_last(subscriber):
             totals = np.stack([peaks.valid, peaks.invalid])
@@ -102,8 +111,9 @@ def take_peaks(plan: Plan) -> tuple[dict[str, Tally], list[int]]:
                 due["exposure"] = digest(totals)
             for topic, value in due.items():
                 expected[topic].digests[peaks.frame] = value
-            latencies_ns.append(peaks.latency_ns)
-    return dict(expected), latencies_ns
+            timing.received_ns.append(peaks.received_ns)
+            timing.latency_ns.append(peaks.latency_ns)
+    return dict(expected), timing
 
 
 def free_endpoints(count: int) -> list[str]:
@@ -159,20 +169,25 @@ def report_topics(plan: Plan, seen: dict[str, Tally], expected: dict[str, Tally]
     return all_well
 
 
-def report_daemon(plan: Plan, status: dict[str, Any], latencies_ns: list[int]) -> bool:
+def report_daemon(plan: Plan, status: dict[str, Any]) -> bool:
     counters = status["counters"]
     print(f"\nback end: {status['backend']} ({status['device']})")
     print(", ".join(f"{name} {value}" for name, value in counters.items()))
-    if latencies_ns:
-        p50, p99, most = np.percentile(latencies_ns, [50, 99, 100]) / 1e6
-        print(
-            f"latency of {len(latencies_ns)} peaks: p50 {p50:.2f}, p99 {p99:.2f}, max {most:.2f} ms"
-        )
     return bool(
         counters["frames_published"] == plan.frames
         and counters["frames_incomplete"] == 0
         and counters["events_binned"] == counters["events_received"]
     )
+
+
+def report_timing(plan: Plan, timing: Timing) -> bool:
+    if len(timing.received_ns) < 2:
+        return False
+    published_ns = np.add(timing.received_ns, timing.latency_ns)
+    pace = 1e9 * (len(published_ns) - 1) / int(published_ns[-1] - published_ns[0])
+    p50, p99, most = np.percentile(timing.latency_ns, [50, 99, 100]) / 1e6
+    print(f"{pace:.1f} frames/s; latency p50 {p50:.2f}, p99 {p99:.2f}, max {most:.2f} ms")
+    return pace >= LEAST_PACE * plan.rate
 
 
 def measure(plan: Plan, arguments: argparse.Namespace) -> bool:
@@ -188,10 +203,12 @@ def measure(plan: Plan, arguments: argparse.Namespace) -> bool:
         wait_for_topics(control, {"peaks", "cube", "exposure", *watching})
         simulate(plan, arguments)
         seen = {topic: tally for future in futures for topic, tally in future.result().items()}
-        expected, latencies_ns = peaks.result()
-        return report_topics(plan, seen, expected) & report_daemon(
-            plan, control.status(), latencies_ns
-        )
+        expected, timing = peaks.result()
+        whole = report_topics(plan, seen, expected) & report_daemon(plan, control.status())
+        kept_up = report_timing(plan, timing)
+    print("\nNothing was lost." if whole else "\nFAILED: something was lost or wrong.")
+    print("It kept up." if kept_up else f"FAILED: it did not hold {plan.rate} frames/s.")
+    return whole and kept_up
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -228,7 +245,6 @@ def main() -> int:
         all_well = measure(plan, arguments)
     except (OSError, subprocess.CalledProcessError) as error:
         sys.exit(f"readout: {error}")
-    print("\nNothing was lost." if all_well else "\nFAILED: something was lost or wrong.")
     return 0 if all_well else 1
 
 
