@@ -1,7 +1,9 @@
+/* The running sums and the sieve, which touch every bin, laid out for vector instructions. */
 #include "kernels/cpu/searcher.h"
 
 #include <stdlib.h>
 
+#include "kernels/search/noise.h"
 #include "kernels/search/roster.h"
 #include "support/numbers.h"
 
@@ -11,22 +13,29 @@
 
 enum {
     CACHE_LINE = 64,
+    MAX_TILES = SEARCH_MAX_BINS / LANES,
 };
 
-struct job {
+struct task {
     const struct search_params *params;
     const uint32_t *counts, *added;
     struct peak *peaks;
 };
 
 struct searcher {
-    uint32_t (*run)(struct searcher *searcher, const struct job *job);
+    uint32_t (*run)(struct searcher *searcher, const struct task *task);
     void *entries; /* The running sums, of either width. */
+    struct seeds seeds;
     struct roster roster;
+
+    /* Of the level in hand. */
+    uint32_t at_tiles[MAX_TILES + 2 * TILE_REACH + 1]; /* The running sums at the tiles' edges. */
+    uint32_t at_windows[SEARCH_MAX_BINS / 4];          /* And at the starts of coarse windows. */
+    float floors[MAX_TILES];
+    float bars[FINE_LEVELS][MAX_TILES];
 };
 
-/* Continues the running sum in *entries over the next n bins, and returns the OR of their counts.
- */
+/* Continues the running sum in *entries over the next n bins. Returns the OR of their counts. */
 typedef uint32_t accumulate_fn(uint32_t *entries, const uint32_t *counts, int n);
 
 static int n_entries(uint32_t n_bins)
@@ -47,23 +56,23 @@ static uint32_t accumulate_plain(uint32_t *entries, const uint32_t *counts, int 
 }
 
 /* Makes 32-bit running sums. False if the total does not fit them. */
-SEARCH_FN bool sum_narrow(uint32_t *entries, const struct job *job, accumulate_fn *accumulate)
+SEARCH_FN bool sum_narrow(uint32_t *entries, const struct task *task, accumulate_fn *accumulate)
 {
-    const int first = (int)job->params->first_bin;
-    const int end = (int)job->params->last_bin + 1;
-    const uint32_t *counts = job->counts + first;
+    const int first = (int)task->params->first_bin;
+    const int end = (int)task->params->last_bin + 1;
+    const uint32_t *counts = task->counts + first;
     uint32_t bits = 0;
     memset(entries, 0, (first + 1) * sizeof(*entries));
-    if (job->added) {
+    if (task->added) {
         for (int i = first; i < end; i++) {
-            bits |= job->counts[i] | job->added[i];
-            entries[i + 1] = job->counts[i] + job->added[i];
+            bits |= task->counts[i] | task->added[i];
+            entries[i + 1] = task->counts[i] + task->added[i];
         }
         counts = entries + first + 1;
     }
     bits |= accumulate(entries + first, counts, end - first);
     const uint32_t total = entries[end];
-    for (int i = n_entries(job->params->n_bins) - 1; i > end; i--) {
+    for (int i = n_entries(task->params->n_bins) - 1; i > end; i--) {
         entries[i] = total;
     }
     if ((uint64_t)bits * (end - first) <= UINT32_MAX) {
@@ -71,106 +80,220 @@ SEARCH_FN bool sum_narrow(uint32_t *entries, const struct job *job, accumulate_f
     }
     uint64_t true_total = 0;
     for (int i = first; i < end; i++) {
-        true_total += (uint64_t)job->counts[i] + (job->added ? job->added[i] : 0);
+        true_total += (uint64_t)task->counts[i] + (task->added ? task->added[i] : 0);
     }
     return true_total == total;
 }
 
-static void sum_wide(uint64_t *entries, const struct job *job)
+static void sum_wide(uint64_t *entries, const struct task *task)
 {
-    const int n = n_entries(job->params->n_bins);
+    const int n = n_entries(task->params->n_bins);
     uint64_t sum = 0;
     for (uint32_t i = 0; i < (uint32_t)n; i++) {
         entries[i] = sum;
-        if (i >= job->params->first_bin && i <= job->params->last_bin) {
-            sum += (uint64_t)job->counts[i] + (job->added ? job->added[i] : 0);
+        if (i >= task->params->first_bin && i <= task->params->last_bin) {
+            sum += (uint64_t)task->counts[i] + (task->added ? task->added[i] : 0);
         }
     }
 }
 
-/* The counts in a tile's fullest window. */
-SEARCH_FN float fullest(const struct sums *sums, int level, int tile)
+SEARCH_FN struct sums sums_of(const struct searcher *searcher, int entry_bytes,
+                              const struct search_params *params)
 {
-    const int width = level_width(level);
-    if (sums->wide) {
-        float most = 0;
-        for (int i = 0; i < LANES; i++) {
-            most = max_float(most, scan_counts(sums, scan_window(level, tile, i).start, width));
+    return noise_scaled((struct sums){searcher->entries, entry_bytes, (int)params->first_bin,
+                                      (int)params->last_bin + 1, 1});
+}
+
+SEARCH_FN void visit_tile(struct searcher *searcher, const struct sums *sums, struct tile tile,
+                          float bar, const struct search_params *params)
+{
+    uint32_t tops = seeds_tops(sums, tile, bar, sieve_sigmas(params));
+    for (; tops != 0; tops &= tops - 1) {
+        const struct seed seed = seeds_judge(sums, tile_window(tile, lanes_first(tops)), params);
+        if (seed.score > 0) {
+            seeds_put(&searcher->seeds, seeds_place(&searcher->seeds, &seed), seed);
         }
-        return most;
     }
+}
+
+/* sieve_tile_floor() of every tile, with the sums gathered first so that the loop vectorises. */
+SEARCH_FN void find_floors(struct searcher *searcher, const struct sums *sums, int level,
+                           int n_tiles)
+{
     const uint32_t *entries = sums->entries;
+    const int bins = LANES * level_stride(level);
+    uint32_t *restrict at = searcher->at_tiles + TILE_REACH;
+    float *restrict floors = searcher->floors;
+    for (int tile = -TILE_REACH; tile <= n_tiles + TILE_REACH; tile++) {
+        at[tile] = entries[sums_clamp(sums, tile * bins)];
+    }
+    for (int tile = 0; tile < n_tiles; tile++) {
+        const int before = tile - TILE_REACH;
+        const int after = tile + 1 + TILE_REACH;
+        const int from = sums_clamp(sums, tile * bins);
+        const int to = sums_clamp(sums, (tile + 1) * bins);
+        const struct stretch own = {sums->scale * (float)(at[tile + 1] - at[tile]),
+                                    (float)(to - from), 0};
+        const struct stretch left = {sums->scale * (float)(at[tile] - at[before]),
+                                     (float)(from - sums_clamp(sums, before * bins)), 0};
+        const struct stretch right = {sums->scale * (float)(at[after] - at[tile + 1]),
+                                      (float)(sums_clamp(sums, after * bins) - to), 0};
+        floors[tile] = sieve_floor(own, left, right);
+    }
+}
+
+SEARCH_FN void find_bars(float *restrict bars, const float *floors, int n_tiles, int level,
+                         float sigmas)
+{
+    for (int tile = 0; tile < n_tiles; tile++) {
+        bars[tile] = sieve_bar(floors[tile], level_width(level), sigmas);
+    }
+}
+
+/* The counts in the fullest of a tile's windows, from running sums a stride apart. */
+SEARCH_FN float fullest(const uint32_t *entries, int span)
+{
     uint32_t most = 0;
-    if (level < FINE_LEVELS) {
-        entries += tile * LANES;
-        for (int i = 0; i < LANES; i++) {
-            most = MAX(most, entries[i + width] - entries[i]);
-        }
-    } else {
-        for (int i = 0; i < LANES; i++) {
-            const int start = min_int(scan_window(level, tile, i).start, sums->end);
-            most = MAX(most, entries[min_int(start + width, sums->end)] - entries[start]);
-        }
+#pragma GCC unroll 4
+    for (int i = 0; i < LANES; i++) {
+        most = MAX(most, entries[i + span] - entries[i]);
     }
     return (float)most;
 }
 
-SEARCH_FN void mark_hot_tiles(struct roster *roster, const struct sums *sums,
-                              const struct search_params *params)
+SEARCH_FN void sieve_fine(struct searcher *searcher, const struct sums *sums, struct levels levels,
+                          const struct search_params *params)
 {
-    const struct levels levels = scan_levels(params);
-    for (int level = levels.first; level < levels.end; level++) {
-        uint32_t *hot = roster->hot + roster_first_word(level);
-        memset(hot, 0, roster_words(level, (int)params->n_bins) * sizeof(*hot));
-        for (int tile = 0; tile < level_tiles(level, (int)params->n_bins); tile++) {
-            const float floor = scan_floor(sums, level, tile);
-            const float bar = scan_bar(floor, level_width(level), params->threshold);
-            hot[tile / 32] |= (uint32_t)(fullest(sums, level, tile) > bar) << tile % 32;
+    const uint32_t *entries = sums->entries;
+    const int n_tiles = level_tiles(0, (int)params->n_bins);
+    const int end = min_int(levels.end, FINE_LEVELS);
+    find_floors(searcher, sums, 0, n_tiles);
+    for (int level = levels.first; level < end; level++) {
+        find_bars(searcher->bars[level], searcher->floors, n_tiles, level, sieve_sigmas(params));
+    }
+    for (int level = levels.first; level < end; level++) {
+        for (int tile = 0; tile < n_tiles; tile++) {
+            const float bar = searcher->bars[level][tile];
+            if (sums->scale * fullest(entries + tile * LANES, 1 << level) > bar) {
+                visit_tile(searcher, sums, (struct tile){tile * LANES, 1, 1 << level}, bar, params);
+            }
         }
     }
 }
 
-SEARCH_FN uint32_t search(struct searcher *searcher, const struct job *job, bool wide)
+SEARCH_FN void sieve_coarse(struct searcher *searcher, const struct sums *sums, int level,
+                            const struct search_params *params)
 {
-    const struct search_params *params = job->params;
-    const struct sums sums = {searcher->entries, wide, (int)params->first_bin,
-                              (int)params->last_bin + 1};
+    const uint32_t *entries = sums->entries;
+    uint32_t *restrict at = searcher->at_windows;
+    const int n_tiles = level_tiles(level, (int)params->n_bins);
+    const int stride = level_stride(level);
+    const int n_inside = sums->end / stride + 1;
+#pragma GCC unroll 8
+    for (int i = 0; i < n_inside; i++) {
+        at[i] = entries[i * stride];
+    }
+    for (int i = n_inside; i < n_tiles * LANES + COARSE_SPAN; i++) {
+        at[i] = entries[sums->end];
+    }
+    find_floors(searcher, sums, level, n_tiles);
+    find_bars(searcher->bars[0], searcher->floors, n_tiles, level, sieve_sigmas(params));
+    for (int tile = 0; tile < n_tiles; tile++) {
+        if (sums->scale * fullest(at + tile * LANES, COARSE_SPAN) > searcher->bars[0][tile]) {
+            visit_tile(searcher, sums, level_tile(level, tile), searcher->bars[0][tile], params);
+        }
+    }
+}
+
+SEARCH_FN uint32_t fit_seeds(struct searcher *searcher, const struct sums *sums,
+                             const struct task *task)
+{
     struct roster *roster = &searcher->roster;
-    struct cursor cursor = roster_start(params);
-    mark_hot_tiles(roster, &sums, params);
-    while (roster_collect(roster, &cursor, &sums, params) > 0) {
-        for (int i = 0; i < cursor.n_seeds; i++) {
-            roster->fitted[i] = verdict_on_seed(&sums, roster->seeds[i], params);
-        }
-        roster_admit(roster, &cursor, params);
+    roster->count = 0;
+    for (uint32_t rest = seeds_distinct(&searcher->seeds, task->params); rest != 0;
+         rest &= rest - 1) {
+        roster->at[roster->count++] =
+            verdict_on_seed(sums, searcher->seeds.at[lanes_first(rest)], task->params);
     }
-    const uint32_t n_peaks = MIN((uint32_t)cursor.n_peaks, params->max_peaks);
-    memcpy(job->peaks, roster->peaks, n_peaks * sizeof(*job->peaks));
-    return n_peaks;
+    return roster_select(roster, task->params, task->peaks);
 }
 
-static uint32_t run_wide(struct searcher *searcher, const struct job *job)
+/* Totals past 32 bits take long to gather, so their search does without the sieve's short cuts. */
+static uint32_t run_wide(struct searcher *searcher, const struct task *task)
 {
-    sum_wide(searcher->entries, job);
-    return search(searcher, job, true);
+    const struct search_params *params = task->params;
+    const struct levels levels = sieve_levels(params);
+    sum_wide(searcher->entries, task);
+    const struct sums sums = sums_of(searcher, sizeof(uint64_t), params);
+    for (int level = levels.first; level < levels.end; level++) {
+        for (int tile = 0; tile < level_tiles(level, (int)params->n_bins); tile++) {
+            const float floor = sieve_tile_floor(&sums, level_tile(level, tile));
+            visit_tile(searcher, &sums, level_tile(level, tile),
+                       sieve_bar(floor, level_width(level), sieve_sigmas(params)), params);
+        }
+    }
+    return fit_seeds(searcher, &sums, task);
 }
 
-SEARCH_FN uint32_t run(struct searcher *searcher, const struct job *job, accumulate_fn *accumulate)
+SEARCH_FN uint32_t run(struct searcher *searcher, const struct task *task,
+                       accumulate_fn *accumulate)
 {
-    return sum_narrow(searcher->entries, job, accumulate) ? search(searcher, job, false)
-                                                          : run_wide(searcher, job);
+    const struct search_params *params = task->params;
+    const struct levels levels = sieve_levels(params);
+    searcher->seeds.count = 0;
+    if (!sum_narrow(searcher->entries, task, accumulate)) {
+        return run_wide(searcher, task);
+    }
+    const struct sums sums = sums_of(searcher, sizeof(uint32_t), params);
+    if (levels.first < FINE_LEVELS) {
+        sieve_fine(searcher, &sums, levels, params);
+    }
+    for (int level = max_int(levels.first, FINE_LEVELS); level < levels.end; level++) {
+        sieve_coarse(searcher, &sums, level, params);
+    }
+    return fit_seeds(searcher, &sums, task);
 }
 
-static uint32_t run_plain(struct searcher *searcher, const struct job *job)
+static uint32_t run_plain(struct searcher *searcher, const struct task *task)
 {
-    return run(searcher, job, accumulate_plain);
+    return run(searcher, task, accumulate_plain);
 }
 
 #ifdef __x86_64__
-__attribute__((target("avx2,bmi,bmi2"))) static uint32_t run_avx2(struct searcher *searcher,
-                                                                  const struct job *job)
+#define AVX2 __attribute__((target("avx2,bmi,bmi2")))
+
+/* Sums within pairs, then within halves, then across the vector. */
+AVX2 static uint32_t accumulate_avx2(uint32_t *entries, const uint32_t *counts, int n)
 {
-    return run(searcher, job, accumulate_plain);
+    const int second = 0x07060504; /* The bytes of a half's second count. */
+    const __m256i to_upper_pair = _mm256_setr_epi32(-1, -1, second, second, -1, -1, second, second);
+    __m256i bits = _mm256_setzero_si256();
+    __m256i carry = _mm256_set1_epi32((int)entries[0]);
+    int i = 0;
+#pragma GCC unroll 4
+    for (; i + 8 <= n; i += 8) {
+        __m256i sums = _mm256_loadu_si256((const __m256i *)(counts + i));
+        bits = _mm256_or_si256(bits, sums);
+        sums = _mm256_add_epi32(sums, _mm256_slli_epi64(sums, 32));
+        sums = _mm256_add_epi32(sums, _mm256_shuffle_epi8(sums, to_upper_pair));
+        const __m256i halves = _mm256_shuffle_epi32(sums, 0xff);
+        const __m256i swapped = _mm256_permute2x128_si256(halves, halves, 1);
+        sums = _mm256_add_epi32(sums, _mm256_blend_epi32(_mm256_setzero_si256(), swapped, 0xf0));
+        _mm256_storeu_si256((__m256i *)(entries + i + 1), _mm256_add_epi32(sums, carry));
+        carry = _mm256_add_epi32(carry, _mm256_add_epi32(halves, swapped));
+    }
+    uint32_t lanes[8];
+    _mm256_storeu_si256((__m256i *)lanes, bits);
+    uint32_t all = accumulate_plain(entries + i, counts + i, n - i);
+    for (int lane = 0; lane < 8; lane++) {
+        all |= lanes[lane];
+    }
+    return all;
+}
+
+AVX2 static uint32_t run_avx2(struct searcher *searcher, const struct task *task)
+{
+    return run(searcher, task, accumulate_avx2);
 }
 #endif
 
@@ -205,6 +328,6 @@ void searcher_destroy(struct searcher *searcher)
 uint32_t searcher_run(struct searcher *searcher, const struct search_params *params,
                       const uint32_t *counts, const uint32_t *added, struct peak *peaks)
 {
-    const struct job job = {params, counts, added, peaks};
-    return searcher->run(searcher, &job);
+    const struct task task = {params, counts, added, peaks};
+    return searcher->run(searcher, &task);
 }

@@ -12,15 +12,19 @@ __device__ bool needs_64_bits(uint64_t valid, uint64_t invalid)
     return valid + invalid > UINT32_MAX;
 }
 
+/* What a store's counts need in shared memory. */
+template <typename Store>
+using shared_count = std::conditional_t<std::is_same_v<Store, packed_store>, uint16_t, uint32_t>;
+
 /* search_shared - searches each pixel of a store in shared memory, a block for each.
  * Needs:    room for search_cells() in dynamic shared memory.
  * Ordering: clears a frame's store. For a pixel of a sum whose totals pass 32 bits it writes only
  *           the totals, and search_spilled must follow. */
 template <typename Store>
-__global__ void __launch_bounds__(SEARCH_THREADS, BLOCKS_PER_SM)
+__global__ void __launch_bounds__(SEARCH_THREADS, BLOCKS_PER_SM<shared_count<Store>>)
     search_shared(Store store, const __grid_constant__ search_task task)
 {
-    extern __shared__ __align__(16) uint32_t counts[];
+    auto *counts = shared_counts<shared_count<Store>>();
     __shared__ block_state state;
     const uint32_t pixel = blockIdx.x;
     const tally<uint64_t> totals = combine(state, load(store, pixel, task.searched, counts));
@@ -81,7 +85,8 @@ template <typename Store>
 void launch_search(const launcher &on, Store store, const search_task &task)
 {
     const uint32_t n_pixels = on.geometry.share.count;
-    const size_t shared_bytes = on.shapes.search_shared_bytes;
+    const size_t shared_bytes =
+        on.shapes.search_shared_bytes / (sizeof(uint32_t) / sizeof(shared_count<Store>));
     if (shared_bytes) {
         search_shared<<<n_pixels, SEARCH_THREADS, shared_bytes, on.stream>>>(store, task);
     }

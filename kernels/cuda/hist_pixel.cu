@@ -2,7 +2,7 @@
  * They differ only in where the atomics go.
  * Result:   equal to hist_global followed by search_shared, bit for bit.
  * Needs:    the batch's index, which leads to a pixel's words, and so fewer than 65,536 events per
- *           pixel; shared memory as for search_shared. */
+ *           pixel; shared memory for search_cells() of 16 bits. */
 #include "kernels/cuda/pixel.cuh"
 #include "support/numbers.h"
 
@@ -79,7 +79,7 @@ __device__ tally<uint32_t> add_pixel(const geometry &geometry, const device_batc
     return {seen.sides & 0xffff, seen.sides >> 16, false};
 }
 
-__device__ void finish_pixel(block_state &state, uint32_t *counts, const search_task &task,
+__device__ void finish_pixel(block_state &state, uint16_t *counts, const search_task &task,
                              uint32_t pixel, tally<uint32_t> mine)
 {
     const tally<uint64_t> totals = combine(state, mine);
@@ -94,11 +94,11 @@ __device__ void finish_pixel(block_state &state, uint32_t *counts, const search_
  * Method:   blocks stride over the pixels, and each uses one row of the store for all of its own.
  *           Those few rows stay in L2, which a row for every pixel would not.
  * Cost:     that of hist_pixel_shared, plus an L2 atomic an event and a read of every bin. */
-__global__ void __launch_bounds__(SEARCH_THREADS, BLOCKS_PER_SM)
+__global__ void __launch_bounds__(SEARCH_THREADS, BLOCKS_PER_SM<uint16_t>)
     hist_pixel_global(const __grid_constant__ geometry geometry, device_batch batch,
                       packed_store store, const __grid_constant__ search_task task)
 {
-    extern __shared__ __align__(16) uint32_t counts[];
+    auto *counts = shared_counts<uint16_t>();
     __shared__ block_state state;
     for (uint32_t pixel = blockIdx.x; pixel < geometry.share.count; pixel += gridDim.x) {
         add_pixel(geometry, batch, pixel, task.results.fates,
@@ -110,19 +110,19 @@ __global__ void __launch_bounds__(SEARCH_THREADS, BLOCKS_PER_SM)
 
 /* hist_pixel_shared - builds the searched histogram in shared memory, and only totals the other.
  * Cost:     reads each event once, and no histogram ever reaches global memory. */
-__global__ void __launch_bounds__(SEARCH_THREADS, BLOCKS_PER_SM)
+__global__ void __launch_bounds__(SEARCH_THREADS, BLOCKS_PER_SM<uint16_t>)
     hist_pixel_shared(const __grid_constant__ geometry geometry, device_batch batch,
                       const __grid_constant__ search_task task)
 {
-    extern __shared__ __align__(16) uint32_t counts[];
+    auto *counts = shared_counts<uint16_t>();
     __shared__ block_state state;
-    for (uint32_t q = threadIdx.x; q < geometry.pitch / QUAD; q += SEARCH_THREADS) {
+    for (uint32_t q = threadIdx.x; 2 * q < geometry.pitch / QUAD; q += SEARCH_THREADS) {
         reinterpret_cast<quad<uint32_t> *>(counts)[q] = {};
     }
     __syncthreads();
     const auto add = [&](uint32_t side, uint32_t bin) {
         if (task.searched & (1 << side)) {
-            atomicAdd(&counts[bin], 1);
+            atomicAdd(reinterpret_cast<uint32_t *>(counts) + bin / 2, 1 << (16 * (bin % 2)));
         }
     };
     finish_pixel(state, counts, task, blockIdx.x,
@@ -138,7 +138,7 @@ cudaError_t shape_hist_pixel(shapes &shapes, const geometry &geometry, const cud
          {allow_shared_room(hist_pixel_global, device),
           allow_shared_room(hist_pixel_shared, device),
           cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_sm, hist_pixel_global, SEARCH_THREADS,
-                                                        shapes.search_shared_bytes)}) {
+                                                        shapes.search_shared_bytes / 2)}) {
         if (status != cudaSuccess) {
             return status;
         }
@@ -153,13 +153,13 @@ cudaError_t shape_hist_pixel(shapes &shapes, const geometry &geometry, const cud
 void launch_hist_pixel_global(const launcher &on, const device_batch &batch, packed_store store,
                               const search_task &task)
 {
-    hist_pixel_global<<<on.shapes.pixel_blocks, SEARCH_THREADS, on.shapes.search_shared_bytes,
+    hist_pixel_global<<<on.shapes.pixel_blocks, SEARCH_THREADS, on.shapes.search_shared_bytes / 2,
                         on.stream>>>(on.geometry, batch, store, task);
 }
 
 void launch_hist_pixel_shared(const launcher &on, const device_batch &batch,
                               const search_task &task)
 {
-    hist_pixel_shared<<<on.geometry.share.count, SEARCH_THREADS, on.shapes.search_shared_bytes,
+    hist_pixel_shared<<<on.geometry.share.count, SEARCH_THREADS, on.shapes.search_shared_bytes / 2,
                         on.stream>>>(on.geometry, batch, task);
 }

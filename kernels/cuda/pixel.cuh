@@ -4,11 +4,15 @@
 #include "kernels/cuda/device.cuh"
 #include "kernels/cuda/search.cuh"
 
-constexpr int BLOCKS_PER_SM = 6; /* What shared memory allows at 8192 bins; caps the registers. */
-constexpr uint32_t QUAD = 4;     /* Bins that a thread moves at once. */
+/* For histograms of 8192 bins in shared memory; caps the registers. 16-bit counts, which hold any
+ * frame that fits a packed_store, leave room for more blocks to cover each other's latency. */
+template <typename Count>
+constexpr int BLOCKS_PER_SM = sizeof(Count) == sizeof(uint16_t) ? 8 : 6;
+
+constexpr uint32_t QUAD = 4; /* Bins that a thread moves at once. */
 
 template <typename Count>
-struct alignas(16) quad {
+struct alignas(sizeof(Count) == sizeof(uint16_t) ? 8 : 16) quad {
     Count at[QUAD];
 
     __device__ bool any() const
@@ -16,6 +20,14 @@ struct alignas(16) quad {
         return at[0] | at[1] | at[2] | at[3];
     }
 };
+
+/* The block's dynamic shared memory. */
+template <typename Count>
+__device__ Count *shared_counts()
+{
+    extern __shared__ quad<uint32_t> dynamic_shared[];
+    return reinterpret_cast<Count *>(dynamic_shared);
+}
 
 /* A pixel's totals, as one thread has seen them. */
 template <typename Count>

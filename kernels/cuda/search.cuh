@@ -1,198 +1,187 @@
 /* search_block - the peak search of one histogram by one block of SEARCH_THREADS threads.
  * Result:   equal to searcher_run(), bit for bit.
  * Method:   a thread takes a tile of 32 bins to make the running sums, and a tile of 32 windows to
- *           mark it hot. The first warp then collects seeds, and every warp fits one at a time.
+ *           sieve it. A warp finds the tops of its hot tiles, and a lane judges each top. Then
+ *           every warp fits one seed at a time.
  * Needs:    --fmad=false. `counts` is 16-byte aligned, with room for search_cells() elements, and
  *           its total fits a Count. The block has synchronised since it was filled.
  * Ordering: `counts` is overwritten. On return the block has synchronised, and peaks[] is filled.
- * Cost:     the passes over all bins are the same for any input; each seed adds a warp's fit. */
+ * Cost:     bound by latency. The passes over all bins are the same for any input; each peak adds
+ *           about ten hot tiles and a warp's fit. */
 #pragma once
-#include <cstddef>
-
+#include "kernels/cuda/running_sums.cuh"
+#include "kernels/search/noise.h"
 #include "kernels/search/roster.h"
 
-constexpr int SEARCH_THREADS = 128;
-constexpr int SEARCH_WARPS = SEARCH_THREADS / LANES;
-
-__host__ __device__ inline size_t search_cells(uint32_t n_bins)
-{
-    return (n_bins + LANES - 1) / LANES * LANES + SUMS_PADDING;
-}
-
 struct search_scratch {
+    struct seeds seeds; /* Its count runs on past MAX_SEEDS while warps add to it. */
+    struct seeds overflow[SEARCH_WARPS]; /* Each warp's best of those that came too late for it. */
     struct roster roster;
     uint64_t warp_totals[SEARCH_WARPS];
-    int n_seeds, n_peaks;
+    uint8_t chosen[MAX_SEEDS]; /* The seed that each of the roster's findings comes from. */
+    int n_claimed;
+    uint32_t n_peaks;
 };
 
 namespace search_detail
 {
 
-constexpr int QUADS = LANES / 4; /* In a tile. */
+/* The shuffle tells the compiler that a whole warp takes the same branches on it. */
+__device__ inline int warp_index()
+{
+    return __shfl_sync(ALL_LANES, threadIdx.x / LANES, 0);
+}
 
-template <typename Count>
-struct alignas(16) quad {
-    Count at[4];
+/* By a whole warp: offers one lane's seed to a list. */
+__device__ inline void add_to_list(seeds &list, seed own, int lane)
+{
+    const seed added = {{__shfl_sync(ALL_LANES, own.window.start, lane),
+                         __shfl_sync(ALL_LANES, own.window.width, lane)},
+                        __shfl_sync(ALL_LANES, own.response, lane),
+                        __shfl_sync(ALL_LANES, own.score, lane)};
+    __syncwarp();
+    const int place = seeds_place(&list, &added);
+    __syncwarp();
+    if (lane_index() == 0) {
+        seeds_put(&list, place, added);
+    }
+    __syncwarp();
+}
+
+/* One warp's search for seeds. Tops wait in its lanes, so that all are judged at once. */
+struct seed_hunt {
+    const struct sums &sums;
+    const search_params &params;
+    search_scratch &scratch;
+    int n_waiting = 0;
+    window waiting = {};
+
+    /* Every lane brings a tile, and says whether it is hot. */
+    __device__ void visit(bool hot, tile own, float bar)
+    {
+        for (uint32_t rest = __ballot_sync(ALL_LANES, hot); rest != 0;) {
+            const int lane = lanes_last(rest);
+            rest ^= 1u << lane;
+            visit_tile({__shfl_sync(ALL_LANES, own.start, lane),
+                        __shfl_sync(ALL_LANES, own.stride, lane),
+                        __shfl_sync(ALL_LANES, own.span, lane)},
+                       __shfl_sync(ALL_LANES, bar, lane));
+        }
+    }
+
+    __device__ void visit_tile(tile tile, float bar)
+    {
+        for (uint32_t tops = seeds_tops(&sums, tile, bar, sieve_sigmas(&params)); tops != 0;) {
+            const int top = lanes_last(tops);
+            tops ^= 1u << top;
+            waiting = lane_index() == n_waiting ? tile_window(tile, top) : waiting;
+            if (__builtin_expect(++n_waiting == LANES, 0)) {
+                judge();
+            }
+        }
+    }
+
+    __device__ void judge()
+    {
+        const seed own = lane_index() < n_waiting ? seeds_judge(&sums, waiting, &params) : seed{};
+        const int place = own.score > 0 ? atomicAdd(&scratch.seeds.count, 1) : -1;
+        if (place >= 0 && place < MAX_SEEDS) {
+            scratch.seeds.at[place] = own;
+        }
+        for (uint32_t rest = __ballot_sync(ALL_LANES, place >= MAX_SEEDS); rest != 0;
+             rest &= rest - 1) {
+            add_to_list(scratch.overflow[warp_index()], own, lanes_first(rest));
+        }
+        n_waiting = 0;
+    }
 };
 
-/* Tiles lie 32 words apart, so threads that read theirs in step would all hit the same banks.
- * Each starts at a different quad instead, and wraps round. */
-__device__ inline int quad_in_turn(int turn)
-{
-    return (turn + threadIdx.x) % QUADS;
-}
-
 template <typename Count>
-__device__ void clear_outside_gate(Count *counts, const search_params &params)
+__device__ void sieve_fine(seed_hunt &hunt, levels levels)
 {
-    for (uint32_t i = threadIdx.x; i < params.first_bin; i += SEARCH_THREADS) {
-        counts[i] = 0;
-    }
-    const uint32_t end = search_cells(params.n_bins) - SUMS_PADDING;
-    for (uint32_t i = params.last_bin + 1 + threadIdx.x; i < end; i += SEARCH_THREADS) {
-        counts[i] = 0;
-    }
-    __syncthreads();
-}
-
-/* Returns `carry` plus the values of the threads before this one, and adds them all to `carry`. */
-template <typename Count>
-__device__ Count sum_before(Count value, Count &carry, search_scratch &scratch)
-{
-    const int lane = threadIdx.x % LANES;
-    const int warp = threadIdx.x / LANES;
-    Count through = value;
-    for (int step = 1; step < LANES; step *= 2) {
-        const Count lower = __shfl_up_sync(ALL_LANES, through, step);
-        through += lane >= step ? lower : 0;
-    }
-    if (lane == LANES - 1) {
-        scratch.warp_totals[warp] = through;
-    }
-    __syncthreads();
-    Count before = carry + through - value;
-    for (int other = 0; other < SEARCH_WARPS; other++) {
-        const Count total = static_cast<Count>(scratch.warp_totals[other]);
-        before += other < warp ? total : 0;
-        carry += total;
-    }
-    __syncthreads();
-    return before;
-}
-
-template <typename Count>
-__device__ void make_running_sums(Count *counts, int n_tiles, search_scratch &scratch)
-{
-    Count carry = 0;
+    const int n_tiles = level_tiles(0, hunt.params.n_bins);
+    const float z = sieve_sigmas(&hunt.params);
     for (int first = 0; first < n_tiles; first += SEARCH_THREADS) {
-        const int tile = first + threadIdx.x;
-        auto *quads = reinterpret_cast<quad<Count> *>(counts) + tile * QUADS;
-        quad<Count> held[QUADS];
-        Count total = 0;
-        Count unwrapped = 0; /* From the first quad read to the end of the tile. */
-        if (tile < n_tiles) {
-#pragma unroll
-            for (int turn = 0; turn < QUADS; turn++) {
-                held[turn] = quads[quad_in_turn(turn)];
-                total += held[turn].at[0] + held[turn].at[1] + held[turn].at[2] + held[turn].at[3];
-                unwrapped = quad_in_turn(turn) == QUADS - 1 ? total : unwrapped;
-            }
+        const int index = first + threadIdx.x;
+        float fullest[FINE_LEVELS] = {};
+        if (index < n_tiles) {
+            fullest_fine(fullest, static_cast<const Count *>(hunt.sums.entries), index);
         }
-        const Count base = sum_before(total, carry, scratch);
-        if (tile < n_tiles) {
-            Count sum = base + total - unwrapped;
-#pragma unroll
-            for (int turn = 0; turn < QUADS; turn++) {
-                sum = quad_in_turn(turn) == 0 ? base : sum;
-                quad<Count> sums;
-                for (int i = 0; i < 4; i++) {
-                    sums.at[i] = sum;
-                    sum += held[turn].at[i];
-                }
-                quads[quad_in_turn(turn)] = sums;
-            }
-        }
-    }
-    if (threadIdx.x < SUMS_PADDING) {
-        counts[n_tiles * LANES + threadIdx.x] = carry;
-    }
-    __syncthreads();
-}
-
-/* The counts in a tile's fullest window at each fine level. */
-template <typename Count>
-__device__ void fullest_fine(Count (&most)[FINE_LEVELS], const Count *entries, int tile)
-{
-    const auto *quads = reinterpret_cast<const quad<Count> *>(entries) + tile * QUADS;
-#pragma unroll
-    for (int turn = 0; turn < QUADS; turn++) {
-        const quad<Count> *from = quads + quad_in_turn(turn);
-        const quad<Count> near[3] = {from[0], from[1], from[2]};
+        const float floor = sieve_tile_floor(&hunt.sums, level_tile(0, index));
+        uint32_t hot = 0;
 #pragma unroll
         for (int level = 0; level < FINE_LEVELS; level++) {
-#pragma unroll
-            for (int i = 0; i < 4; i++) {
-                const int end = i + (1 << level);
-                most[level] = max(most[level], near[end / 4].at[end % 4] - near[0].at[i]);
+            hot |= (hunt.sums.scale * fullest[level] > sieve_bar(floor, level_width(level), z))
+                   << level;
+        }
+        for (hot &= (1u << levels.end) - (1u << levels.first); __any_sync(ALL_LANES, hot);
+             hot &= hot - 1) {
+            const int width = static_cast<int>(hot & -hot);
+            hunt.visit(hot, {index * LANES, 1, width}, sieve_bar(floor, width, z));
+        }
+    }
+}
+
+/* The coarse tiles are numbered as in a heap, with a power of two for each level, and dealt to the
+ * warps in turn. A stride is over a quarter of 2^level, so that every level has numbers enough. */
+template <typename Count>
+__device__ void sieve_coarse(seed_hunt &hunt, levels levels)
+{
+    const int log_bins = lanes_last(hunt.params.n_bins - 1) + 1;
+    const int end =
+        max((1 << log_bins) >> (max(levels.first, static_cast<int>(FINE_LEVELS)) + 2), 1);
+    for (int first = 0; first < end; first += SEARCH_THREADS) {
+        const int number = first + lane_index() * SEARCH_WARPS + warp_index();
+        const int row = lanes_last(number); /* -1 for 0. */
+        const int level = max(log_bins - 3 - row, 0);
+        const tile tile = level_tile(level, number - (1 << (row + 1) >> 1));
+        float fullest = 0;
+        if (number < end && level >= FINE_LEVELS && level < levels.end) {
+            fullest =
+                fullest_coarse(static_cast<const Count *>(hunt.sums.entries), tile, hunt.sums.end);
+        }
+        const float bar = sieve_bar(sieve_tile_floor(&hunt.sums, tile), tile.span * tile.stride,
+                                    sieve_sigmas(&hunt.params));
+        hunt.visit(hunt.sums.scale * fullest > bar, tile, bar);
+    }
+}
+
+/* By the first warp: settles the list of seeds, and gives each distinct one a place in the roster.
+ */
+__device__ inline void choose_seeds(search_scratch &scratch, const search_params &params)
+{
+    if (scratch.seeds.count > MAX_SEEDS) {
+        __syncwarp();
+        if (lane_index() == 0) {
+            scratch.seeds.count = MAX_SEEDS;
+        }
+#pragma unroll 1
+        for (const seeds &late : scratch.overflow) {
+            for (int i = 0; i < late.count; i++) {
+                add_to_list(scratch.seeds, late.at[i], 0);
             }
         }
     }
-}
-
-template <typename Count>
-__device__ void mark_fine_tiles(roster &roster, const sums &sums, const search_params &params)
-{
-    const int n_tiles = level_tiles(0, params.n_bins);
-    for (int word = threadIdx.x / LANES; word * LANES < n_tiles; word += SEARCH_WARPS) {
-        const int tile = word * LANES + threadIdx.x % LANES;
-        Count most[FINE_LEVELS] = {};
-        if (tile < n_tiles) {
-            fullest_fine(most, static_cast<const Count *>(sums.entries), tile);
-        }
-        const float floor = scan_floor(&sums, 0, tile);
-#pragma unroll
-        for (int level = 0; level < FINE_LEVELS; level++) {
-            const float bar = scan_bar(floor, level_width(level), params.threshold);
-            const uint32_t hot = __ballot_sync(ALL_LANES, static_cast<float>(most[level]) > bar);
-            if (lanes_leader()) {
-                roster.hot[roster_first_word(level) + word] = hot;
-            }
-        }
+    const uint32_t distinct = seeds_distinct(&scratch.seeds, &params);
+    if (distinct >> lane_index() & 1) {
+        scratch.chosen[__popc(distinct & ((1u << lane_index()) - 1))] = lane_index();
+    }
+    if (lane_index() == 0) {
+        scratch.roster.count = __popc(distinct);
+        scratch.n_claimed = SEARCH_WARPS;
     }
 }
 
-template <typename Count>
-__device__ void mark_coarse_tile(roster &roster, const sums &sums, int level, int tile,
-                                 float threshold)
+/* A seed that is noise takes less time than a peak, so a warp claims its next when it is free. */
+__device__ inline void fit_seeds(search_scratch &scratch, const sums &sums,
+                                 const search_params &params)
 {
-    const Count *entries = static_cast<const Count *>(sums.entries);
-    Count most = 0;
-#pragma unroll 8
-    for (int turn = 0; turn < LANES; turn++) {
-        const window window = scan_window(level, tile, (turn + threadIdx.x) % LANES);
-        most = max(most, entries[min(window.start + window.width, sums.end)] -
-                             entries[min(window.start, sums.end)]);
-    }
-    const float bar = scan_bar(scan_floor(&sums, level, tile), level_width(level), threshold);
-    if (static_cast<float>(most) > bar) {
-        atomicOr(&roster.hot[roster_first_word(level) + tile / 32], 1u << tile % 32);
-    }
-}
-
-/* The tiles of all the coarse levels are dealt to the threads as one list. */
-template <typename Count>
-__device__ void mark_coarse_tiles(roster &roster, const sums &sums, const search_params &params)
-{
-    const levels levels = scan_levels(&params);
-    int level = max(levels.first, static_cast<int>(FINE_LEVELS));
-    for (int tile = threadIdx.x;; tile += SEARCH_THREADS) {
-        for (; level < levels.end && tile >= level_tiles(level, params.n_bins); level++) {
-            tile -= level_tiles(level, params.n_bins);
+    for (int i = warp_index(); i < scratch.roster.count; i = __shfl_sync(ALL_LANES, i, 0)) {
+        const finding found = verdict_on_seed(&sums, scratch.seeds.at[scratch.chosen[i]], &params);
+        if (lane_index() == 0) {
+            scratch.roster.at[i] = found;
+            i = atomicAdd(&scratch.n_claimed, 1);
         }
-        if (level >= levels.end) {
-            return;
-        }
-        mark_coarse_tile<Count>(roster, sums, level, tile, params.threshold);
     }
 }
 
@@ -204,45 +193,39 @@ __device__ uint32_t search_block(Count *counts, const search_params &params,
                                  search_scratch &scratch, peak *peaks)
 {
     using namespace search_detail;
-    roster &roster = scratch.roster;
-    const sums sums = {counts, sizeof(Count) == sizeof(uint64_t),
-                       static_cast<int>(params.first_bin), static_cast<int>(params.last_bin) + 1};
-    for (int i = roster_first_word(FINE_LEVELS) + threadIdx.x; i < HOT_WORDS; i += SEARCH_THREADS) {
-        roster.hot[i] = 0;
+    if (threadIdx.x < SEARCH_WARPS) {
+        scratch.overflow[threadIdx.x].count = 0;
     }
-    clear_outside_gate(counts, params);
-    make_running_sums(counts, level_tiles(0, params.n_bins), scratch);
-    mark_fine_tiles<Count>(roster, sums, params);
-    mark_coarse_tiles<Count>(roster, sums, params);
+    if (threadIdx.x == 0) {
+        scratch.seeds.count = 0;
+    }
+    make_running_sums(counts, params, scratch.warp_totals);
+    const struct sums plain = {counts, sizeof(Count), static_cast<int>(params.first_bin),
+                               static_cast<int>(params.last_bin) + 1, 1};
+    const struct sums sums = sizeof(Count) == sizeof(uint16_t) ? plain : noise_scaled(plain);
 
-    const int warp = threadIdx.x / LANES;
-    cursor cursor = roster_start(&params);
-    for (;;) {
-        __syncthreads();
-        if (warp == 0) {
-            roster_admit(&roster, &cursor, &params);
-            roster_collect(&roster, &cursor, &sums, &params);
-            if (lanes_leader()) {
-                scratch.n_seeds = cursor.n_seeds;
-                scratch.n_peaks = cursor.n_peaks;
-            }
-        }
-        __syncthreads();
-        const int n_seeds = scratch.n_seeds;
-        if (n_seeds == 0) {
-            break;
-        }
-        for (int i = warp; i < n_seeds; i += SEARCH_WARPS) {
-            const peak fitted = verdict_on_seed(&sums, roster.seeds[i], &params);
-            if (lanes_leader()) {
-                roster.fitted[i] = fitted;
-            }
-        }
+    const levels levels = sieve_levels(&params);
+    seed_hunt hunt = {sums, params, scratch};
+    if (levels.first < FINE_LEVELS) {
+        sieve_fine<Count>(hunt, levels);
     }
-    const uint32_t n_peaks = min(static_cast<uint32_t>(scratch.n_peaks), params.max_peaks);
-    if (threadIdx.x < n_peaks) {
-        peaks[threadIdx.x] = roster.peaks[threadIdx.x];
+    if (levels.end > FINE_LEVELS) {
+        sieve_coarse<Count>(hunt, levels);
+    }
+    hunt.judge();
+    __syncthreads();
+    if (warp_index() == 0) {
+        choose_seeds(scratch, params);
     }
     __syncthreads();
-    return n_peaks;
+    fit_seeds(scratch, sums, params);
+    __syncthreads();
+    if (warp_index() == 0) {
+        const uint32_t n_peaks = roster_select(&scratch.roster, &params, peaks);
+        if (lane_index() == 0) {
+            scratch.n_peaks = n_peaks;
+        }
+    }
+    __syncthreads();
+    return scratch.n_peaks;
 }

@@ -1,23 +1,23 @@
-/* fit.h - grows a seed into a pulse: its centre and width, by Gaussian-weighted moments.
+/* fit.h - grows a seed into a pulse: its centre, width and height, by Gaussian-weighted moments.
  *
  * The bins around the pulse are merged into LANES cells, so every width costs the same. */
 #pragma once
-#include "kernels/search/scan.h"
+#include "kernels/search/seeds.h"
 #include "kernels/search/survey.h"
 
 enum {
-    FIT_MAX_SURVEYS = 8,
+    FIT_MAX_SURVEYS = 6,
     FIT_MAX_STEPS = 4, /* For each survey. */
 };
 
 #define BIN_VARIANCE (1.f / 12) /* What binning adds to a pulse's own. */
 #define MIN_SIGMA 0.4f          /* Narrower pulses all look like one full bin. */
-#define MAX_AUTO_SIGMA 512.f    /* Anything wider is background. */
-#define ROOT_TWO_PI 2.5066283f
+#define MAX_AUTO_SIGMA 320.f    /* Anything wider is background. */
+#define SIGMA_PER_WIDTH 0.37f   /* Of the pulse that a window responds to most. */
 
 struct cells {
     float middle[PER_LANE], bins[PER_LANE];
-    float net[PER_LANE], background[PER_LANE];
+    float counts[PER_LANE], background[PER_LANE];
     float added_variance; /* By merging bins. */
 };
 
@@ -38,34 +38,33 @@ SEARCH_FN void fit_cells(struct cells *cells, const struct sums *sums, const str
     FOR_LANES (i, LANES) {
         const int start = clamp_int(origin + i * size, from, to);
         const int end = clamp_int(origin + (i + 1) * size, from, to);
-        cells->middle[AT(i)] = 0.5f * (float)(start + end);
+        const float middle = 0.5f * (float)(start + end);
+        cells->middle[AT(i)] = middle;
         cells->bins[AT(i)] = (float)(end - start);
-        cells->background[AT(i)] =
-            cells->bins[AT(i)] * survey_level_at(survey, cells->middle[AT(i)]);
-        cells->net[AT(i)] = sums_between(sums, start, end) - cells->background[AT(i)];
+        cells->counts[AT(i)] = sums_between(sums, start, end);
+        cells->background[AT(i)] = (float)(end - start) * survey_level_at(survey, middle);
     }
 }
 
 /* The variance of the weights. Under a high background the best weight is the pulse itself; with
- * none it is flat, but that would let a tail pull the centre, so it widens only so far. */
+ * none it is flat, but that would let a tail pull the centre, so it widens only threefold. */
 SEARCH_FN float fit_weight_variance(const struct pulse *pulse, float level)
 {
-    const float widening = (level + 0.7f * pulse->height) / (level + 0.28f * pulse->height);
-    return max_float(square(pulse->sigma) * widening, 1);
+    const float widening = over(5 * level + 3 * pulse->height, 5 * level + pulse->height);
+    return max_float(square(pulse->sigma), 0.7f) * widening;
 }
 
 /* One round of moments. A Gaussian times a Gaussian weight is a Gaussian, so the weight's effect
- * can be undone exactly. Returns the weighted net counts; the pulse is lost unless they are
- * positive. */
+ * can be undone exactly. Returns the weighted net counts, or 0 if the pulse is lost. */
 SEARCH_FN float fit_step(struct pulse *pulse, const struct cells *cells, float level,
                          bool free_width)
 {
     const float weight_variance = fit_weight_variance(pulse, level);
-    const float sharpness = 1 / weight_variance;
+    const float sharpness = over(1, weight_variance);
     float m0[PER_LANE], m1[PER_LANE], m2[PER_LANE];
     FOR_LANES (i, LANES) {
         const float x = cells->middle[AT(i)] - pulse->centre;
-        m0[AT(i)] = cells->net[AT(i)] * bell(x * x * sharpness);
+        m0[AT(i)] = (cells->counts[AT(i)] - cells->background[AT(i)]) * bell(x * x * sharpness);
         m1[AT(i)] = m0[AT(i)] * x;
         m2[AT(i)] = m1[AT(i)] * x;
     }
@@ -75,17 +74,17 @@ SEARCH_FN float fit_step(struct pulse *pulse, const struct cells *cells, float l
     if (total < 1) {
         return 0;
     }
-    const float per_total = 1 / total;
+    const float per_total = over(1, total);
     const float mean = first * per_total;
     const float seen = clamp_float(second * per_total - mean * mean, 0, 0.7f * weight_variance);
-    pulse->variance = seen / (1 - seen * sharpness) - cells->added_variance;
+    pulse->variance = over(seen, 1 - seen * sharpness) - cells->added_variance;
     if (free_width) {
-        const float least = max_float(0.7f * pulse->sigma, MIN_SIGMA);
-        pulse->sigma = sqrtf(max_float(pulse->variance, least * least));
+        const float least = max_float(0.6f * pulse->sigma, MIN_SIGMA);
+        pulse->sigma = root(max_float(pulse->variance, least * least));
     }
     const float gain = 1 + square(pulse->sigma) * sharpness;
     pulse->centre += clamp_float(mean * gain, -pulse->sigma, pulse->sigma);
-    pulse->height = total * sqrtf(gain) / (ROOT_TWO_PI * pulse->sigma);
+    pulse->height = over(total * root(gain), ROOT_TWO_PI * pulse->sigma);
     return total;
 }
 
@@ -113,11 +112,12 @@ SEARCH_FN enum fit_outcome fit_settle(struct pulse *pulse, const struct sums *su
         if (total == 0) {
             return FIT_LOST;
         }
-        if (!fit_is_near(pulse, survey->centre, survey->sigma, 0.5f, 0.25f)) {
+        /* A pulse that shrinks leaves the flanks clear, so it is given more room that way. */
+        if (!fit_is_near(pulse, survey->centre, 0.85f * survey->sigma, 0.7f, 0.42f)) {
             return FIT_MOVED;
         }
         /* Far inside the statistical error, which is sigma / sqrt(counts) at best. */
-        const float tolerance = 0.25f / sqrtf(total);
+        const float tolerance = over(0.35f, root(total));
         if (fit_is_near(pulse, before.centre, before.sigma, tolerance, 4 * tolerance)) {
             break;
         }
@@ -125,25 +125,41 @@ SEARCH_FN enum fit_outcome fit_settle(struct pulse *pulse, const struct sums *su
     return FIT_SETTLED;
 }
 
+/* How many sigmas out a pulse's wings sink into the noise; less if the gate has no such room.
+ * A float's bits are nearly its logarithm. */
+SEARCH_FN float fit_reach(const struct sums *sums, const struct pulse *pulse, float score)
+{
+    const float doublings = (float)(float_bits(score) - float_bits(1)) * (1.f / (1 << 23));
+    const float room =
+        max_float(pulse->centre - (float)sums->first, (float)sums->end - pulse->centre);
+    return min_float(clamp_float(2.2f + 0.15f * doublings, 3, 6),
+                     max_float(over(room, pulse->sigma) - 1, 2));
+}
+
 /* Surveys and fits in turn until they agree. `sums` counts from the seed's start.
- * Returns false if the pulse vanishes, leaves the gate or grows too wide. */
+ * Returns false if the pulse is plainly noise, vanishes or grows too wide. */
 SEARCH_FN bool fit_pulse(struct pulse *pulse, struct survey *survey, const struct sums *sums,
-                         int seed_width, const struct search_params *params)
+                         const struct seed *seed, const struct search_params *params)
 {
     const bool free_width = params->sigma <= 0;
     const float widest = min_float(0.2f * (float)(sums->end - sums->first), MAX_AUTO_SIGMA);
-    const struct stretch seed = sums_stretch(sums, 0, seed_width);
+    const struct stretch window = sums_stretch(sums, 0, 1, seed->window.width);
     const float sigma =
-        free_width ? 0.5f * (float)seed_width : sqrtf(square(params->sigma) + BIN_VARIANCE);
-    pulse->centre = seed.middle;
-    pulse->sigma = clamp_float(sigma, MIN_SIGMA, (float)params->n_bins);
+        free_width ? SIGMA_PER_WIDTH * window.bins : root(square(params->sigma) + BIN_VARIANCE);
     pulse->variance = 0;
-    pulse->height = 0;
+    pulse->centre = window.middle;
+    pulse->sigma = clamp_float(sigma, MIN_SIGMA, (float)params->n_bins);
     enum fit_outcome outcome = FIT_MOVED;
     for (int round = 0; round < FIT_MAX_SURVEYS && outcome == FIT_MOVED; round++) {
-        *survey = survey_make(sums, pulse->centre, pulse->sigma, params->threshold);
+        *survey = survey_make(sums, pulse->centre, pulse->sigma,
+                              fit_reach(sums, pulse, seed->score), params);
         if (round == 0) {
-            pulse->height = max_float(stretch_rate(seed) - survey->level, 1e-3f);
+            const float mean = max_float(survey->level * window.bins, 1e-3f);
+            if (window.counts <= mean || poisson_evidence(window.counts, mean) <
+                                             0.5f * square(0.95f * sieve_sigmas(params))) {
+                return false;
+            }
+            pulse->height = over(window.counts - mean, window.bins);
         }
         outcome = fit_settle(pulse, sums, survey, free_width);
         pulse->centre =
@@ -152,5 +168,5 @@ SEARCH_FN bool fit_pulse(struct pulse *pulse, struct survey *survey, const struc
             return false;
         }
     }
-    return outcome != FIT_LOST && survey->known_bins > 0;
+    return outcome == FIT_SETTLED;
 }

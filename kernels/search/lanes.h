@@ -2,7 +2,8 @@
  *
  * Code outside FOR_LANES runs alike in every lane. Inside, `i` is the lane. On the GPU all 32 lanes
  * enter whatever the count, so a body must be harmless for any i below LANES, and must not branch
- * around lanes_vote(). A value per lane is declared `float x[PER_LANE]` and used as `x[AT(i)]`. */
+ * around lanes_vote(). A value per lane is declared `float x[PER_LANE]` and used as `x[AT(i)]`.
+ * FOR_LANES_UNTIL lets the loop stop at the first lane that settles the matter. */
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>
@@ -22,7 +23,10 @@ enum {
 
 #define PER_LANE 1
 #define AT(i) (0 * (i))
+/* NOLINTBEGIN(bugprone-macro-parentheses): `i` is declared here. */
 #define FOR_LANES(i, count) for (int i = threadIdx.x % LANES, once = 1; once; once = 0)
+#define FOR_LANES_UNTIL(i, count, done) FOR_LANES (i, count)
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define ALL_LANES 0xffffffffu
 
 /* ORed over FOR_LANES(i, count), gives the set of lanes that say yes. */
@@ -54,15 +58,19 @@ SEARCH_FN void lanes_running_min(float *least, const float *values, int count)
     }
 }
 
-/* Memory that the lanes share is written by the leader alone, between two calls of lanes_sync(). */
-SEARCH_FN bool lanes_leader(void)
+/* The first member of `set`, which is not empty, that has the greatest value. None is negative. */
+SEARCH_FN int lanes_greatest(const float *values, uint32_t set)
 {
-    return threadIdx.x % LANES == 0;
-}
-
-SEARCH_FN void lanes_sync(void)
-{
-    __syncwarp();
+    const uint32_t own = set >> threadIdx.x % LANES & 1 ? __float_as_uint(values[0]) : 0;
+#if __CUDA_ARCH__ >= 800
+    const uint32_t most = __reduce_max_sync(ALL_LANES, own);
+#else
+    uint32_t most = own;
+    for (int half = LANES / 2; half > 0; half /= 2) {
+        most = max(most, __shfl_xor_sync(ALL_LANES, most, half));
+    }
+#endif
+    return __ffs(__ballot_sync(ALL_LANES, own == most) & set) - 1;
 }
 
 /* The lowest and the highest member of a set that is not empty. */
@@ -76,11 +84,19 @@ SEARCH_FN int lanes_last(uint32_t set)
     return LANES - 1 - __clz(set);
 }
 
+SEARCH_FN int lanes_count(uint32_t set)
+{
+    return __popc(set);
+}
+
 #else
 
 #define PER_LANE LANES
 #define AT(i) (i)
+/* NOLINTBEGIN(bugprone-macro-parentheses): `i` is declared here. */
 #define FOR_LANES(i, count) for (int i = 0; (i) < (count); (i)++)
+#define FOR_LANES_UNTIL(i, count, done) for (int i = 0; (i) < (count) && !(done); (i)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 SEARCH_FN uint32_t lanes_vote(int i, int count, bool yes)
 {
@@ -111,13 +127,16 @@ SEARCH_FN void lanes_running_min(float *least, const float *values, int count)
     }
 }
 
-SEARCH_FN bool lanes_leader(void)
+SEARCH_FN int lanes_greatest(const float *values, uint32_t set)
 {
-    return true;
-}
-
-SEARCH_FN void lanes_sync(void)
-{
+    int best = __builtin_ctz(set);
+    float most = values[best];
+    for (set &= set - 1; set != 0; set &= set - 1) {
+        const int lane = __builtin_ctz(set);
+        best = values[lane] > most ? lane : best;
+        most = values[lane] > most ? values[lane] : most;
+    }
+    return best;
 }
 
 SEARCH_FN int lanes_first(uint32_t set)
@@ -128,6 +147,11 @@ SEARCH_FN int lanes_first(uint32_t set)
 SEARCH_FN int lanes_last(uint32_t set)
 {
     return LANES - 1 - __builtin_clz(set);
+}
+
+SEARCH_FN int lanes_count(uint32_t set)
+{
+    return __builtin_popcount(set);
 }
 
 #endif

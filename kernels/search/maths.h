@@ -2,9 +2,13 @@
  * compiled without fused multiply-adds, so that the CPU and the GPU get the same bits. */
 #pragma once
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "kernels/search/lanes.h"
+
+#define ROOT_TWO 1.4142136f
+#define ROOT_TWO_PI 2.5066283f
 
 SEARCH_FN int min_int(int a, int b)
 {
@@ -21,14 +25,23 @@ SEARCH_FN int clamp_int(int value, int low, int high)
     return min_int(max_int(value, low), high);
 }
 
+/* The search makes no NaN, so each processor may use its single instruction. */
 SEARCH_FN float min_float(float a, float b)
 {
+#ifdef __CUDACC__
+    return fminf(a, b);
+#else
     return a < b ? a : b;
+#endif
 }
 
 SEARCH_FN float max_float(float a, float b)
 {
+#ifdef __CUDACC__
+    return fmaxf(a, b);
+#else
     return a > b ? a : b;
+#endif
 }
 
 SEARCH_FN float clamp_float(float value, float low, float high)
@@ -40,6 +53,38 @@ SEARCH_FN float square(float value)
 {
     return value * value;
 }
+
+/* Division and the square root, for numbers of ordinary size. On the GPU these are the compiler's
+ * own correctly rounded sequences without its branches for extremes, which cost more than they do.
+ */
+#ifdef __CUDACC__
+SEARCH_FN float over(float a, float b)
+{
+    float guess;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(guess) : "f"(b));
+    const float inverse = fmaf(guess, fmaf(-b, guess, 1), guess);
+    const float quotient = a * inverse;
+    return fmaf(inverse, fmaf(-b, quotient, a), quotient);
+}
+
+SEARCH_FN float root(float value)
+{
+    float inverse;
+    asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(fmaxf(value, 1e-30f)));
+    const float guess = value * inverse;
+    return fmaf(fmaf(-guess, guess, value), 0.5f * inverse, guess);
+}
+#else
+SEARCH_FN float over(float a, float b)
+{
+    return a / b;
+}
+
+SEARCH_FN float root(float value)
+{
+    return sqrtf(value);
+}
+#endif
 
 SEARCH_FN int nearest_int(float value)
 {
@@ -65,7 +110,7 @@ SEARCH_FN float log_ratio(float a, float b)
 {
     const int32_t octaves = (float_bits(a) - float_bits(b) + (1 << 22)) >> 23;
     const float near = float_from_bits(float_bits(b) + octaves * (1 << 23));
-    const float t = (a - near) / (a + near);
+    const float t = over(a - near, a + near);
     const float t2 = t * t;
     return (float)octaves * 0.69314718f +
            t * (2 + t2 * (2.f / 3 + t2 * (2.f / 5 + t2 * (2.f / 7))));

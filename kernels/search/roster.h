@@ -1,169 +1,147 @@
-/* roster.h - the order of the search, and the peaks that it has found so far.
+/* roster.h - turns the findings of a histogram's seeds into its list of peaks.
  *
- * A back end makes the running sums and marks the hot tiles. Then, until roster_collect() returns
- * 0, it fills `fitted` from `seeds` with verdict_on_seed(), in any order, and calls roster_admit().
- * Narrow windows go first, and a window that covers a seed or a peak is passed over: so close peaks
- * are not merged, and each is fitted once. */
+ * Seeds are fitted apart, so several may describe the same counts: as the same pulse, or as one
+ * wide pulse and its narrow parts. No rule here depends on the order of the findings. */
 #pragma once
 #include "kernels/search/verdict.h"
 
-enum {
-    ROSTER_SEEDS = 8,
-    ROSTER_PEAKS = LANES, /* Past this the least significant gives way. */
-    MAX_TILES = 65536 / LANES,
-    /* One bit a tile. Each coarse level has under half the tiles of the one before. */
-    HOT_WORDS = (FINE_LEVELS + 1) * MAX_TILES / 32,
-};
+#define ALIKE_RATIO 1.5f /* Widths that differ by less are alike. */
+#define LINE_RATIO 3.f   /* A line is at least this much narrower than what it stands on. */
+#define INSIDE_SIGMAS 2.5f
+#define BLUR_SHARE 0.6f /* Parts that hold this much of a whole are all there is to it. */
 
 struct roster {
-    uint32_t hot[HOT_WORDS];
-    struct window seeds[ROSTER_SEEDS];
-    struct peak fitted[ROSTER_SEEDS];
-    struct peak peaks[ROSTER_PEAKS];
+    int count;
+    struct finding at[MAX_SEEDS];
 };
 
-/* Private to the lanes that collect and admit. */
-struct cursor {
-    struct levels levels; /* Those left; the first is under way. */
-    int word, tile;       /* Of that level. */
-    uint32_t tiles, tops; /* What is left of that word and that tile. */
-    int n_seeds, n_peaks;
+/* Ties go to the lower position; the rest only makes the order strict. */
+SEARCH_FN bool roster_outranks(const struct roster *roster, int one, int other)
+{
+    const struct peak *a = &roster->at[one].peak;
+    const struct peak *b = &roster->at[other].peak;
+    if (a->significance != b->significance) {
+        return a->significance > b->significance;
+    }
+    return a->position != b->position ? a->position < b->position : one < other;
+}
+
+/* Whether two findings are one pulse. A given sigma stands for both widths. */
+SEARCH_FN bool finding_repeats(const struct finding *a, const struct finding *b, float sigma)
+{
+    const float wide = sigma > 0 ? sigma : max_float(a->peak.width, b->peak.width);
+    const float narrow = sigma > 0 ? sigma : min_float(a->peak.width, b->peak.width);
+    return fabsf(a->peak.position - b->peak.position) < 1.5f * wide + 0.5f &&
+           wide <= ALIKE_RATIO * narrow;
+}
+
+SEARCH_FN bool finding_holds(const struct finding *whole, const struct finding *part)
+{
+    return whole->peak.width > ALIKE_RATIO * part->peak.width &&
+           fabsf(part->peak.position - whole->peak.position) <
+               INSIDE_SIGMAS * whole->peak.width + 0.5f;
+}
+
+/* A part is a line of its own if it is much the narrower, and has the whole as its background. */
+SEARCH_FN bool finding_rides(const struct finding *whole, const struct finding *part)
+{
+    const float z2 = square(over(part->peak.position - whole->peak.position, whole->peak.width));
+    return whole->peak.width > LINE_RATIO * part->peak.width && !part->at_foot &&
+           part->peak.background > 0.6f * (whole->peak.background + whole->height * bell(z2));
+}
+
+enum roster_fault {
+    ROSTER_REPEAT, /* A better finding is the same pulse. */
+    ROSTER_BLUR,   /* It is only its parts run together, one's tail, or a continuum under lines. */
+    ROSTER_RIPPLE, /* It is part of a sound finding, and no line of its own. */
 };
 
-/* A level's bits in `hot`: tile t is bit t % 32 of word t / 32. */
-SEARCH_FN int roster_first_word(int level)
+SEARCH_FN bool roster_has_fault(const struct roster *roster, int own, uint32_t others,
+                                enum roster_fault fault, float sigma)
 {
-    const int fine_words = MAX_TILES / 32;
-    if (level <= FINE_LEVELS) {
-        return level * fine_words;
-    }
-    const int coarse = level - FINE_LEVELS;
-    return FINE_LEVELS * fine_words + fine_words / 2 - (fine_words / 2 >> coarse) + coarse;
-}
-
-SEARCH_FN int roster_words(int level, int n_bins)
-{
-    return (level_tiles(level, n_bins) + 31) / 32;
-}
-
-SEARCH_FN struct cursor roster_start(const struct search_params *params)
-{
-    const struct cursor cursor = {scan_levels(params), -1, 0, 0, 0, 0, 0};
-    return cursor;
-}
-
-SEARCH_FN bool roster_covers(const struct roster *roster, const struct cursor *cursor,
-                             struct window window)
-{
-    const int end = window.start + window.width;
-    uint32_t covered = 0;
-    FOR_LANES (i, cursor->n_seeds) {
-        const struct window seed = roster->seeds[i % ROSTER_SEEDS];
-        covered |= lanes_vote(i, cursor->n_seeds,
-                              (seed.start < end) & (window.start < seed.start + seed.width));
-    }
-    FOR_LANES (i, cursor->n_peaks) {
-        const float edge = roster->peaks[i].position + 0.5f;
-        covered |=
-            lanes_vote(i, cursor->n_peaks, (edge >= (float)window.start) & (edge <= (float)end));
-    }
-    return covered != 0;
-}
-
-/* Moves to the level's next local maximum. False at the end of the level. */
-SEARCH_FN bool roster_next_top(const struct roster *roster, struct cursor *cursor,
-                               const struct sums *sums, const struct search_params *params,
-                               struct window *window)
-{
-    const int level = cursor->levels.first;
-    while (cursor->tops == 0) {
-        while (cursor->tiles == 0) {
-            cursor->word++;
-            if (cursor->word * 32 * LANES * level_stride(level) >= (int)params->n_bins) {
-                return false;
-            }
-            cursor->tiles = roster->hot[roster_first_word(level) + cursor->word];
-        }
-        cursor->tile = cursor->word * 32 + lanes_first(cursor->tiles);
-        cursor->tiles &= cursor->tiles - 1;
-        cursor->tops = scan_tops(sums, level, cursor->tile, params->threshold);
-    }
-    *window = scan_window(level, cursor->tile, lanes_first(cursor->tops));
-    cursor->tops &= cursor->tops - 1;
-    return true;
-}
-
-/* Gathers the next batch of seeds, and returns how many. */
-SEARCH_FN int roster_collect(struct roster *roster, struct cursor *cursor, const struct sums *sums,
-                             const struct search_params *params)
-{
-    cursor->n_seeds = 0;
-    while (cursor->levels.first < cursor->levels.end && cursor->n_seeds < ROSTER_SEEDS) {
-        struct window window;
-        if (!roster_next_top(roster, cursor, sums, params, &window)) {
-            cursor->levels.first++;
-            cursor->word = -1;
-            /* A seed that comes to nothing must not hide a much wider peak under it. */
-            if (cursor->n_seeds > 0 && cursor->levels.first % 3 == 1 && cursor->levels.first > 1) {
-                break;
-            }
-        } else if (!roster_covers(roster, cursor, window) &&
-                   scan_is_seed(sums, window, params->threshold)) {
-            lanes_sync();
-            if (lanes_leader()) {
-                roster->seeds[cursor->n_seeds] = window;
-            }
-            lanes_sync();
-            cursor->n_seeds++;
+    const struct finding *finding = &roster->at[own];
+    bool found = false;
+    float part_counts = 0;
+    int n_parts = 0;
+    int n_lines = 0;
+    for (others &= ~(1u << own); others != 0; others &= others - 1) {
+        const struct finding *other = &roster->at[lanes_first(others)];
+        if (fault == ROSTER_REPEAT) {
+            found |= finding_repeats(finding, other, sigma) &&
+                     roster_outranks(roster, lanes_first(others), own);
+        } else if (fault == ROSTER_RIPPLE) {
+            found |= finding_holds(other, finding) && !finding_rides(other, finding);
+        } else if (finding_holds(finding, other)) {
+            const bool rides = finding_rides(finding, other);
+            found |= other->at_foot && other->height > 2 * finding->height;
+            found |= !rides && roster_outranks(roster, lanes_first(others), own);
+            part_counts += floorf(other->peak.counts);
+            n_parts++;
+            n_lines += rides;
         }
     }
-    return cursor->n_seeds;
+    return found || (n_parts > 1 && part_counts > BLUR_SHARE * finding->peak.counts) || n_lines > 1;
 }
 
-SEARCH_FN bool peak_outranks(const struct peak *a, const struct peak *b)
+/* The members of a set that do not have a fault. */
+SEARCH_FN uint32_t roster_weed(const struct roster *roster, uint32_t set, enum roster_fault fault,
+                               float sigma)
 {
-    return (a->significance > b->significance) |
-           ((a->significance == b->significance) & (a->position < b->position));
-}
-
-/* Two seeds may grow into one pulse. A small line on a wide pulse is a peak of its own. */
-SEARCH_FN bool peak_repeats(const struct peak *found, const struct peak *peak, float given_sigma)
-{
-    const float width = given_sigma > 0 ? given_sigma : max_float(found->width, peak->width);
-    const bool rides = (4 * found->width < peak->width) & (4 * found->counts < peak->counts);
-    return (fabsf(found->position - peak->position) < 1.5f * width + 0.5f) & !rides;
-}
-
-/* Puts a peak in its place by rank. */
-SEARCH_FN void roster_insert(struct roster *roster, struct cursor *cursor, struct peak peak)
-{
-    int place = min_int(cursor->n_peaks, ROSTER_PEAKS - 1);
-    if (cursor->n_peaks == ROSTER_PEAKS && !peak_outranks(&peak, &roster->peaks[place])) {
-        return;
+    uint32_t faulty = 0;
+    FOR_LANES (i, roster->count) {
+        faulty |= lanes_vote(i, roster->count,
+                             (set >> i & 1) && roster_has_fault(roster, i, set, fault, sigma));
     }
-    cursor->n_peaks = place + 1;
-    lanes_sync();
-    if (lanes_leader()) {
-        for (; place > 0 && peak_outranks(&peak, &roster->peaks[place - 1]); place--) {
-            roster->peaks[place] = roster->peaks[place - 1];
-        }
-        roster->peaks[place] = peak;
-    }
-    lanes_sync();
+    return set & ~faulty;
 }
 
-SEARCH_FN void roster_admit(struct roster *roster, struct cursor *cursor,
-                            const struct search_params *params)
+/* The members of a set that are near another. The rest can have no fault, and cause none. */
+SEARCH_FN uint32_t roster_crowded(const struct roster *roster, uint32_t set, float sigma)
 {
-    for (int seed = 0; seed < cursor->n_seeds; seed++) {
-        const struct peak peak = roster->fitted[seed];
-        uint32_t repeats = 0;
-        FOR_LANES (i, cursor->n_peaks) {
-            repeats |= lanes_vote(i, cursor->n_peaks,
-                                  peak_repeats(&roster->peaks[i], &peak, params->sigma));
+    uint32_t crowded = 0;
+    FOR_LANES (i, roster->count) {
+        bool near = false;
+        for (uint32_t rest = set >> i & 1 ? set & ~(1u << i) : 0; rest != 0; rest &= rest - 1) {
+            const struct peak *a = &roster->at[i].peak;
+            const struct peak *b = &roster->at[lanes_first(rest)].peak;
+            near |= fabsf(a->position - b->position) <
+                    INSIDE_SIGMAS * (a->width + b->width + sigma) + 0.5f;
         }
-        if (peak.significance > 0 && repeats == 0) {
-            roster_insert(roster, cursor, peak);
+        crowded |= lanes_vote(i, roster->count, near);
+    }
+    return crowded;
+}
+
+/* Writes the most significant distinct peaks in order, and returns how many. */
+SEARCH_FN uint32_t roster_select(const struct roster *roster, const struct search_params *params,
+                                 struct peak *peaks)
+{
+    uint32_t real = 0;
+    uint32_t wanted = 0;
+    FOR_LANES (i, roster->count) {
+        const float significance = i < roster->count ? roster->at[i].peak.significance : 0;
+        real |= lanes_vote(i, roster->count, significance > 0);
+        wanted |= lanes_vote(i, roster->count, significance >= params->threshold);
+    }
+    const uint32_t crowded = roster_crowded(roster, real, params->sigma);
+    if (crowded != 0) {
+        uint32_t sound = roster_weed(roster, crowded, ROSTER_REPEAT, params->sigma);
+        if (params->sigma <= 0) {
+            sound =
+                roster_weed(roster, roster_weed(roster, sound, ROSTER_BLUR, 0), ROSTER_RIPPLE, 0);
+        }
+        real &= sound | ~crowded;
+    }
+    wanted &= real;
+    FOR_LANES (i, roster->count) {
+        const bool member = wanted >> i & 1;
+        uint32_t rank = 0;
+        for (uint32_t rest = member ? wanted : 0; rest != 0; rest &= rest - 1) {
+            rank += roster_outranks(roster, lanes_first(rest), i);
+        }
+        if (member && rank < params->max_peaks) {
+            peaks[rank] = roster->at[i].peak;
         }
     }
+    return (uint32_t)min_int(lanes_count(wanted), (int)params->max_peaks);
 }

@@ -4,6 +4,7 @@
 
 enum {
     SEARCH_MAX_PEAKS = 8,
+    SEARCH_MAX_BINS = 65536,
 };
 
 #define SEARCH_DEFAULT_THRESHOLD 5.0

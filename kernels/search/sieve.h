@@ -1,0 +1,122 @@
+/* sieve.h - the windows that the search looks through, and the cheap test that rules out most.
+ *
+ * Windows come in levels of doubling width, and each level in tiles of LANES windows. A tile is hot
+ * if its fullest window passes sieve_bar(). Each back end finds the hot tiles in its own way. */
+#pragma once
+#include "kernels/search/search.h"
+#include "kernels/search/sums.h"
+
+enum {
+    FINE_LEVELS = 4,  /* Widths 1, 2, 4 and 8, at every bin. They share their tiles. */
+    AUTO_LEVELS = 10, /* Up to width 513. */
+    MAX_LEVELS = 15,  /* Up to width 16,383, for a given sigma. */
+    COARSE_SPAN = 3,  /* Strides in a window of any other level. */
+    TILE_REACH = 8,   /* Tiles on each side that set a tile's floor. */
+};
+
+/* A window catches less of a pulse than the fit will, so it needs only this share of the sigmas. */
+#define SIEVE_SHARE 0.8f
+
+struct window {
+    int start, width;
+};
+
+struct tile {
+    int start;
+    int stride; /* Bins from one window to the next. */
+    int span;   /* Strides in a window. */
+};
+
+struct levels {
+    int first, end;
+};
+
+/* The sigmas that make a peak real. A higher threshold only picks among real peaks. */
+SEARCH_FN float search_sigmas(const struct search_params *params)
+{
+    return min_float(params->threshold, (float)SEARCH_DEFAULT_THRESHOLD);
+}
+
+SEARCH_FN float sieve_sigmas(const struct search_params *params)
+{
+    return SIEVE_SHARE * search_sigmas(params);
+}
+
+/* Bins from one window to the next: 1, 1, 1, 1, 5, 11, 21, 43 ... Being odd, they spread a tile's
+ * windows over the banks of the GPU's shared memory. */
+SEARCH_FN int level_stride(int level)
+{
+    return level < FINE_LEVELS ? 1 : (((1 << level) + 1) / COARSE_SPAN) | 1;
+}
+
+/* Strides in a window. */
+SEARCH_FN int level_span(int level)
+{
+    return level < FINE_LEVELS ? 1 << level : COARSE_SPAN;
+}
+
+SEARCH_FN int level_width(int level)
+{
+    return level_span(level) * level_stride(level);
+}
+
+SEARCH_FN int level_tiles(int level, int n_bins)
+{
+    const int tile_bins = LANES * level_stride(level);
+    return (n_bins + tile_bins - 1) / tile_bins;
+}
+
+SEARCH_FN struct tile level_tile(int level, int index)
+{
+    const struct tile tile = {index * LANES * level_stride(level), level_stride(level),
+                              level_span(level)};
+    return tile;
+}
+
+SEARCH_FN struct window tile_window(struct tile tile, int lane)
+{
+    const struct window window = {tile.start + lane * tile.stride, tile.span * tile.stride};
+    return window;
+}
+
+/* Windows of up to a third of the gate; with sigma given, those of 1 to 4 sigma. */
+SEARCH_FN struct levels sieve_levels(const struct search_params *params)
+{
+    const uint32_t gate = params->last_bin - params->first_bin + 1;
+    const int widest = lanes_last(gate / 3 | 1);
+    struct levels levels = {0, min_int(AUTO_LEVELS, widest + 1)};
+    if (params->sigma > 0) {
+        const float width = clamp_float(4 * params->sigma, 1, 1 << (MAX_LEVELS - 1));
+        levels.end = min_int(lanes_last((uint32_t)width), widest) + 1;
+        levels.first = max_int(levels.end - 2, 0);
+    }
+    return levels;
+}
+
+/* A low estimate of the background per bin in a tile, from the tile and the TILE_REACH tiles on
+ * either side. On a slope it is the level at the tile's lower end; where peaks fill the tile and
+ * one side, it stays near the other side. */
+SEARCH_FN float sieve_floor(struct stretch own, struct stretch left, struct stretch right)
+{
+    const float in_own = stretch_rate(own);
+    const float in_left = left.bins < own.bins ? in_own : stretch_rate(left);
+    const float in_right = right.bins < own.bins ? in_own : stretch_rate(right);
+    const float lower = min_float(in_left, in_right);
+    const float fall = fabsf(in_left - in_right) * (0.5f / (TILE_REACH + 1));
+    const float low_end = min_float(in_own, 0.5f * (in_left + in_right)) - fall;
+    return clamp_float(low_end, min_float(in_own, lower), 1.25f * lower);
+}
+
+SEARCH_FN float sieve_tile_floor(const struct sums *sums, struct tile tile)
+{
+    const int bins = LANES * tile.stride;
+    return sieve_floor(sums_stretch(sums, tile.start, 1, bins),
+                       sums_stretch(sums, tile.start, -1, TILE_REACH * bins),
+                       sums_stretch(sums, tile.start + bins, 1, TILE_REACH * bins));
+}
+
+/* The count that a window must pass: a Poisson quantile, to second order. */
+SEARCH_FN float sieve_bar(float floor, int width, float z)
+{
+    return floor * (float)width + root(floor) * (z * root((float)width)) + z * z * (1.f / 6);
+}
