@@ -4,7 +4,7 @@ import json
 
 import pytest
 import zmq
-from harness import Events, decode, histogram, open_socket
+from harness import Events, decode, histogram, open_socket, wait_until
 
 STATUS, SNAPSHOT = b'{"command": "status"}', b'{"command": "snapshot"}'
 MIB = 1 << 20
@@ -21,6 +21,7 @@ def test_status_and_its_topic_describe_the_daemon(daemon, rng):
     daemon.send(Events.random(rng).encode(frame=0))
     frame = peaks.receive()
     daemon.settle()
+    wait_until(lambda: daemon.status()["latency_ns"]["p99"], "the latency, known once it is sent")
     status = daemon.status()
     assert status["instance"] == frame.instance
     assert status["backend"] in ("cuda", "cpu")

@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PATIENCE_S, Events, free_port
+from harness import PATIENCE_S, Events, free_port, wait_until
 
 ROOT = Path(__file__).resolve().parents[2]
 RULES = ROOT / "packaging/prometheus/pixhist.rules.yml"
@@ -72,6 +72,7 @@ def test_metrics_agree_with_status_and_the_results(daemon, rng):
     daemon.send(b"junk", *(Events.random(rng).encode(frame=frame) for frame in range(5)))
     latencies = [result.latency_ns / 1e9 for result in peaks.take(5)]
     counters = daemon.settle()
+    wait_until(lambda: scrape(daemon)["pixhist_latency_seconds_count"] == 5, "the last latency")
     samples = scrape(daemon)
     assert {name: samples[f"pixhist_{name}_total"] for name in counters} == counters
     assert samples["pixhist_cpu_fallback"] == (daemon.status()["backend"] == "cpu")
