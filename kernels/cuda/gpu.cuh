@@ -78,6 +78,7 @@ struct gpu : backend {
 
     gpu_stream *last_stream; /* Of the last job. */
     struct sum *last_sum;
+    uint64_t waited_ns; /* When the last wait ended; the waiting thread's. */
 
     size_t frame_store_bytes() const
     {

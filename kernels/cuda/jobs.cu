@@ -1,5 +1,6 @@
 /* What a job puts on its stream. Enqueueing goes on past a failed call, whose error stays with the
  * thread until the one check at the end. */
+#include <algorithm>
 #include <cstddef>
 
 #include "kernels/cuda/gpu.cuh"
@@ -9,8 +10,10 @@ namespace
 {
 
 /* A frame takes a few hundred microseconds, and waking from a blocking wait adds a good part of
- * that again. So poll for about as long as a frame should take, and only then sleep. */
-constexpr uint64_t POLL_NS = NS_PER_MS;
+ * that again. So poll first, for about as long as a frame should take. At high rates that would
+ * take a whole core from the lanes, so polling also gets only a share of the time between waits. */
+constexpr uint64_t MAX_POLL_NS = NS_PER_MS;
+constexpr uint64_t POLL_SHARE = 8;
 
 packed_store packed_of(const gpu_stream &stream)
 {
@@ -156,11 +159,14 @@ int gpu_wait(backend *backend, uint32_t index, results *results, error *error)
 {
     gpu &gpu = enter(backend);
     const gpu_stream &stream = gpu.streams[index];
-    const uint64_t patience_ns = clock_now_ns() + POLL_NS;
+    const uint64_t now_ns = clock_now_ns();
+    const uint64_t patience_ns =
+        now_ns + std::min(MAX_POLL_NS, (now_ns - gpu.waited_ns) / POLL_SHARE);
     while (cudaEventQuery(stream.done.get()) == cudaErrorNotReady && clock_now_ns() < patience_ns) {
     }
     cudaGetLastError(); /* "Not ready" is no failure. */
     const int err = check(cudaEventSynchronize(stream.done.get()), "finish a frame", error);
+    gpu.waited_ns = clock_now_ns();
 
     *results = results_within(stream.results.get(), gpu.config.share.count, gpu.config.n_peaks);
     results->regions = stream.regions.get();
