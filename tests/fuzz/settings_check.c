@@ -57,5 +57,5 @@ void settings_check(const struct settings *settings)
 /* libconfig 1.5 does not free a string at which it finds a syntax error. */
 const char *__lsan_default_suppressions(void) /* NOLINT(bugprone-reserved-identifier) */
 {
-    return "leak:strbuf_append";
+    return "leak:strbuf_append\nleak:libconfig_yylex";
 }
