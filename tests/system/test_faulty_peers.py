@@ -38,13 +38,17 @@ def send_until_published(front_end, peaks, message):
 
 @pytest.mark.parametrize(
     "topic, own_topic, bins, n_frames",
-    [("hist/0", "hist/1", 65_536, 400), ("cube", "exposure", 16, 5000)],
+    [
+        pytest.param("hist/0", "hist/1", 65_536, 400, marks=pytest.mark.no_sanitizer),  # Too slow.
+        ("cube", "exposure", 16, 5000),
+    ],
     ids=["publish", "bulk"],
 )
 def test_a_stuck_subscriber_loses_only_its_own_messages(
     start_daemon, topic, own_topic, bins, n_frames
 ):
-    daemon = start_daemon(NO_SEARCH | {"detector.bins": bins, "histogram.mode": "block"})
+    shape = {"detector.rows": 1, "detector.columns": 2, "detector.bins": bins}
+    daemon = start_daemon(NO_SEARCH | shape | {"histogram.mode": "block"})
     stuck = daemon.subscribe(topic, rcvhwm=1)
     healthy = daemon.subscribe(topic, own_topic)
     for first in range(0, n_frames, 20):
