@@ -32,7 +32,7 @@ const struct counter_info COUNTERS[N_COUNTERS] = {
     [CONNECTIONS_LOST] = {"connections_lost", "Front-end connections that ended, for any cause.",
                           false},
     [TOPICS_REFUSED] = {"topics_refused",
-                        "Subscriptions that made no sense or were past the limit.", false},
+                        "Senseless or surplus subscriptions, and read-outs without memory.", false},
 };
 
 void counters_add(struct counters *sum, const struct counters *more)

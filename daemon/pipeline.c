@@ -55,6 +55,8 @@ static void deliver(void *context, enum export_kind kind, zmq_msg_t *message)
     if (kind != EXPORT_SNAPSHOT) {
         if (message) {
             publisher_send(pipeline->config.publisher, true, message);
+        } else {
+            intake_count(pipeline->config.intake, &(struct counters){.value[TOPICS_REFUSED] = 1});
         }
         return;
     }
@@ -64,13 +66,22 @@ static void deliver(void *context, enum export_kind kind, zmq_msg_t *message)
     eventfd_write(pipeline->config.notify_fd, 1);
 }
 
+/* NULL, and reported as such, if there is no memory for it. */
+static struct parcel *claim(struct pipeline *pipeline, enum export_kind kind)
+{
+    struct parcel *parcel = exporter_claim(pipeline->exporters[kind]);
+    if (!parcel) {
+        deliver(pipeline, kind, NULL);
+    }
+    return parcel;
+}
+
 /* Sends out the histograms of the sum as it stands. */
 static int export_sum(struct pipeline *pipeline, enum export_kind kind, struct error *error)
 {
     struct backend *backend = pipeline->config.backend;
-    struct parcel *parcel = exporter_claim(pipeline->exporters[kind]);
+    struct parcel *parcel = claim(pipeline, kind);
     if (!parcel) {
-        deliver(pipeline, kind, NULL);
         return 0;
     }
     if (pipeline->last_plan) {
@@ -136,7 +147,7 @@ static int submit_job(struct pipeline *pipeline, struct frame *frame, bool resta
         .restart = restart,
         .regions = regions,
         .n_regions = step->demand.n_watches,
-        .cube = step->demand.cube ? exporter_claim(pipeline->exporters[EXPORT_CUBE]) : NULL,
+        .cube = step->demand.cube ? claim(pipeline, EXPORT_CUBE) : NULL,
     };
     struct backend *backend = pipeline->config.backend;
     trace_begin("submit");

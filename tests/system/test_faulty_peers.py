@@ -170,6 +170,19 @@ def test_a_message_larger_than_the_memory_cap_harms_nothing(start_daemon, rng):
     assert daemon.memory_bytes("VmHWM") < 128 * MIB
 
 
+@pytest.mark.no_sanitizer
+def test_an_exposure_without_memory_is_counted_and_the_frames_go_on(start_daemon, rng):
+    settings = {"compute.backend": "cpu", "compute.threads": 1, "histogram.mode": "block"}
+    settings |= {"detector.rows": 32, "detector.columns": 32, "detector.bins": 65536}
+    daemon = start_daemon(settings | SHORT | NO_SEARCH, wrapper=["prlimit", f"--data={400 * MIB}"])
+    peaks, _ = daemon.subscribe("peaks"), daemon.subscribe("exposure")
+    for frame in range(2):
+        daemon.send(Events.random(rng).encode(frame=frame))
+        assert peaks.receive().frame == frame
+    daemon.wait_for(topics_refused=2)
+    daemon.wait_for_line("exposure.*512 MiB")
+
+
 def test_sigterm_publishes_the_open_frames(start_daemon, rng):
     daemon = start_daemon({"frames.ring": 4, "frames.timeout_ms": 60_000})
     peaks = daemon.subscribe("peaks")
