@@ -245,6 +245,9 @@ SEARCH_FN uint32_t run(struct searcher *searcher, const struct task *task,
         return run_wide(searcher, task);
     }
     const struct sums sums = sums_of(searcher, sizeof(uint32_t), params);
+    if (sums_between(&sums, sums.first, sums.end) <= sieve_bar(0, 1, sieve_sigmas(params))) {
+        return 0; /* Too few counts for any window to pass. */
+    }
     if (levels.first < FINE_LEVELS) {
         sieve_fine(searcher, &sums, levels, params);
     }

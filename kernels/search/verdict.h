@@ -4,8 +4,8 @@
 
 /* A narrow pulse fits into more places, and with its width free into many more, so noise has more
  * chances to make one: 1 + this / sigma times as many. These set the rate of false peaks. */
-#define CHANCES_GIVEN 0.7f
-#define CHANCES_AUTO 12.f
+#define CHANCES_GIVEN 2.f
+#define CHANCES_AUTO 17.f
 
 #define CARRY_ON 0.3f /* A slope carries on if it keeps this share of its steepness. */
 #define END_SIGMA 3.f /* The widest pulse that counts as a peak with one side unseen. */

@@ -1,0 +1,83 @@
+"""The shipped search, reached as a user reaches it: events go to a pixhistd and peaks come back."""
+
+import contextlib
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pixhist
+from rows import BINS, Array, Peaks
+
+PIXELS = 25  # Histograms in a frame. That many dense ones fill most of a slot.
+SLOT_MIB = 64
+PATIENCE_S = 60.0
+
+
+@dataclass
+class Daemon:
+    sender: pixhist.Sender
+    subscriber: "pixhist.Subscriber[pixhist.Frame]"
+    control: pixhist.Control
+
+    def search(self, histograms: Array, sigma: float) -> Peaks:
+        self.control.set({"peaks.sigma": sigma})
+        frames = []
+        for start in range(0, len(histograms), PIXELS):
+            batch = histograms[start : start + PIXELS]
+            totals = np.pad(batch.sum(axis=1), (0, PIXELS - len(batch)))
+            bins = np.tile(np.arange(BINS, dtype=np.uint16), len(batch))
+            self.sender.send_counted(totals, np.repeat(bins, batch.ravel()))
+            frames.append(self.subscriber.receive(PATIENCE_S))
+            if not np.array_equal(frames[-1].valid, totals):
+                raise RuntimeError("the daemon did not bin the events that were sent")
+
+        def joined(key: str) -> Array:
+            return np.concatenate([getattr(frame, key) for frame in frames])[: len(histograms)]
+
+        return Peaks(joined("position"), joined("counts"), joined("width"))
+
+
+@contextlib.contextmanager
+def running(program: Path, backend: str) -> Iterator[Daemon]:
+    with contextlib.ExitStack() as cleanup:
+        folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="pixhist-"))
+        ingest, publish, command = (f"ipc://{folder}/{name}" for name in ("in", "out", "control"))
+        settings = {
+            "detector.rows": 1,
+            "detector.columns": PIXELS,
+            "detector.bins": BINS,
+            "frames.ring": 2,
+            "frames.slot_mib": SLOT_MIB,
+            "frames.timeout_ms": 10_000,
+            "compute.backend": backend,
+            "ingest.bind": ingest,
+            "publish.bind": publish,
+            "control.bind": command,
+        }
+        words = [word for key, value in settings.items() for word in ("-s", f"{key}={value}")]
+        log = Path(folder, "log")
+        stderr = cleanup.enter_context(log.open("w"))
+        process = cleanup.enter_context(subprocess.Popen([program, *words], stderr=stderr))
+        cleanup.callback(process.terminate)
+        subscriber = cleanup.enter_context(pixhist.Subscriber(publish))
+        control = cleanup.enter_context(pixhist.Control(command, timeout=1))
+        deadline = time.monotonic() + PATIENCE_S
+        while not is_publishing(control):
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"{program} did not start:\n{log.read_text()}")
+            time.sleep(0.01)
+        yield Daemon(
+            cleanup.enter_context(pixhist.Sender(ingest, timeout=PATIENCE_S)),
+            subscriber,
+            cleanup.enter_context(pixhist.Control(command, timeout=PATIENCE_S)),
+        )
+
+
+def is_publishing(control: pixhist.Control) -> bool:
+    with contextlib.suppress(TimeoutError):
+        return "peaks" in control.status()["topics"]
+    return False

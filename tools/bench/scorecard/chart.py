@@ -1,0 +1,34 @@
+"""Draws the scorecard."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from rows import ERROR_OVER_BOUND, Row, Score
+
+STYLES = [("#0072b2", "o"), ("#56b4e9", "o"), ("#d55e00", "s"), ("#e69f00", "s")]
+
+
+def draw_chart(scores: dict[Row, dict[str, Score]], path: Path) -> None:
+    figure = Figure(figsize=(10, 5), layout="constrained")
+    found, error = figure.subplots(1, 2, sharey=True, width_ratios=(3, 2))
+    places = np.arange(len(scores))
+    for i, name in enumerate(next(iter(scores.values()))):
+        colour, marker = STYLES[i]
+        own = [by_search[name] for by_search in scores.values()]
+        errors = [np.nan if row.gap else by_search[name].error for row, by_search in scores.items()]
+        heights = places + 0.18 * (i - 1.5)
+        found.plot([one.found for one in own], heights, marker, color=colour, ms=5, label=name)
+        error.plot(errors, heights, marker, color=colour, ms=5)
+    error.axvline(1, color="black", linewidth=1, label="Cramér-Rao bound")
+    error.axvline(ERROR_OVER_BOUND, color="black", linewidth=1, linestyle=":", label="limit")
+    found.set_yticks(places, [row.name for row in scores])
+    found.set_ylim(len(scores) - 0.5, -0.5)
+    found.set_xlabel("scenes found (%)")
+    error.set_xlabel("position error of single returns / bound")
+    for axes in (found, error):
+        axes.grid(axis="x", alpha=0.3)
+        for place in places[::2]:
+            axes.axhspan(place - 0.5, place + 0.5, color="black", alpha=0.04, linewidth=0)
+    figure.legend(loc="outside upper center", ncols=6, frameon=False, columnspacing=1)
+    figure.savefig(path, dpi=110)
