@@ -30,7 +30,8 @@ struct searcher {
 
     /* Of the level in hand. */
     uint32_t at_tiles[MAX_TILES + 2 * TILE_REACH + 1]; /* The running sums at the tiles' edges. */
-    uint32_t at_windows[SEARCH_MAX_BINS / 4];          /* And at the starts of coarse windows. */
+    uint32_t at_laps[2][MAX_TILES];                    /* Where each tile's sides end. */
+    uint32_t at_windows[SEARCH_MAX_BINS / 4];          /* At the starts of coarse windows. */
     float floors[MAX_TILES];
     float bars[FINE_LEVELS][MAX_TILES];
 };
@@ -116,29 +117,39 @@ SEARCH_FN void visit_tile(struct searcher *searcher, const struct sums *sums, st
     }
 }
 
+SEARCH_FN struct stretch stretch_of(const struct sums *sums, uint32_t counts, int bins)
+{
+    return (struct stretch){sums->scale * (float)counts, (float)bins, 0};
+}
+
 /* sieve_tile_floor() of every tile, with the sums gathered first so that the loop vectorises. */
 SEARCH_FN void find_floors(struct searcher *searcher, const struct sums *sums, int level,
                            int n_tiles)
 {
     const uint32_t *entries = sums->entries;
     const int bins = LANES * level_stride(level);
-    uint32_t *restrict at = searcher->at_tiles + TILE_REACH;
-    float *restrict floors = searcher->floors;
+    const int lap = TILE_LAP * level_stride(level);
+    uint32_t *at = searcher->at_tiles + TILE_REACH;
     for (int tile = -TILE_REACH; tile <= n_tiles + TILE_REACH; tile++) {
         at[tile] = entries[sums_clamp(sums, tile * bins)];
+    }
+    for (int tile = 0; tile < n_tiles; tile++) {
+        const int from = sums_clamp(sums, tile * bins);
+        const int to = sums_clamp(sums, (tile + 1) * bins);
+        searcher->at_laps[0][tile] = entries[min_int(from + lap, to)];
+        searcher->at_laps[1][tile] = entries[max_int(to - lap, from)];
     }
     for (int tile = 0; tile < n_tiles; tile++) {
         const int before = tile - TILE_REACH;
         const int after = tile + 1 + TILE_REACH;
         const int from = sums_clamp(sums, tile * bins);
         const int to = sums_clamp(sums, (tile + 1) * bins);
-        const struct stretch own = {sums->scale * (float)(at[tile + 1] - at[tile]),
-                                    (float)(to - from), 0};
-        const struct stretch left = {sums->scale * (float)(at[tile] - at[before]),
-                                     (float)(from - sums_clamp(sums, before * bins)), 0};
-        const struct stretch right = {sums->scale * (float)(at[after] - at[tile + 1]),
-                                      (float)(sums_clamp(sums, after * bins) - to), 0};
-        floors[tile] = sieve_floor(own, left, right);
+        searcher->floors[tile] =
+            sieve_floor(stretch_of(sums, at[tile + 1] - at[tile], to - from),
+                        stretch_of(sums, searcher->at_laps[0][tile] - at[before],
+                                   min_int(from + lap, to) - sums_clamp(sums, before * bins)),
+                        stretch_of(sums, at[after] - searcher->at_laps[1][tile],
+                                   sums_clamp(sums, after * bins) - max_int(to - lap, from)));
     }
 }
 
@@ -171,10 +182,14 @@ SEARCH_FN void sieve_fine(struct searcher *searcher, const struct sums *sums, st
     for (int level = levels.first; level < end; level++) {
         find_bars(searcher->bars[level], searcher->floors, n_tiles, level, sieve_sigmas(params));
     }
-    for (int level = levels.first; level < end; level++) {
-        for (int tile = 0; tile < n_tiles; tile++) {
+    for (int tile = 0; tile < n_tiles; tile++) {
+        /* No window holds more than a wider one that starts with it, or has a higher bar. */
+        const float lowest_bar = searcher->bars[levels.first][tile];
+        float most = INFINITY;
+        for (int level = end - 1; level >= levels.first && most > lowest_bar; level--) {
             const float bar = searcher->bars[level][tile];
-            if (sums->scale * fullest(entries + tile * LANES, 1 << level) > bar) {
+            most = sums->scale * fullest(entries + tile * LANES, 1 << level);
+            if (most > bar) {
                 visit_tile(searcher, sums, (struct tile){tile * LANES, 1, 1 << level}, bar, params);
             }
         }

@@ -38,11 +38,11 @@ SEARCH_FN void fit_cells(struct cells *cells, const struct sums *sums, const str
     FOR_LANES (i, LANES) {
         const int start = clamp_int(origin + i * size, from, to);
         const int end = clamp_int(origin + (i + 1) * size, from, to);
-        const float middle = 0.5f * (float)(start + end);
-        cells->middle[AT(i)] = middle;
-        cells->bins[AT(i)] = (float)(end - start);
-        cells->counts[AT(i)] = sums_between(sums, start, end);
-        cells->background[AT(i)] = (float)(end - start) * survey_level_at(survey, middle);
+        const struct stretch cell = sums_inside(sums, start, end);
+        cells->middle[AT(i)] = cell.middle;
+        cells->bins[AT(i)] = cell.bins;
+        cells->counts[AT(i)] = cell.counts;
+        cells->background[AT(i)] = survey_background(survey, cell);
     }
 }
 

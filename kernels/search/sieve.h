@@ -12,6 +12,7 @@ enum {
     MAX_LEVELS = 15,  /* Up to width 16,383, for a given sigma. */
     COARSE_SPAN = 3,  /* Strides in a window of any other level. */
     TILE_REACH = 8,   /* Tiles on each side that set a tile's floor. */
+    TILE_LAP = 4,     /* Strides of its own that count with them, so that a side is never empty. */
 };
 
 /* A window catches less of a pulse than the fit will, so it needs only this share of the sigmas. */
@@ -99,8 +100,8 @@ SEARCH_FN struct levels sieve_levels(const struct search_params *params)
 SEARCH_FN float sieve_floor(struct stretch own, struct stretch left, struct stretch right)
 {
     const float in_own = stretch_rate(own);
-    const float in_left = left.bins < own.bins ? in_own : stretch_rate(left);
-    const float in_right = right.bins < own.bins ? in_own : stretch_rate(right);
+    const float in_left = stretch_rate(left);
+    const float in_right = stretch_rate(right);
     const float lower = min_float(in_left, in_right);
     const float fall = fabsf(in_left - in_right) * (0.5f / (TILE_REACH + 1));
     const float low_end = min_float(in_own, 0.5f * (in_left + in_right)) - fall;
@@ -110,9 +111,14 @@ SEARCH_FN float sieve_floor(struct stretch own, struct stretch left, struct stre
 SEARCH_FN float sieve_tile_floor(const struct sums *sums, struct tile tile)
 {
     const int bins = LANES * tile.stride;
-    return sieve_floor(sums_stretch(sums, tile.start, 1, bins),
-                       sums_stretch(sums, tile.start, -1, TILE_REACH * bins),
-                       sums_stretch(sums, tile.start + bins, 1, TILE_REACH * bins));
+    const int lap = TILE_LAP * tile.stride;
+    const int from = sums_clamp(sums, tile.start);
+    const int to = sums_clamp(sums, tile.start + bins);
+    const int before = sums_clamp(sums, tile.start - TILE_REACH * bins);
+    const int after = sums_clamp(sums, tile.start + (TILE_REACH + 1) * bins);
+    return sieve_floor(sums_inside(sums, from, to),
+                       sums_inside(sums, before, min_int(from + lap, to)),
+                       sums_inside(sums, max_int(to - lap, from), after));
 }
 
 /* The count that a window must pass: a Poisson quantile, to second order. */

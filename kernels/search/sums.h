@@ -39,19 +39,19 @@ SEARCH_FN int sums_clamp(const struct sums *sums, int edge)
     return clamp_int(edge, sums->first, sums->end);
 }
 
-/* The part inside the gate of so many bins from an edge, in direction -1 or 1. */
-SEARCH_FN struct stretch sums_stretch(const struct sums *sums, int edge, int direction, int bins)
+/* Between two edges of the gate, in rising order. */
+SEARCH_FN struct stretch sums_inside(const struct sums *sums, int from, int to)
 {
-    const int from = sums_clamp(sums, direction < 0 ? edge - bins : edge);
-    const int to = sums_clamp(sums, direction < 0 ? edge : edge + bins);
     const struct stretch stretch = {sums_between(sums, from, to), (float)(to - from),
                                     0.5f * (float)(from + to)};
     return stretch;
 }
 
-SEARCH_FN float sums_counts(const struct sums *sums, int start, int bins)
+/* The part inside the gate of so many bins from an edge, in direction -1 or 1. */
+SEARCH_FN struct stretch sums_stretch(const struct sums *sums, int edge, int direction, int bins)
 {
-    return sums_stretch(sums, start, 1, bins).counts;
+    return sums_inside(sums, sums_clamp(sums, direction < 0 ? edge - bins : edge),
+                       sums_clamp(sums, direction < 0 ? edge : edge + bins));
 }
 
 /* As many bins again, next to a stretch in direction -1 or 1. */

@@ -30,6 +30,7 @@ struct survey {
     struct side left, right;
     int uphill;         /* -1 or 1 toward a flank that is clearly the higher, else 0. */
     float level, slope; /* The background per bin at the centre, and its change per bin. */
+    float growth;       /* If not 0, it is exponential instead, with this slope of its logarithm. */
 };
 
 SEARCH_FN int survey_flank_bins(float sigma)
@@ -170,6 +171,49 @@ SEARCH_FN bool survey_is_line(const struct survey *survey)
            min_float(survey->left.flank.counts, survey->right.flank.counts) > LINE_COUNTS;
 }
 
+/* An exponential's mean over a stretch, over its value in the middle. */
+SEARCH_FN float survey_mean_over_middle(float growth, float bins)
+{
+    const float x2 = square(growth * bins);
+    return 1 + x2 * (1.f / 24 + x2 * (1.f / 1920));
+}
+
+/* The background counts in a stretch. */
+SEARCH_FN float survey_background(const struct survey *survey, struct stretch stretch)
+{
+    const float x = stretch.middle - survey->centre;
+    if (survey->growth == 0) {
+        return stretch.bins * max_float(survey->level + survey->slope * x, 0);
+    }
+    return stretch.bins * survey->level * bell(max_float(-2 * survey->growth * x, -20)) *
+           survey_mean_over_middle(survey->growth, stretch.bins);
+}
+
+/* A line lies well above a steep decay. The exponential through the flanks is taken instead if the
+ * counts beyond both keep up with it, since then it too is not below the truth. */
+SEARCH_FN void survey_try_decay(struct survey *survey, const struct sums *sums)
+{
+    const struct stretch left = survey->left.flank;
+    const struct stretch right = survey->right.flank;
+    struct survey decay = *survey;
+    for (int round = 0; round < 2; round++) {
+        const float on_left =
+            over(stretch_rate(left), survey_mean_over_middle(decay.growth, left.bins));
+        const float on_right =
+            over(stretch_rate(right), survey_mean_over_middle(decay.growth, right.bins));
+        decay.growth = over(log_ratio(on_right, on_left), max_float(right.middle - left.middle, 1));
+        decay.level =
+            on_left * bell(max_float(-2 * decay.growth * (decay.centre - left.middle), -20));
+    }
+    const struct stretch before = sums_beyond(sums, left, -1);
+    const struct stretch after = sums_beyond(sums, right, 1);
+    if (!count_exceeds(survey_background(&decay, before), before.counts, DIFFER_SIGMAS) &&
+        !count_exceeds(survey_background(&decay, after), after.counts, DIFFER_SIGMAS)) {
+        survey->level = decay.level;
+        survey->growth = decay.growth;
+    }
+}
+
 /* The pulse ends `reach` sigmas from its centre. */
 SEARCH_FN struct survey survey_make(const struct sums *sums, float centre, float sigma, float reach,
                                     const struct search_params *params)
@@ -178,14 +222,12 @@ SEARCH_FN struct survey survey_make(const struct sums *sums, float centre, float
     const float z = params->sigma > 0 ? VALLEY_SIGMAS_GIVEN : VALLEY_SIGMAS_AUTO;
     const struct side open_left = survey_open_side(sums, centre, reach * sigma + 0.75f, -1, length);
     const struct side open_right = survey_open_side(sums, centre, reach * sigma + 0.75f, 1, length);
-    struct survey survey = {
-        centre,
-        sigma,
-        survey_neighbour(sums, open_left, profile_make(centre, sigma, -1), length, z),
-        survey_neighbour(sums, open_right, profile_make(centre, sigma, 1), length, z),
-        0,
-        0,
-        0};
+    struct survey survey;
+    survey.centre = centre;
+    survey.sigma = sigma;
+    survey.left = survey_neighbour(sums, open_left, profile_make(centre, sigma, -1), length, z);
+    survey.right = survey_neighbour(sums, open_right, profile_make(centre, sigma, 1), length, z);
+    survey.slope = survey.growth = 0;
 
     /* Ground behind a neighbour that is far below the other flank is not this pulse's ground: the
      * pulse stands on the neighbour's tail. */
@@ -208,12 +250,10 @@ SEARCH_FN struct survey survey_make(const struct sums *sums, float centre, float
     } else {
         survey.level = over(left.counts + right.counts, max_float(left.bins + right.bins, 1));
     }
+    if (survey.uphill != 0 && min_float(left.counts, right.counts) > LINE_COUNTS) {
+        survey_try_decay(&survey, sums);
+    }
     return survey;
-}
-
-SEARCH_FN float survey_level_at(const struct survey *survey, float edge)
-{
-    return max_float(survey->level + survey->slope * (edge - survey->centre), 0);
 }
 
 /* The level is as well known as if it were measured over this many bins. */

@@ -64,9 +64,12 @@ SEARCH_FN float verdict_lift(const struct sums *sums, const struct survey *surve
     const float span = to_left + to_right + 0.5f * (left.bins + right.bins);
     const float bend =
         over(-0.5f * (left_trend + right_trend) * to_left * to_right, max_float(span, 1));
-    const float least = CARRY_ON * square(survey->slope);
-    if (survey->uphill != 0 &&
-        min_float(-left_trend * survey->slope, right_trend * survey->slope) <= least) {
+    const float left_slope =
+        survey->growth != 0 ? survey->growth * stretch_rate(left) : survey->slope;
+    const float right_slope =
+        survey->growth != 0 ? survey->growth * stretch_rate(right) : survey->slope;
+    if (survey->uphill != 0 && (-left_trend * left_slope <= CARRY_ON * square(left_slope) ||
+                                right_trend * right_slope <= CARRY_ON * square(right_slope))) {
         return stretch_rate(survey->uphill < 0 ? left : right) - survey->level;
     }
     if (!survey_is_line(survey) && (float)sums_room(sums, survey->left.foot, -1) < right.bins) {
@@ -81,12 +84,12 @@ SEARCH_FN float verdict_lift(const struct sums *sums, const struct survey *surve
 /* A continuum that falls from an end of the gate looks like half a pulse. So a pulse with no flank
  * on that side must be narrow, or be seen to fall there. */
 SEARCH_FN bool verdict_clears_end(const struct sums *sums, const struct survey *survey,
-                                  const struct pulse *pulse, const struct search_params *params)
+                                  const struct pulse *pulse)
 {
     const int length = survey_flank_bins(pulse->sigma);
     const int direction = survey->left.flank.bins < survey->right.flank.bins ? -1 : 1;
     const struct stretch outer = direction < 0 ? survey->left.flank : survey->right.flank;
-    if (outer.bins > 0 || params->sigma > 0 || pulse->sigma <= END_SIGMA) {
+    if (outer.bins > 0 || pulse->variance <= square(END_SIGMA)) {
         return true;
     }
     const int shoulder = nearest_int(pulse->centre + (float)direction * pulse->sigma);
@@ -103,8 +106,7 @@ SEARCH_FN float verdict_significance(const struct sums *sums, const struct surve
     const float least = over(0.25f, (float)(survey_flank_bins(survey->sigma) << FLANK_DOUBLINGS));
     const float lift = max_float(max_float(verdict_lift(sums, survey), 0), least - survey->level);
     const float known_bins = survey_known_bins(survey);
-    if (known_bins == 0 || 2 * lift > pulse->height ||
-        !verdict_clears_end(sums, survey, pulse, params)) {
+    if (known_bins == 0 || 2 * lift > pulse->height || !verdict_clears_end(sums, survey, pulse)) {
         return 0;
     }
     const float chances = params->sigma > 0 ? CHANCES_GIVEN : CHANCES_AUTO;
@@ -133,7 +135,7 @@ SEARCH_FN struct finding verdict_on_seed(const struct sums *histogram, struct se
     }
     const struct stretch own =
         sums_stretch(&sums, survey.left.foot, 1, survey.right.foot - survey.left.foot);
-    const float net = own.counts - own.bins * survey_level_at(&survey, own.middle);
+    const float net = own.counts - survey_background(&survey, own);
     const float on_left = stretch_rate(survey.left.flank);
     const float on_right = stretch_rate(survey.right.flank);
     const float unit = over(1, sums.scale);

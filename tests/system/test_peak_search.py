@@ -158,7 +158,9 @@ def test_a_continuum_has_no_peak(search, rng, shape, sigma):
         (4000, 4039, 100, 0.2),
     ],
 )
-def test_a_spike_or_a_clipped_top_is_one_peak_at_its_middle(search, rng, first, last, height, within):
+def test_a_spike_or_a_clipped_top_is_one_peak_at_its_middle(
+    search, rng, first, last, height, within
+):
     assert_peaks(search(drawn(rng, FLAT) + box(first, last, height)), [(first + last) / 2], within)
 
 
@@ -237,7 +239,11 @@ def test_a_gamma_spectrum_with_its_own_gain_gives_the_known_energies(start_daemo
     lines = (data / "Mendocino_07-10-13_Acq-10-10-13.Spe").read_text().splitlines()
     first = lines.index("$DATA:") + 2
     offset, gain = map(float, lines[lines.index("$ENER_FIT:") + 1].split())
-    calibration = {"calibration.scale": gain, "calibration.offset": offset, "calibration.unit": "keV"}
+    calibration = {
+        "calibration.scale": gain,
+        "calibration.offset": offset,
+        "calibration.unit": "keV",
+    }
     search = Searcher(start_daemon(settings_for(backend) | calibration))
     result = search(np.array(lines[first : first + BINS], int))
     assert result.unit == "keV"

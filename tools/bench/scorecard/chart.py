@@ -25,7 +25,7 @@ def draw_chart(scores: dict[Row, dict[str, Score]], path: Path) -> None:
     found.set_yticks(places, [row.name for row in scores])
     found.set_ylim(len(scores) - 0.5, -0.5)
     found.set_xlabel("scenes found (%)")
-    error.set_xlabel("position error of single returns / bound")
+    error.set_xlabel("position error / bound")
     for axes in (found, error):
         axes.grid(axis="x", alpha=0.3)
         for place in places[::2]:
