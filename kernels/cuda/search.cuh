@@ -75,7 +75,7 @@ struct seed_hunt {
             const int top = lanes_last(tops);
             tops ^= 1u << top;
             waiting = lane_index() == n_waiting ? tile_window(tile, top) : waiting;
-            if (__builtin_expect(++n_waiting == LANES, 0)) {
+            if (RARELY(++n_waiting == LANES)) {
                 judge();
             }
         }
@@ -150,7 +150,7 @@ __device__ void sieve_coarse(seed_hunt &hunt, levels levels)
  */
 __device__ inline void choose_seeds(search_scratch &scratch, const search_params &params)
 {
-    if (scratch.seeds.count > MAX_SEEDS) {
+    if (RARELY(scratch.seeds.count > MAX_SEEDS)) {
         __syncwarp();
         if (lane_index() == 0) {
             scratch.seeds.count = MAX_SEEDS;

@@ -15,6 +15,9 @@
 #define SEARCH_FN static inline __attribute__((always_inline))
 #endif
 
+/* Keeps code that few pulses need out of the way of the instruction cache. */
+#define RARELY(condition) __builtin_expect(condition, 0)
+
 enum {
     LANES = 32,
 };

@@ -124,7 +124,7 @@ SEARCH_FN uint32_t roster_select(const struct roster *roster, const struct searc
         wanted |= lanes_vote(i, roster->count, significance >= params->threshold);
     }
     const uint32_t crowded = roster_crowded(roster, real, params->sigma);
-    if (crowded != 0) {
+    if (RARELY(crowded != 0)) {
         uint32_t sound = roster_weed(roster, crowded, ROSTER_REPEAT, params->sigma);
         if (params->sigma <= 0) {
             sound =

@@ -96,12 +96,13 @@ SEARCH_FN struct levels sieve_levels(const struct search_params *params)
 
 /* A low estimate of the background per bin in a tile, from the tile and the TILE_REACH tiles on
  * either side. On a slope it is the level at the tile's lower end; where peaks fill the tile and
- * one side, it stays near the other side. */
+ * one side, it stays near the other side. Two counts are added to each side, so that a short one
+ * is not low by chance. */
 SEARCH_FN float sieve_floor(struct stretch own, struct stretch left, struct stretch right)
 {
     const float in_own = stretch_rate(own);
-    const float in_left = stretch_rate(left);
-    const float in_right = stretch_rate(right);
+    const float in_left = over(left.counts + 2, max_float(left.bins, 1));
+    const float in_right = over(right.counts + 2, max_float(right.bins, 1));
     const float lower = min_float(in_left, in_right);
     const float fall = fabsf(in_left - in_right) * (0.5f / (TILE_REACH + 1));
     const float low_end = min_float(in_own, 0.5f * (in_left + in_right)) - fall;
@@ -124,5 +125,6 @@ SEARCH_FN float sieve_tile_floor(const struct sums *sums, struct tile tile)
 /* The count that a window must pass: a Poisson quantile, to second order. */
 SEARCH_FN float sieve_bar(float floor, int width, float z)
 {
-    return floor * (float)width + root(floor) * (z * root((float)width)) + z * z * (1.f / 6);
+    const float mean = floor * (float)width;
+    return mean + z * root(mean) + z * z * (1.f / 6);
 }

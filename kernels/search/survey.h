@@ -110,7 +110,7 @@ SEARCH_FN struct dip profile_dip(const struct sums *sums, struct profile profile
         rises |= lanes_vote(i, PROFILE_STEPS, count_exceeds(rim, least[AT(i)], z));
     }
     struct dip dip = {0, 0};
-    if (rises != 0) {
+    if (RARELY(rises != 0)) {
         const uint32_t before = (1u << lanes_first(rises)) - 1;
         uint32_t lows = 0;
         FOR_LANES (i, PROFILE_STEPS) {
@@ -138,7 +138,7 @@ SEARCH_FN struct side survey_neighbour(const struct sums *sums, struct side side
                                        struct profile profile, int length, float valley_sigmas)
 {
     const struct dip dip = profile_dip(sums, profile, valley_sigmas);
-    if (dip.crest == 0) {
+    if (!RARELY(dip.crest != 0)) {
         return side;
     }
     const int direction = profile.step < 0 ? -1 : 1;
@@ -182,7 +182,7 @@ SEARCH_FN float survey_mean_over_middle(float growth, float bins)
 SEARCH_FN float survey_background(const struct survey *survey, struct stretch stretch)
 {
     const float x = stretch.middle - survey->centre;
-    if (survey->growth == 0) {
+    if (!RARELY(survey->growth != 0)) {
         return stretch.bins * max_float(survey->level + survey->slope * x, 0);
     }
     return stretch.bins * survey->level * bell(max_float(-2 * survey->growth * x, -20)) *
@@ -250,7 +250,7 @@ SEARCH_FN struct survey survey_make(const struct sums *sums, float centre, float
     } else {
         survey.level = over(left.counts + right.counts, max_float(left.bins + right.bins, 1));
     }
-    if (survey.uphill != 0 && min_float(left.counts, right.counts) > LINE_COUNTS) {
+    if (RARELY(survey.uphill != 0) && min_float(left.counts, right.counts) > LINE_COUNTS) {
         survey_try_decay(&survey, sums);
     }
     return survey;

@@ -108,7 +108,7 @@ def cramer_rao(row: Row, positions: Array) -> float:
 
 
 def score(row: Row, truth: Array, peaks: Peaks) -> Score:
-    """A scene is found if each return has a peak within 3 sigma, or half the gap if that is less."""
+    """A scene is found if each return has a peak within 3 sigma, or half the gap if less."""
     tolerance = row.sigma * min(3, row.gap / 2 or 3)
     distance = np.abs(peaks.position[:, :, None] - truth[:, None, :])
     matched = (distance <= tolerance).any(axis=1)
