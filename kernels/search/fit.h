@@ -146,7 +146,7 @@ SEARCH_FN bool fit_pulse(struct pulse *pulse, struct survey *survey, const struc
     const struct stretch window = sums_stretch(sums, 0, 1, seed->window.width);
     const float sigma =
         free_width ? SIGMA_PER_WIDTH * window.bins : root(square(params->sigma) + BIN_VARIANCE);
-    pulse->variance = 0;
+    pulse->variance = pulse->height = 0;
     pulse->centre = window.middle;
     pulse->sigma = clamp_float(sigma, MIN_SIGMA, (float)params->n_bins);
     enum fit_outcome outcome = FIT_MOVED;
