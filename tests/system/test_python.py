@@ -85,6 +85,7 @@ def test_histograms_exposures_and_cubes(start_daemon, subscribe, rng):
     assert_array_equal(exposure.axis(3), range(BINS))
     assert_array_equal(cube.valid.toarray(), expected.valid)
     assert_array_equal((cube.invalid * 100_000).toarray(), expected.invalid * 100_000)
+    assert_array_equal(cube.flags, exposure.flags)
 
 
 def test_axes_agree_with_the_daemons_values(start_daemon, subscribe, keep, folder, rng):
@@ -164,7 +165,7 @@ def test_joined_shards_equal_one_daemon(start_daemon, subscribe, folder, rng):
     shares = [{"detector.first_pixel": 7}, {"detector.pixel_count": 7}]
     shards = [start_daemon(settings | share) for share in shares]
     keys = {"peaks": ["position", "value", "flags"], "exposure": ["valid", "invalid"]}
-    keys |= {"cube": ["indptr", "indices", "data"], "sum/all": ["valid"]}
+    keys |= {"cube": ["indptr", "indices", "data", "flags"], "sum/all": ["valid"]}
     pairs = {t: (subscribe([whole], t), subscribe(shards, t, join_timeout=30)) for t in keys}
     events = Events.returns(rng, rng.uniform(20, 230, PIXELS)) + Events.random(rng)
     for daemon in (whole, *shards):
@@ -270,12 +271,39 @@ def test_closing_says_when_events_did_not_leave(folder, keep):
         sender.close()
 
 
+def test_closing_an_ipc_sender_waits_until_all_is_read(folder, keep):
+    slow = keep(harness.open_socket(zmq.PULL, rcvhwm=1))
+    slow.bind(f"ipc://{folder}/slow")
+    sender = pixhist.Sender(f"ipc://{folder}/slow", timeout=0.3)
+    for _ in range(20):  # These fit in the kernel's buffer, and not in the receiver's.
+        sender.send(np.zeros((1, 1000), "u2"))
+    with pytest.raises(TimeoutError, match="did not take the last events"):
+        sender.close()
+
+
+def test_a_lagging_daemon_gets_all_that_an_ipc_sender_sent(start_daemon, folder):
+    lagging = {"frames.ring": 2, "ingest.queue": 2, "detector.bins": 16384}
+    daemon = start_daemon(lagging | {"ingest.bind": f"ipc://{folder}/lagging"})
+    with pixhist.Sender(f"ipc://{folder}/lagging") as sender:
+        for _ in range(60):
+            sender.send(np.full((PIXELS, 20), 7))
+    assert daemon.settle(messages=60)["frames_published"] == 60
+
+
 def test_words_widen_when_a_bin_needs_it():
     assert pixhist.make_words([5, 32767], [True, False]).tobytes() == b"\x05\x80\xff\x7f"
     assert pixhist.make_words([5, 32768], [True, False]).tolist() == [2**31 + 5, 32768]
 
 
 # ---- Control and keys ----
+
+
+def test_a_path_is_set_from_the_clients_folder(daemon, keep, folder, monkeypatch):
+    knots_file(folder, "*,0,0\n*,1,2\n")
+    monkeypatch.chdir(folder)
+    control = keep(pixhist.Control(daemon.control))
+    control.set({"calibration.file": Path("knots.csv")})
+    assert control.status()["config"]["calibration"]["file"] == str(folder / "knots.csv")
 
 
 def test_commands(start_daemon, keep, rng):

@@ -1,13 +1,17 @@
 """What the three clients share: sockets, CURVE keys and closing."""
 
+import contextlib
 import math
 import os
 import re
+import sys
 import weakref
 from pathlib import Path
 from typing import Self
 
 import zmq
+
+from ._handover import Handover
 
 Key = str | os.PathLike[str]
 Socket = zmq.Socket[bytes]
@@ -55,10 +59,13 @@ def _curve_options(server_key: Key | None, key: Key | None) -> dict[int, int | b
     }
 
 
-def _release(context: zmq.Context[Socket], sockets: list[Socket]) -> None:
-    for socket in sockets:
-        socket.close()
-    context.term()
+def _release(context: zmq.Context[Socket], sockets: list[Socket], held: list[Handover]) -> None:
+    with contextlib.ExitStack() as stack:
+        for handover in held:
+            stack.enter_context(handover.around_closing())
+        for socket in sockets:
+            socket.close()
+        context.term()
 
 
 class Connection:
@@ -69,8 +76,9 @@ class Connection:
         self._options.update({zmq.LINGER: 0, zmq.TCP_KEEPALIVE: 1})
         self._context: zmq.Context[Socket] = zmq.Context()
         self._sockets: list[Socket] = []
+        self._held: list[Handover] = []
         # Also runs when the client is collected, and at exit.
-        self._release = weakref.finalize(self, _release, self._context, self._sockets)
+        self._release = weakref.finalize(self, _release, self._context, self._sockets, self._held)
 
     def _connect(self, kind: int, endpoint: str, options: dict[int, int | bytes]) -> Socket:
         socket = self._context.socket(kind)
@@ -79,6 +87,8 @@ class Connection:
             socket.set(zmq.IPV6, "://[" in endpoint)
             for option, value in (self._options | options).items():
                 socket.set(option, value)
+            if kind == zmq.PUSH and endpoint.startswith("ipc://") and sys.platform == "linux":
+                self._held.append(Handover(socket))
             socket.connect(endpoint)
         except zmq.ZMQError as error:
             self._release()

@@ -1,6 +1,7 @@
 """The daemon's commands."""
 
 import json
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,11 +20,13 @@ class CommandError(Exception):
 
 
 def _plain(value: object) -> Any:
-    """What JSON takes in place of numpy's numbers and arrays, and of ranges and sets."""
+    """What JSON takes in place of numpy's numbers and arrays, and of ranges, sets and paths."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, range | set | frozenset):
         return sorted(value)
+    if isinstance(value, os.PathLike):
+        return os.path.abspath(value)  # The daemon has a working directory of its own.
     raise TypeError(f"a setting cannot be a {type(value).__name__}")
 
 

@@ -138,6 +138,7 @@ class Cube(Result):
     indptr: NDArray[np.unsignedinteger[Any]]
     indices: NDArray[np.unsignedinteger[Any]]
     data: NDArray[np.unsignedinteger[Any]]
+    flags: NDArray[np.uint8]
 
     @property
     def matrix(self) -> "csr_array[np.int64]":

@@ -169,6 +169,7 @@ def _join_cubes(shares: list[Fields], n_pixels: int) -> Fields:
         "indptr": np.cumsum(lengths),
         "indices": np.concatenate([share["indices"] for share in shares]),
         "data": np.concatenate([share["data"] for share in shares]),
+        "flags": _join_rows(shares, "flags", n_pixels),
     }
 
 
