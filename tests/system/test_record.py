@@ -131,6 +131,13 @@ def test_gaps_and_restarts_are_written_down(record, publisher, path):
     assert "6 frames (5 lost)" in recorder.log
 
 
+def test_it_warns_at_once_of_a_daemon_that_makes_no_exposures(record, publisher, folder):
+    recorder = record("--exposures", f"ipc://{folder}/bulk")
+    publisher.send_settings({"histogram": {"mode": "sliding"}})
+    recorder.wait_for_line("makes no exposures until")
+    recorder.assert_running()
+
+
 def test_a_change_of_calibration_is_noted_where_it_came(record, publisher, path):
     recorder = record("--frames", 4)
     knots = {"knot_start": np.zeros(PIXELS, "u4"), "knot_count": np.full(PIXELS, 2, "u4")}

@@ -38,6 +38,7 @@ struct record {
     bool heard;      /* A message has come. */
     bool has_all;    /* The frames that were asked for. */
     bool has_ending; /* The exposure that ends with the last frame, or a later one. */
+    bool is_sliding; /* By the latest status. */
     uint64_t started_ns, flush_ns, progress_ns;
     struct log_limit unreadable_limit, lost_limit;
     struct error error;
@@ -170,9 +171,23 @@ static int take_exposure(struct record *record, struct series_row *row)
     return record->has_ending ? 0 : add_row(record, row);
 }
 
+/* Said at once, since a recording may run all night. */
+static void check_mode(struct record *record, struct pixhist_value status)
+{
+    const struct pixhist_value mode =
+        pixhist_get(pixhist_get(pixhist_get(status, "config"), "histogram"), "mode");
+    const bool is_sliding = mode.kind == PIXHIST_TEXT && mode.bytes == strlen("sliding") &&
+                            memcmp(mode.data, "sliding", mode.bytes) == 0;
+    if (is_sliding && !record->is_sliding && record->options.exposures) {
+        log_warning("the daemon makes no exposures until its histogram.mode is \"block\"");
+    }
+    record->is_sliding = is_sliding;
+}
+
 static int take(struct record *record, const struct pixhist_result *result)
 {
     if (strcmp(result->topic, "status") == 0) {
+        check_mode(record, result->map);
         return recorder_take_status(&record->recorder, result->map, &record->error);
     }
     if (strcmp(result->topic, "calibration") == 0) {
