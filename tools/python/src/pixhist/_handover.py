@@ -50,7 +50,7 @@ class Handover:
     @contextlib.contextmanager
     def around_closing(self) -> Iterator[None]:
         """Closing and the wait that follows share the socket's linger time."""
-        linger_ms = self._socket.linger
+        linger_ms = int(self._socket.linger)
         deadline = math.inf if linger_ms < 0 else time.monotonic() + linger_ms / 1000
         descriptor = self._duplicate()
         if descriptor is None:
