@@ -97,17 +97,20 @@ static void unlock(struct intake *intake)
 
 /* Offers messages until one must wait, and returns how many were settled. */
 static size_t offer_all(struct intake *intake, const void *lane, const struct message *messages,
-                        size_t n_messages, uint64_t received_ns, struct ticket *tickets)
+                        size_t n_messages, uint64_t received_ns, struct ticket *tickets,
+                        bool *refused)
 {
     struct counters *counters = assembly_counters(intake->assembly);
     assembly_advance(intake->assembly, clock_now_ns());
     for (size_t i = 0; i < n_messages; i++) {
         const struct pixhist_events *events = &messages[i].events;
-        if (assembly_offer(intake->assembly, events, lane, received_ns, &tickets[i]) ==
-            VERDICT_WAIT) {
+        if (*refused || assembly_offer(intake->assembly, events, lane, received_ns, &tickets[i]) ==
+                            VERDICT_WAIT) {
             if (!intake->unblocked) {
                 return i;
             }
+            *refused = true; /* The messages behind this one would look like a jump. */
+            tickets[i].frame = NULL;
             assembly_refuse(intake->assembly, events, "the daemon is stopping and has no room");
         }
         counters->value[MESSAGES_RECEIVED]++;
@@ -133,14 +136,15 @@ static void copy_all(struct intake *intake, const struct message *messages, size
     }
 }
 
-void intake_deliver(struct intake *intake, const void *lane, const struct message *messages,
+bool intake_deliver(struct intake *intake, const void *lane, const struct message *messages,
                     size_t n_messages, uint64_t received_ns)
 {
     struct ticket tickets[INTAKE_MAX_MESSAGES];
+    bool refused = false;
     lock(intake);
     while (n_messages > 0) {
         const size_t n_settled =
-            offer_all(intake, lane, messages, n_messages, received_ns, tickets);
+            offer_all(intake, lane, messages, n_messages, received_ns, tickets, &refused);
         if (n_settled > 0) {
             copy_all(intake, messages, n_settled, tickets);
             messages += n_settled;
@@ -151,6 +155,7 @@ void intake_deliver(struct intake *intake, const void *lane, const struct messag
         }
     }
     unlock(intake);
+    return !refused;
 }
 
 int intake_take(struct intake *intake, struct frame **frame)

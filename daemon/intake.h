@@ -25,8 +25,9 @@ struct intake;
 struct intake *intake_create(const struct assembly_config *config);
 void intake_destroy(struct intake *intake); /* Accepts NULL. */
 
-/* Lanes. Puts the messages into their frames, in order, waiting for room where need be. */
-void intake_deliver(struct intake *intake, const void *lane, const struct message *messages,
+/* Lanes. Puts the messages into their frames, in order, waiting for room where need be.
+ * Returns false if a stop cut a wait short: the lane must then deliver no more. */
+bool intake_deliver(struct intake *intake, const void *lane, const struct message *messages,
                     size_t n_messages, uint64_t received_ns);
 
 /* The submitting thread, whose waiting also drives the timeouts. Returns 0 with the next finished

@@ -25,7 +25,7 @@ static const char MONITOR_ENDPOINT[] = "inproc://monitor";
 struct lane {
     struct intake *intake;
     char *endpoint;
-    bool connects;
+    bool connects, refused;
     struct port *port;
     void *monitor;
     int stop_fd;
@@ -79,7 +79,7 @@ static bool receive(struct lane *lane)
     }
     if (n_messages > 0) {
         trace_begin("deliver");
-        intake_deliver(lane->intake, lane, messages, n_messages, clock_now_ns());
+        lane->refused = !intake_deliver(lane->intake, lane, messages, n_messages, clock_now_ns());
         trace_end();
     }
     if (n_messages < n_buffers) {
@@ -146,6 +146,9 @@ static void *run(void *argument)
     uint64_t chores_ns = 0;
     for (;;) {
         const bool dry = !receive(lane);
+        if (lane->refused) {
+            return NULL;
+        }
         if (dry || clock_now_ns() >= chores_ns) {
             if (!do_chores(lane, dry)) {
                 return NULL;

@@ -199,6 +199,16 @@ def test_sigterm_publishes_the_open_frames(start_daemon, rng):
         histogram(sent).assert_totals(result)
 
 
+def test_sigterm_does_not_take_a_waiting_lanes_backlog_for_a_jump(start_daemon, rng):
+    daemon = start_daemon({"frames.ring": 2, "frames.timeout_ms": 60_000})
+    left = Events.random(rng).within(range(8))
+    daemon.send(*(left.encode(frame=frame) for frame in range(12)))
+    daemon.wait_for(messages_received=2)
+    daemon.stop()
+    assert "stopped after 2 frames" in daemon.log
+    assert "jumped ahead" not in daemon.log
+
+
 @pytest.mark.parametrize("overload", ["block", "drop"])
 def test_sigterm_under_load_publishes_whole_messages_to_the_end(start_daemon, rng, overload):
     daemon = start_daemon({"ingest.overload": overload, "ingest.queue": 4}, lanes=2, tcp=True)
