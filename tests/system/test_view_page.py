@@ -165,6 +165,13 @@ def test_masked_and_missing_pixels_and_losses_are_shown(open_viewer):
     assert viewer.page.locator("#marks li").all_text_contents() == ["masked: 1", "missing data: 4"]
     assert (viewer.colour(1, 1), viewer.colour(3, 0)) == ("8d939c", "ff2d55")
     viewer.expect("#losses-note", "1 frames_incomplete")
+    first_status = """async () => {
+        const { Figures } = await import("./figures.js");
+        new Figures().showStatus({ instance: 1, frames_per_second: 1, latency_ns: {},
+                                   counters: { events_late: 1 } }, 0);
+        return document.getElementById("losses").textContent;
+    }"""
+    assert viewer.page.evaluate(first_status) == "Some so far"
 
 
 def test_the_unit_is_used_and_stays_text(open_viewer):

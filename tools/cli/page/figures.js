@@ -41,11 +41,12 @@ export class Figures {
       setText("input-note", `${prefixed(growth("bytes_received") / seconds, "B/s")}, ` +
         `ring ${status.ring.used} of ${status.ring.size}`);
     }
-    showLosses(status.counters, Boolean(before) && LOSSES.some((name) => growth(name) > 0));
+    showLosses(status.counters, before && LOSSES.some((name) => growth(name) > 0));
     this.#before = { status, time: now, drawn: 0 };
   }
 }
 
+// `growing` is null until there are two statuses to compare.
 function showLosses(counters, growing) {
   const causes = LOSSES.filter((name) => counters[name] > 0);
   const lines = causes.map((name) => `${count(counters[name])} ${name}`);
@@ -53,7 +54,8 @@ function showLosses(counters, growing) {
     setText("losses", "None", "good");
     setText("losses-note", `in ${plural(counters.frames_published, "frame")}`);
   } else {
-    setText("losses", ...(growing ? ["Losing data now", "bad"] : ["Earlier, none now", "warning"]));
+    const past = growing === null ? "Some so far" : "Earlier, none now";
+    setText("losses", ...(growing ? ["Losing data now", "bad"] : [past, "warning"]));
     setText("losses-note", lines.join(", "));
   }
   byId("losses-note").title = lines.join("\n");
