@@ -17,6 +17,7 @@ add_library(pixhist_daemon STATIC
     publisher.c
     report.c
     ring.c
+    streaks.c
     summary.c
     topics.c
     window.c

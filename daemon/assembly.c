@@ -5,12 +5,11 @@
 #include <string.h>
 
 #include "daemon/breakaway.h"
-#include "support/clock.h"
+#include "daemon/streaks.h"
 #include "support/numbers.h"
 
 enum {
     MAX_ASIDES = 4,
-    RESTART_AFTER_MS = 500,
 };
 
 /* A message of a new run or from far ahead. It lies in a frame of its own, outside the lineup,
@@ -20,18 +19,11 @@ struct aside {
     bool contradicted; /* The stream has gone on without it. */
 };
 
-/* Late messages with nothing accepted between them: perhaps a front end that has restarted. */
-struct streak {
-    bool running;
-    uint64_t run, newest;
-    uint64_t since_ns; /* By the clock of the timeouts. */
-};
-
 struct assembly {
     struct lineup lineup;
     struct aside asides[MAX_ASIDES]; /* Oldest first. */
     uint32_t n_asides, max_asides;
-    struct streak streak;
+    struct streaks *streaks;
     bool making_room; /* Frames were forced out, and compute should be given time to free a slot. */
 };
 
@@ -51,7 +43,9 @@ struct assembly *assembly_create(const struct assembly_config *config)
         return NULL;
     }
     assembly->max_asides = CLAMP(config->n_slots / 4, 1, MAX_ASIDES);
-    if (!lineup_init(&assembly->lineup, config, config->n_slots + MAX_ASIDES + 1)) {
+    assembly->streaks = streaks_create(config);
+    if (!assembly->streaks ||
+        !lineup_init(&assembly->lineup, config, config->n_slots + MAX_ASIDES + 1)) {
         assembly_destroy(assembly);
         return NULL;
     }
@@ -62,6 +56,7 @@ void assembly_destroy(struct assembly *assembly)
 {
     if (assembly) {
         lineup_clear(&assembly->lineup);
+        streaks_destroy(assembly->streaks);
         free(assembly);
     }
 }
@@ -168,7 +163,7 @@ static void note_acceptance(struct assembly *assembly, struct epoch *epoch,
 {
     epoch->active_ns = MAX(epoch->active_ns, frame->active_ns);
     epoch->has_last |= frame->last;
-    assembly->streak.running = false;
+    streaks_end(assembly->streaks);
 }
 
 static const char *no_room_cause(const struct frame *frame)
@@ -412,32 +407,10 @@ static bool accept(struct assembly *assembly, const struct offer *offer, struct 
     return true;
 }
 
-/* Notes a late message, and says whether the daemon should follow it instead. */
-static bool shows_restart(struct assembly *assembly, const struct pixhist_header *header)
-{
-    const struct lineup *lineup = &assembly->lineup;
-    struct streak *streak = &assembly->streak;
-    const bool fell_back = !lineup->config.period_ns && header->frame < streak->newest &&
-                           streak->newest - header->frame > lineup->config.n_slots;
-    if (!streak->running || streak->run != header->run || fell_back) {
-        *streak = (struct streak){true, header->run, header->frame, lineup->active_ns};
-        return false;
-    }
-    const bool rises = header->frame > streak->newest;
-    if (rises && lineup->active_ns - streak->since_ns >= RESTART_AFTER_MS * NS_PER_MS) {
-        return true;
-    }
-    /* Chunk counters differ from pixel to pixel, so the highest may never be passed. */
-    if (rises || lineup->config.period_ns) {
-        streak->newest = header->frame;
-    }
-    return false;
-}
-
 static bool route_late(struct assembly *assembly, const struct offer *offer, const char *cause,
                        enum verdict *verdict)
 {
-    if (!shows_restart(assembly, offer->header)) {
+    if (!streaks_show_restart(assembly->streaks, offer->header, assembly->lineup.active_ns)) {
         *verdict = reject(&assembly->lineup, offer, EVENTS_LATE, cause);
         return true;
     }

@@ -1,6 +1,8 @@
 /* The rules for runs, jumps, strays, restarts and front ends that part ways, at exact times. */
 #include "tests/unit/assembly_rig.h"
 
+#include <string.h>
+
 #include "daemon/breakaway.h"
 #include "support/clock.h"
 
@@ -126,6 +128,41 @@ static void test_half_a_second_of_rising_late_frames_is_a_restart(void **state)
     assert_counter(EVENTS_LATE, 3 * 8);
 }
 
+static void test_front_ends_that_restart_far_apart_are_followed_and_meet_again(void **state)
+{
+    (void)state;
+    for (uint64_t lead = 0; lead < 200; lead += 17) {
+        rig_start(BLOCK);
+        send(.frame = 1000);
+        rig_pass_ms(100);
+        assert_out("1000");
+        uint64_t left = 0, right = lead;
+        for (int step = 0; step < 600; step++) {
+            assert_true(step <= 50 || assembly_counters(rig_assembly)->value[RESTARTS] > 0);
+            left += offer(.frame = left, LEFT) != VERDICT_WAIT;
+            right += offer(.frame = right, RIGHT, .lane = 1) != VERDICT_WAIT;
+            rig_pass_ms(10);
+            const char *out = rig_collect();
+            assert_true(step < 500 || (out[0] && !strchr(out, 'm')));
+        }
+    }
+}
+
+static void test_a_front_end_left_in_an_old_run_does_not_prevent_a_restart(void **state)
+{
+    (void)state;
+    rig_start(BLOCK);
+    send(.flags = PIXHIST_LAST);
+    send(.run = 5, .frame = 1000);
+    rig_pass_ms(100);
+    for (uint64_t frame = 0; frame < 6; frame++) {
+        send(.run = 5, .frame = frame, OTHERS);
+        send(.frame = frame, ONE);
+        rig_pass_ms(100);
+    }
+    assert_out("0L 5:1000 5:5[...m]");
+}
+
 static void test_an_accepted_message_shows_that_there_is_no_restart(void **state)
 {
     (void)state;
@@ -203,6 +240,25 @@ static void test_a_module_that_returns_ahead_waits_for_the_others_without_loss(v
     assert_counter(RESTARTS, 0);
 }
 
+static void test_a_module_that_fills_the_ring_from_ahead_makes_nobody_late(void **state)
+{
+    (void)state;
+    for (uint32_t ring = 2; ring <= 16; ring++) {
+        for (uint64_t lead = 2; lead < 60; lead++) {
+            start_after_frame_zero((struct assembly_config){.n_slots = ring});
+            uint64_t others = 1, one = lead;
+            while (others < 100) {
+                one += offer(.frame = one, ONE, .lane = 1) != VERDICT_WAIT;
+                others += offer(.frame = others, OTHERS) != VERDICT_WAIT;
+                rig_pass_ms(10);
+                rig_collect();
+            }
+            assert_counter(EVENTS_LATE, 0);
+            assert_counter(EVENTS_DROPPED, 0);
+        }
+    }
+}
+
 static void test_a_majority_that_is_held_back_leaves_the_rest_late(void **state)
 {
     (void)state;
@@ -249,11 +305,14 @@ int main(void)
         cmocka_unit_test(test_a_stray_is_dropped_if_the_stream_goes_on),
         cmocka_unit_test(test_strays_do_not_wait_for_a_full_ring),
         cmocka_unit_test(test_half_a_second_of_rising_late_frames_is_a_restart),
+        cmocka_unit_test(test_front_ends_that_restart_far_apart_are_followed_and_meet_again),
+        cmocka_unit_test(test_a_front_end_left_in_an_old_run_does_not_prevent_a_restart),
         cmocka_unit_test(test_an_accepted_message_shows_that_there_is_no_restart),
         cmocka_unit_test(test_one_high_chunk_counter_does_not_prevent_a_restart),
         cmocka_unit_test(test_a_minority_in_another_run_is_dropped_from_a_shared_lane),
         cmocka_unit_test(test_on_a_lane_of_its_own_it_first_waits_a_second),
         cmocka_unit_test(test_a_module_that_returns_ahead_waits_for_the_others_without_loss),
+        cmocka_unit_test(test_a_module_that_fills_the_ring_from_ahead_makes_nobody_late),
         cmocka_unit_test(test_a_majority_that_is_held_back_leaves_the_rest_late),
         cmocka_unit_test(test_a_run_whose_lane_has_to_wait_is_not_silent),
     };
