@@ -29,6 +29,14 @@ def test_a_soak_has_every_fault_and_balances():
 
 
 @pytest.mark.no_sanitizer
+def test_results_that_do_not_resume_fail_the_soak():
+    # Each restart comes before the daemon can have followed the one before.
+    restarts = ("--restart-every", 30, "--restart-as", "same-run", "--loss", 0, "--outage-every", 0)
+    done = pixhist("soak", *SMALL, *restarts, "--rate", 400, "--seconds", 7, "--json", status=1)
+    assert "recovery" in json.loads(done.stdout)["failures"]
+
+
+@pytest.mark.no_sanitizer
 def test_a_stuck_queue_that_is_still_filling_is_no_leak():
     load = ("--rows", 16, "--columns", 16, "--bins", 16, "--events", 1, "--scene", "noise")
     no_faults = ("--loss", 0, "--outage-every", 0, "--restart-every", 0)

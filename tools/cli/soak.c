@@ -19,8 +19,16 @@ enum {
     DEFAULT_FRAMES = 100000,
     PATIENCE_S = 30,
     SAMPLES_PER_PROGRESS_LINE = 10,
+    RECOVERY_S = 4,       /* Results may pause for this long beside the daemon's timeouts, */
+    RECOVERY_FRAMES = 10, /* or for this many frames beside an outage. */
     SETTING_BYTES = 48,
     STUCK_QUEUE_MIB = 128, /* What the daemon keeps for a subscriber that does not read. */
+};
+
+/* The last sample that found new results. */
+struct last_result {
+    double seconds;
+    uint64_t peaks_bytes, frames_sent;
 };
 
 struct soak {
@@ -38,6 +46,8 @@ struct soak {
     struct memory_series host, device;
     struct memory_series stuck; /* The most that the stuck subscriber can be holding. */
     double host_peak_mib;       /* The kernel's own mark, which no sampling can miss. */
+    struct last_result last_result;
+    double longest_pause_s, allowed_pause_s;
     struct sender_totals sent;
     struct observation seen;
 };
@@ -128,6 +138,9 @@ static int start_daemon(struct soak *soak, struct error *error)
     soak->uses_gpu = strcmp(status_text(status, "backend"), "cuda") == 0;
     soak->sees_own_gpu_memory =
         soak->uses_gpu && !isnan(memory_of_process_on_gpus(soak->child.pid));
+    soak->allowed_pause_s =
+        RECOVERY_S + 3 * status_number(status, "config.frames.timeout_ms") / 1e3 +
+        (soak->load.free_running ? 1 / status_number(status, "config.frames.rate") : 0);
     json_decref(status);
     return result;
 }
@@ -146,6 +159,17 @@ static void sample(struct soak *soak, const struct verifier *verifier, double se
     }
 }
 
+static void note_progress(struct soak *soak, struct last_result now)
+{
+    const struct last_result *last = &soak->last_result;
+    const uint64_t n_excused = soak->load.faults.outage_frames + RECOVERY_FRAMES;
+    if (now.peaks_bytes > last->peaks_bytes) {
+        soak->last_result = now;
+    } else if (now.frames_sent - last->frames_sent > n_excused) {
+        soak->longest_pause_s = fmax(soak->longest_pause_s, now.seconds - last->seconds);
+    }
+}
+
 static void sample_until_sent(struct soak *soak, struct sender *sender,
                               const struct verifier *verifier)
 {
@@ -158,6 +182,8 @@ static void sample_until_sent(struct soak *soak, struct sender *sender,
         has_ended = sender_wait_until(sender, start_ns + n * NS_PER_S);
         const double seconds = (double)(clock_now_ns() - start_ns) / NS_PER_S;
         sample(soak, verifier, seconds);
+        note_progress(soak, (struct last_result){seconds, verifier_peaks_bytes(verifier),
+                                                 sender_frames_so_far(sender)});
         if (n % SAMPLES_PER_PROGRESS_LINE == 0) {
             log_info("%.0f s: %" PRIu64 " frames sent; the daemon has %.0f MiB", seconds,
                      sender_frames_so_far(sender), memory_of_host(soak->child.pid, "VmRSS"));
@@ -243,6 +269,8 @@ static int conclude(const struct soak *soak, bool stopped_cleanly)
     report_open(&report, soak->json ? NULL : stdout);
     report_sent(&report, &soak->load, &soak->sent);
     report_seen(&report, &soak->load, &soak->sent, &soak->seen, soak->min_found);
+    report_check(&report, "recovery", soak->longest_pause_s <= soak->allowed_pause_s,
+                 "results paused for %.0f s at most, sampled each second", soak->longest_pause_s);
     check_memory(&report, soak, true);
     if (soak->uses_gpu) {
         check_memory(&report, soak, false);
