@@ -59,7 +59,7 @@ class _Stream:
 
     def read(self) -> Fields:
         message = self.socket.recv()
-        fields = decode(message[message.index(0) + 1 :])
+        fields = decode(message, message.index(0) + 1)
         instance, sequence = fields.get("instance"), fields.get("sequence")
         if not isinstance(instance, int) or not isinstance(sequence, int):
             raise ProtocolError("a result lacks its instance or sequence")

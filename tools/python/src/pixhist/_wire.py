@@ -1,5 +1,6 @@
 """Turns the CBOR map of a result into a dict whose arrays are numpy's."""
 
+import io
 from typing import Any
 
 import cbor2
@@ -17,9 +18,11 @@ class ProtocolError(Exception):
     """A peer sent something that is not a pixhist result of a version that this package reads."""
 
 
-def decode(cbor: bytes) -> Fields:
+def decode(message: bytes, start: int = 0) -> Fields:
+    stream = io.BytesIO(message)  # A slice would copy an exposure's hundreds of megabytes.
+    stream.seek(start)
     try:
-        fields = _with_arrays(cbor2.loads(cbor))
+        fields = _with_arrays(cbor2.load(stream))
     except (cbor2.CBORDecodeError, ValueError, TypeError) as error:
         raise ProtocolError(f"a result is malformed: {error}") from error
     if not isinstance(fields, dict):
