@@ -306,17 +306,15 @@ static void conclude(struct bench *bench)
     const double safe = SAFE_SHARE * limit;
     const uint64_t n_pixels = scene->rows * scene->columns;
     json_object_set_new(bench->sheet.json, "carries_frames_per_second", json_real(safe));
+    const char *narrows =
+        limit > SAFE_SHARE * ceiling ? "ZeroMQ over TCP" : "the work in the daemon";
+    const int n_decimals = safe < 10;
     sheet_text(
         &bench->sheet,
         "\nWith %.0f%% in reserve this machine carries %.*f such frames a second (%.0f million "
         "events/s),\nor about %.0f such pixels at %d frames/s. The limit is %s.\n",
-        100 * (1 - SAFE_SHARE),
-        safe<10, safe, safe *(double)(n_pixels * scene->events) / 1e6,
-                safe *(double)n_pixels / USUAL_RATE, USUAL_RATE, limit>
-                    SAFE_SHARE *
-                ceiling
-            ? "ZeroMQ over TCP"
-            : "the work in the daemon");
+        100 * (1 - SAFE_SHARE), n_decimals, safe, safe * (double)(n_pixels * scene->events) / 1e6,
+        safe * (double)n_pixels / USUAL_RATE, USUAL_RATE, narrows);
 }
 
 int bench_main(int argc, char **argv)
