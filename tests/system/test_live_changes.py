@@ -52,7 +52,7 @@ def test_a_reset_within_a_frame_does_not_split_it(start_daemon, rng):
     peaks = daemon.subscribe("peaks")
     events = Events.random(rng)
     daemon.send(events.encode(frame=0), events.encode(frame=1, flags=MORE))
-    daemon.wait_for_sent()
+    daemon.wait_for(messages_received=2, frames_published=1)
     daemon.reset()
     daemon.send(events.encode(frame=1, part=1), events.encode(frame=2))
 
@@ -109,6 +109,8 @@ def test_a_snapshot_after_a_reset_holds_nothing_from_before_it(start_daemon, rng
     daemon.send(Events.random(rng).encode(frame=0))
     daemon.settle()
     daemon.reset()
+    empty = daemon.snapshot()
+    assert empty.frames == 0 and not (empty.valid.any() or empty.invalid.any())
     events = Events.random(rng)
     daemon.send(events.encode(frame=1))
     daemon.settle()
@@ -158,6 +160,8 @@ def test_every_result_is_a_true_sum_while_settings_change_under_load(
             assert_array_equal(found, valid[result.frame % 7] * found.any(axis=1)[:, None])
             continue
         frames = np.arange(result.first_frame, result.frame + 1)
+        if not result.topic and not result.frames:  # A snapshot before the next frame has joined.
+            frames = frames[:0]
         assert result.frames == len(frames)
         unmasked = result.flags != MASKED
         expected = np.tensordot(np.bincount(frames % 7, minlength=7), valid, 1) * unmasked[:, None]

@@ -1,5 +1,6 @@
 """The peak search on each back end: a slice of its scorecard, awkward shapes and real spectra."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -118,7 +119,7 @@ def test_false_peaks_are_rare(search, rng, background):
 
 @pytest.mark.no_sanitizer
 def test_the_benchmark_prints_every_row_and_draws_its_chart(tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(TOOLS / "python/src"))
+    monkeypatch.setenv("PYTHONPATH", str(TOOLS / "python/src"), prepend=os.pathsep)
     options = ["--programs", Path(program("pixhistd")).parent, "--plot", tmp_path / "chart.png"]
     command = [sys.executable, TOOLS / "bench/scorecard/scorecard.py", "--trials", "3", *options]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)

@@ -12,12 +12,12 @@ TOOLS = Path(__file__).resolve().parents[2] / "tools"
 
 
 @pytest.mark.no_sanitizer
-def test_every_topic_matches_the_totals():
+def test_every_topic_matches_the_totals(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(TOOLS / "python/src"), prepend=os.pathsep)
     load = ["--seconds=2", "--rate=20", "--rows=4", "--columns=5", "--bins=512", "--events=100"]
     command = [sys.executable, TOOLS / "bench/readout.py", f"--bin={program('pixhistd').parent}"]
     done = subprocess.run(
         [*command, *load, "--lanes=2", "--set=frames.timeout_ms=10000"],
-        env=os.environ | {"PYTHONPATH": str(TOOLS / "python/src")},
         capture_output=True,
         text=True,
         timeout=120,
