@@ -23,6 +23,6 @@ def test_every_topic_matches_the_totals(monkeypatch):
         timeout=120,
     )
     rows = [line.split() for line in done.stdout.splitlines()]
-    assert ["cube", "40", "40", "0", "40"] in rows, done.stdout + done.stderr
-    assert ["exposure", "2", "2", "0", "2"] in rows
+    assert ["cube", "40", "40", "0", "10", "10"] in rows, done.stdout + done.stderr
+    assert ["exposure", "2", "2", "0", "2", "2"] in rows
     assert "Nothing was lost." in done.stdout

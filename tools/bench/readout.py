@@ -25,6 +25,7 @@ from numpy.typing import NDArray
 
 PATIENCE_S = 20.0
 LEAST_PACE = 0.98  # A daemon that holds the simulator back loses nothing, but has not kept up.
+CUBE_STRIDE = 4  # Every cube is counted, but one core cannot also add up each of them.
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,9 @@ class Plan:
 
 @dataclass
 class Tally:
-    """What a client saw of one topic: for each frame, a digest of its message's contents."""
+    """What a client saw of one topic: for each frame checked, a digest of its message."""
 
+    received: int = 0
     gaps: int = 0
     digests: dict[int, int] = field(default_factory=dict)
 
@@ -70,6 +72,10 @@ def contents(result: pixhist.Cube | pixhist.Exposure | pixhist.Histogram) -> int
     return digest(np.stack([result.valid.sum(axis=-1), result.invalid.sum(axis=-1)]))
 
 
+def stride(topic: str) -> int:
+    return CUBE_STRIDE if topic == "cube" else 1
+
+
 def until_last(subscriber: "pixhist.Subscriber[Any]") -> Iterator[Any]:
     with contextlib.suppress(TimeoutError):
         for result in subscriber:
@@ -85,7 +91,9 @@ def take_histograms(endpoint: str, topics: list[str]) -> dict[str, Tally]:
     while streams:
         for topic, stream in list(streams.items()):
             if result := next(stream, None):
-                tallies[topic].digests[result.frame] = contents(result)
+                tallies[topic].received += 1
+                if result.frame % stride(topic) == 0:
+                    tallies[topic].digests[result.frame] = contents(result)
             else:
                 tallies[topic].gaps = subscribers[topic].gaps
                 subscribers[topic].close()
@@ -158,14 +166,15 @@ def simulate(plan: Plan, arguments: argparse.Namespace) -> None:
 
 
 def report_topics(plan: Plan, seen: dict[str, Tally], expected: dict[str, Tally]) -> bool:
-    print(f"\n{'topic':<12}{'due':>8}{'received':>10}{'gaps':>7}{'match the totals':>18}")
+    print(f"\n{'topic':<12}{'due':>8}{'received':>10}{'gaps':>7}{'checked':>9}{'match':>7}")
     all_well = True
     for topic, tally in seen.items():
         due = plan.frames // plan.rate if topic == "exposure" else plan.frames
         wanted = expected.get(topic, Tally()).digests
         matching = sum(wanted.get(frame) == value for frame, value in tally.digests.items())
-        print(f"{topic:<12}{due:>8}{len(tally.digests):>10}{tally.gaps:>7}{matching:>18}")
-        all_well &= matching == due
+        checked = len(tally.digests)
+        print(f"{topic:<12}{due:>8}{tally.received:>10}{tally.gaps:>7}{checked:>9}{matching:>7}")
+        all_well &= tally.received == due and matching == checked > 0
     return all_well
 
 
