@@ -299,13 +299,15 @@ static void decide_oldest_aside(struct assembly *assembly)
     }
 }
 
-/* Follows a message set aside that this one agrees with. False if there is none. */
-static bool confirm_aside(struct assembly *assembly, const struct pixhist_header *header)
+/* Follows a message set aside that this one agrees with. False if there is none. One that is in
+ * step agrees only from the same frame on, or the stream would confirm a stray by drawing near. */
+static bool confirm_aside(struct assembly *assembly, const struct pixhist_header *header,
+                          bool in_step)
 {
     const struct assembly_config *config = &assembly->lineup.config;
     for (uint32_t i = 0; i < assembly->n_asides; i++) {
         const struct pixhist_header *other = &assembly->asides[i].frame->opener;
-        if (other->run == header->run &&
+        if (other->run == header->run && (!in_step || header->frame >= other->frame) &&
             (config->period_ns || distance(other->frame, header->frame) <= config->n_slots)) {
             follow_aside(assembly, i);
             return true;
@@ -434,11 +436,12 @@ static bool route(struct assembly *assembly, const struct offer *offer, enum ver
     if (epoch && by_number && epoch->started && header->frame <= epoch->out) {
         return route_late(assembly, offer, "its frame is already out", verdict);
     }
-    if (epoch && !lineup_is_far_ahead(lineup, epoch, header->frame)) {
-        return accept(assembly, offer, epoch, verdict);
-    }
-    if (confirm_aside(assembly, header)) {
+    const bool in_step = epoch && !lineup_is_far_ahead(lineup, epoch, header->frame);
+    if (confirm_aside(assembly, header, in_step)) {
         return false;
+    }
+    if (in_step) {
+        return accept(assembly, offer, epoch, verdict);
     }
     /* With no run before it, or one that has said LAST, a new run is no surprise. */
     if (!epoch && (lineup->n_epochs == 0 || lineup->epochs[lineup->n_epochs - 1].has_last)) {
@@ -469,7 +472,9 @@ enum verdict assembly_offer(struct assembly *assembly, const struct pixhist_even
             lineup_settle(lineup);
         } while (!routed);
     }
-    if (verdict != VERDICT_WAIT) {
+    if (verdict == VERDICT_WAIT) {
+        coverage_promise(lineup->coverage, header);
+    } else {
         lineup->counters.value[EVENTS_RECEIVED] += header->event_count;
     }
     return verdict;

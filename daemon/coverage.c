@@ -25,6 +25,7 @@ struct coverage {
     struct pixel_range share;
     uint8_t *mask;
     uint8_t *n_absent;         /* Frames in a row without a message, up to COVERAGE_DEAD_AFTER. */
+    uint64_t *promised;        /* One more than the frame of its last message that had to wait. */
     struct last_chunk *chunks; /* NULL with the cut by number. */
 
     /* The pixels below the cursor are known not to hold up this frame. */
@@ -42,9 +43,11 @@ struct coverage *coverage_create(struct pixel_range share, bool by_clock)
         .share = share,
         .mask = calloc(share.count, 1),
         .n_absent = calloc(share.count, 1),
+        .promised = calloc(share.count, sizeof(uint64_t)),
         .chunks = by_clock ? calloc(share.count, sizeof(struct last_chunk)) : NULL,
     };
-    if (!coverage->mask || !coverage->n_absent || (by_clock && !coverage->chunks)) {
+    if (!coverage->mask || !coverage->n_absent || !coverage->promised ||
+        (by_clock && !coverage->chunks)) {
         coverage_destroy(coverage);
         return NULL;
     }
@@ -56,6 +59,7 @@ void coverage_destroy(struct coverage *coverage)
     if (coverage) {
         free(coverage->mask);
         free(coverage->n_absent);
+        free(coverage->promised);
         free(coverage->chunks);
         free(coverage);
     }
@@ -84,6 +88,17 @@ void coverage_hear(struct coverage *coverage, const struct pixhist_header *heade
         coverage->cursor = MIN(coverage->cursor, pixels.first);
     }
     memset(coverage->n_absent + pixels.first, 0, pixels.count);
+}
+
+void coverage_promise(struct coverage *coverage, const struct pixhist_header *header)
+{
+    const struct pixel_range pixels = pixels_of(coverage, header);
+    for (uint32_t pixel = pixels.first; pixel < pixels.first + pixels.count; pixel++) {
+        coverage->promised[pixel] = header->frame + 1;
+    }
+    if (coverage->scanned && coverage->scanned->number == header->frame) {
+        coverage->cursor = MIN(coverage->cursor, pixels.first);
+    }
 }
 
 void coverage_expect_all(struct coverage *coverage)
@@ -162,7 +177,8 @@ static bool holds_up(const struct coverage *coverage, const struct frame *frame,
 {
     const uint32_t mark = frame->marks[pixel];
     return !(mark & MARK_FINAL) && !coverage->mask[pixel] &&
-           (mark || coverage->n_absent[pixel] < COVERAGE_DEAD_AFTER);
+           (mark || coverage->n_absent[pixel] < COVERAGE_DEAD_AFTER ||
+            coverage->promised[pixel] == frame->number + 1);
 }
 
 bool coverage_is_ready(struct coverage *coverage, const struct frame *frame)

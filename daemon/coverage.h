@@ -19,6 +19,9 @@ void coverage_set_mask(struct coverage *coverage, const uint8_t *mask);
 /* The message's pixels are alive, whatever becomes of it. */
 void coverage_hear(struct coverage *coverage, const struct pixhist_header *header);
 
+/* The message has to wait. Its frame expects its pixels, even if they count as dead by then. */
+void coverage_promise(struct coverage *coverage, const struct pixhist_header *header);
+
 /* Makes the next frame to finish wait for dead pixels too. */
 void coverage_expect_all(struct coverage *coverage);
 

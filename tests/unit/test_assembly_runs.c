@@ -96,6 +96,18 @@ static void test_a_stray_is_dropped_if_the_stream_goes_on(void **state)
     assert_true(ring_is_empty(assembly_ring(rig_assembly)));
 }
 
+static void test_a_jump_is_confirmed_although_the_stream_has_drawn_near(void **state)
+{
+    (void)state;
+    start_after_frame_zero(BLOCK);
+    send(.frame = 17, ONE, .lane = 1);
+    send(.frame = 1, OTHERS);
+    send(.frame = 2, OTHERS);
+    offer(.frame = 18, ONE, .lane = 1);
+    rig_pass_ms(100);
+    assert_counter(EVENTS_DROPPED, 0);
+}
+
 static void test_strays_do_not_wait_for_a_full_ring(void **state)
 {
     (void)state;
@@ -259,6 +271,21 @@ static void test_a_module_that_fills_the_ring_from_ahead_makes_nobody_late(void 
     }
 }
 
+static void test_a_dead_module_is_awaited_in_the_frame_that_its_lane_waits_with(void **state)
+{
+    (void)state;
+    start_after_frame_zero(BLOCK);
+    for (uint64_t frame = 1; frame <= 16; frame++) {
+        send(.frame = frame, OTHERS);
+    }
+    assert_waits(.frame = 17, ONE, .lane = 1);
+    rig_pass_ms(100);
+    rig_collect();
+    send(.frame = 17, OTHERS);
+    send(.frame = 17, ONE, .lane = 1);
+    assert_out("17");
+}
+
 static void test_a_majority_that_is_held_back_leaves_the_rest_late(void **state)
 {
     (void)state;
@@ -303,6 +330,7 @@ int main(void)
         cmocka_unit_test(test_a_lone_jump_is_followed_if_nothing_else_comes),
         cmocka_unit_test(test_a_jump_of_any_size_leaves_counters_that_json_can_hold),
         cmocka_unit_test(test_a_stray_is_dropped_if_the_stream_goes_on),
+        cmocka_unit_test(test_a_jump_is_confirmed_although_the_stream_has_drawn_near),
         cmocka_unit_test(test_strays_do_not_wait_for_a_full_ring),
         cmocka_unit_test(test_half_a_second_of_rising_late_frames_is_a_restart),
         cmocka_unit_test(test_front_ends_that_restart_far_apart_are_followed_and_meet_again),
@@ -313,6 +341,7 @@ int main(void)
         cmocka_unit_test(test_on_a_lane_of_its_own_it_first_waits_a_second),
         cmocka_unit_test(test_a_module_that_returns_ahead_waits_for_the_others_without_loss),
         cmocka_unit_test(test_a_module_that_fills_the_ring_from_ahead_makes_nobody_late),
+        cmocka_unit_test(test_a_dead_module_is_awaited_in_the_frame_that_its_lane_waits_with),
         cmocka_unit_test(test_a_majority_that_is_held_back_leaves_the_rest_late),
         cmocka_unit_test(test_a_run_whose_lane_has_to_wait_is_not_silent),
     };
