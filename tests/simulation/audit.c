@@ -190,6 +190,7 @@ const char *audit_end(const struct audit *audit, const struct counters *counters
     }
     const char *fault = check_due(audit);
     if (!fault && schedule->mild && !schedule->has[FAULT_LOSS] && !schedule->has[FAULT_BREAKAWAY] &&
+        !schedule->has[FAULT_LEAD] &&
         (all.value[FRAMES_INCOMPLETE] ||
          (!by_clock && all.value[FRAMES_PUBLISHED] != schedule->n_frames))) {
         fault = "all was sent, yet a frame is incomplete or absent";

@@ -14,9 +14,9 @@ enum {
 };
 
 const char *const FAULT_NAMES[N_FAULTS] = {
-    "skew",   "slow lanes", "slow compute", "loss",        "duplicates", "reordering",
-    "strays", "runs",       "jumps",        "small slots", "breakaway",  "fallback",
-    "death",  "restarts",   "pauses",       "mask",        "stop",
+    "skew",     "slow lanes", "slow compute", "loss",        "duplicates", "reordering",
+    "strays",   "runs",       "jumps",        "small slots", "breakaway",  "lead",
+    "fallback", "death",      "restarts",     "pauses",      "mask",       "stop",
 };
 
 /* The frames from `begin` up to `end`, counted from the schedule's first. */
@@ -30,6 +30,7 @@ struct module {
     double activity;   /* The clock cut: the share of the frames in which it has a chunk. */
     uint32_t serial;
     struct spell dead, breakaway, fallback;
+    struct spell lead; /* The numbers that it leaves out. */
 };
 
 struct writer {
@@ -124,8 +125,8 @@ static void make_mild(struct writer *writer)
     has[FAULT_STRAYS] &= !config->drop || config->n_slots >= 4;
     has[FAULT_SLOW_LANES] &= holds_back && !(by_clock && has[FAULT_RUNS]);
     has[FAULT_REORDERING] &= !has[FAULT_SLOW_LANES];
-    has[FAULT_SMALL_SLOTS] &=
-        by_clock && !config->drop && !(has[FAULT_RUNS] && has[FAULT_SLOW_COMPUTE]);
+    has[FAULT_SMALL_SLOTS] &= by_clock && !config->drop &&
+                              !(has[FAULT_RUNS] && has[FAULT_SLOW_COMPUTE]) && !jams(schedule);
     has[FAULT_REORDERING] &= !by_clock && config->n_slots >= 8 && !has[FAULT_RUNS] &&
                              !has[FAULT_JUMPS] && !has[FAULT_LOSS];
     has[FAULT_JUMPS] &= !by_clock && (holds_back || config->n_slots >= 8);
@@ -135,8 +136,9 @@ static void make_mild(struct writer *writer)
     has[FAULT_BREAKAWAY] &= !by_clock && config->n_slots == MAX_RING && schedule->n_modules > 2 &&
                             !has[FAULT_SLOW_LANES] && !has[FAULT_SLOW_COMPUTE] &&
                             !has[FAULT_REORDERING];
+    has[FAULT_LEAD] &= holds_back && !has[FAULT_REORDERING];
     /* Where one of these meets another, even a person could not tell the stream from the noise. */
-    const enum fault exclusive[] = {FAULT_BREAKAWAY, FAULT_LOSS, FAULT_STRAYS};
+    const enum fault exclusive[] = {FAULT_BREAKAWAY, FAULT_LEAD, FAULT_LOSS, FAULT_STRAYS};
     bool taken = (has[FAULT_RUNS] || has[FAULT_JUMPS]);
     for (size_t i = 0; i < ARRAY_SIZE(exclusive); i++) {
         has[exclusive[i]] &= !taken;
@@ -183,6 +185,7 @@ static void draw_pace(struct writer *writer)
                             : 0.2 + 0.8 * random_unit(&writer->random),
             .dead = draw_spell(writer, FAULT_DEATH),
             .breakaway = may_err ? draw_spell(writer, FAULT_BREAKAWAY) : (struct spell){0},
+            .lead = may_err ? draw_spell(writer, FAULT_LEAD) : (struct spell){0},
             .fallback = draw_spell(writer, FAULT_FALLBACK),
         };
         schedule->copy_ns[i] =
@@ -299,6 +302,11 @@ static void send_storm_frame(struct writer *writer, uint32_t index, bool last, b
         post.header.run = writer->errs_in_run ? 0 : writer->run;
         post.header.frame += writer->errs_in_run ? 0 : FAR / 2;
     }
+    /* Without a second message to agree with it, the first would be a stray. */
+    if (module->lead.end && writer->index >= module->lead.begin &&
+        module->lead.begin + 1 < schedule->n_frames) {
+        post.header.frame += module->lead.end - module->lead.begin;
+    }
     if (is_within(module->fallback, writer->index)) {
         post.header.frame = writer->index - module->fallback.begin;
     }
@@ -373,7 +381,7 @@ static void write_calm(struct writer *writer)
     /* A small ring works off a backlog of faults one at a time. */
     const uint32_t n_frames = schedule->config.n_slots <= 4 ? 3 * CALM_FRAMES : CALM_FRAMES;
     /* Where numbers were used twice, frames of the first time may lie just ahead of the stream. */
-    if (schedule->has[FAULT_RESTARTS] || schedule->has[FAULT_RUNS]) {
+    if (schedule->has[FAULT_RESTARTS] || schedule->has[FAULT_RUNS] || schedule->has[FAULT_LEAD]) {
         writer->frame += FAR;
     }
     for (uint32_t n_left = n_frames; n_left > 0; n_left--, writer->frame++) {
@@ -402,6 +410,7 @@ void schedule_draw(struct schedule *schedule, uint64_t seed)
     writer.errs_in_run = chance(&writer, 0.5);
     writer.rate = schedule->mild ? 0.04 : 0.3 * random_unit(&writer.random);
     draw_detector(&writer);
+    schedule->has[FAULT_LEAD] &= !schedule->config.period_ns;
     if (schedule->mild) {
         make_mild(&writer);
     }

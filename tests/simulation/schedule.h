@@ -28,6 +28,7 @@ enum fault {
     FAULT_JUMPS,
     FAULT_SMALL_SLOTS,
     FAULT_BREAKAWAY, /* For a while, a module is in another run or far ahead. */
+    FAULT_LEAD,      /* A module leaves out some numbers, and is that far ahead from then on. */
     /* The rest are never mild. */
     FAULT_FALLBACK, /* For a while, a module counts from 0 again. */
     FAULT_DEATH,
