@@ -357,7 +357,10 @@ static bool open_frame(struct assembly *assembly, const struct offer *offer, str
         find_room(assembly, lineup_has_place(lineup, epoch, number, assembly->n_asides));
     if (room == ROOM_LACKING && epoch) {
         epoch->breakaway.held_back |= breakaway_holds(lineup, epoch, number);
-        epoch->has_waiter |= !lineup_is_past_jump(lineup, epoch, number);
+        if (!lineup_is_past_jump(lineup, epoch, number)) {
+            epoch->waiting_for = epoch->has_waiter ? MIN(epoch->waiting_for, number) : number;
+            epoch->has_waiter = true;
+        }
         contradict_asides(assembly);
     }
     if (room != ROOM_FOUND) {

@@ -188,9 +188,9 @@ uint64_t lineup_deadline_ns(const struct lineup *lineup)
     }
     if (frame) {
         const uint64_t active_ns = MAX(frame->active_ns, head->out_active_ns);
-        /* Whoever had to wait may hold the frames in between. */
-        const bool skips = head->started && frame->number - head->out > 1;
-        return lineup_expiry_ns(lineup, skips ? MAX(active_ns, head->waited_ns) : active_ns);
+        const bool skips_waiter =
+            head->started && frame->number - head->out > 1 && head->waited_for < frame->number;
+        return lineup_expiry_ns(lineup, skips_waiter ? MAX(active_ns, head->waited_ns) : active_ns);
     }
     if (lineup->n_epochs < 2) {
         return UINT64_MAX;
@@ -262,6 +262,7 @@ bool lineup_force(struct lineup *lineup)
     if (head->has_waiter) {
         head->has_waiter = false;
         head->waited_ns = lineup->active_ns;
+        head->waited_for = head->waiting_for;
     }
     lineup->progress++;
     return true;

@@ -30,7 +30,8 @@ struct epoch {
 
     /* A front end that has to wait is not silent. Its timeout starts when room is made for it. */
     bool has_waiter;
-    uint64_t waited_ns;
+    uint64_t waiting_for; /* The lowest frame number among them. */
+    uint64_t waited_ns, waited_for;
 
     bool started; /* A frame has gone out; only then do the next three count. */
     uint64_t out;
