@@ -17,12 +17,12 @@ def test_every_topic_matches_the_totals(monkeypatch):
     load = ["--seconds=2", "--rate=20", "--rows=4", "--columns=5", "--bins=512", "--events=100"]
     command = [sys.executable, TOOLS / "bench/readout.py", f"--bin={program('pixhistd').parent}"]
     done = subprocess.run(
-        [*command, *load, "--lanes=2", "--set=frames.timeout_ms=10000"],
+        [*command, *load, "--lanes=2", "--stride=1", "--set=frames.timeout_ms=10000"],
         capture_output=True,
         text=True,
         timeout=120,
     )
     rows = [line.split() for line in done.stdout.splitlines()]
-    assert ["cube", "40", "40", "0", "10", "10"] in rows, done.stdout + done.stderr
+    assert ["cube", "40", "40", "0", "40", "40"] in rows, done.stdout + done.stderr
     assert ["exposure", "2", "2", "0", "2", "2"] in rows
     assert "Nothing was lost." in done.stdout

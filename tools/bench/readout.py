@@ -25,7 +25,6 @@ from numpy.typing import NDArray
 
 PATIENCE_S = 20.0
 LEAST_PACE = 0.98  # A daemon that holds the simulator back loses nothing, but has not kept up.
-CUBE_STRIDE = 4  # Every cube is counted, but one core cannot also add up each of them.
 
 
 @dataclass(frozen=True)
@@ -72,10 +71,6 @@ def contents(result: pixhist.Cube | pixhist.Exposure | pixhist.Histogram) -> int
     return digest(np.stack([result.valid.sum(axis=-1), result.invalid.sum(axis=-1)]))
 
 
-def stride(topic: str) -> int:
-    return CUBE_STRIDE if topic == "cube" else 1
-
-
 def until_last(subscriber: "pixhist.Subscriber[Any]") -> Iterator[Any]:
     with contextlib.suppress(TimeoutError):
         for result in subscriber:
@@ -84,7 +79,7 @@ def until_last(subscriber: "pixhist.Subscriber[Any]") -> Iterator[Any]:
                 return
 
 
-def take_histograms(endpoint: str, topics: list[str]) -> dict[str, Tally]:
+def take_histograms(endpoint: str, topics: list[str], stride: int) -> dict[str, Tally]:
     subscribers = {own: pixhist.Subscriber(endpoint, own, timeout=PATIENCE_S) for own in topics}
     streams = {topic: until_last(subscriber) for topic, subscriber in subscribers.items()}
     tallies = {topic: Tally() for topic in topics}
@@ -92,7 +87,7 @@ def take_histograms(endpoint: str, topics: list[str]) -> dict[str, Tally]:
         for topic, stream in list(streams.items()):
             if result := next(stream, None):
                 tallies[topic].received += 1
-                if result.frame % stride(topic) == 0:
+                if result.frame % stride == 0:
                     tallies[topic].digests[result.frame] = contents(result)
             else:
                 tallies[topic].gaps = subscribers[topic].gaps
@@ -201,7 +196,11 @@ def report_timing(plan: Plan, timing: Timing) -> bool:
 
 def measure(plan: Plan, arguments: argparse.Namespace) -> bool:
     watching = [*(f"hist/{pixel}" for pixel in plan.watched), "sum/all"]
-    clients = [(plan.bulk, ["cube"]), (plan.bulk, ["exposure"]), (plan.publish, watching)]
+    clients = [
+        (plan.bulk, ["cube"], arguments.stride),
+        (plan.bulk, ["exposure"], 1),
+        (plan.publish, watching, 1),
+    ]
     with (
         running_daemon(plan, arguments) as control,
         ProcessPoolExecutor(len(clients) + 1, multiprocessing.get_context("spawn")) as pool,
@@ -233,6 +232,7 @@ def parse_arguments() -> argparse.Namespace:
         ("bins", 8192, "its bins"),
         ("events", 1000, "events per pixel and frame"),
         ("lanes", 1, "ingest endpoints, each with a module of its own"),
+        ("stride", 4, "check one cube in N: one core cannot add up 100 of these a second"),
     ]:
         parser.add_argument(f"--{name}", type=int, default=default, metavar="N", help=text)
     parser.add_argument(
