@@ -125,8 +125,8 @@ static void make_mild(struct writer *writer)
     has[FAULT_STRAYS] &= !config->drop || config->n_slots >= 4;
     has[FAULT_SLOW_LANES] &= holds_back && !(by_clock && has[FAULT_RUNS]);
     has[FAULT_REORDERING] &= !has[FAULT_SLOW_LANES];
-    has[FAULT_SMALL_SLOTS] &= by_clock && !config->drop &&
-                              !(has[FAULT_RUNS] && has[FAULT_SLOW_COMPUTE]) && !jams(schedule);
+    has[FAULT_SMALL_SLOTS] &=
+        by_clock && !config->drop && !(has[FAULT_RUNS] && has[FAULT_SLOW_COMPUTE]);
     has[FAULT_REORDERING] &= !by_clock && config->n_slots >= 8 && !has[FAULT_RUNS] &&
                              !has[FAULT_JUMPS] && !has[FAULT_LOSS];
     has[FAULT_JUMPS] &= !by_clock && (holds_back || config->n_slots >= 8);
