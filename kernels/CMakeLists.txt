@@ -7,6 +7,7 @@ add_library(pixhist_kernels STATIC
     cpu/backend.c
     cpu/pool.c
     cpu/readout.c
+    cpu/running_sums.c
     cpu/searcher.c
     cpu/sorted.c
     cuda/schedule.c

@@ -6,10 +6,11 @@
 #include <string.h>
 
 #include "kernels/cpu/cpu.h"
+#include "kernels/cpu/vectors.h"
 #include "support/numbers.h"
 
 enum {
-    TILES_PER_THREAD = 16,
+    TILES_PER_THREAD = 64,
 };
 
 static struct cpu *cpu_of(struct backend *backend)
@@ -211,8 +212,8 @@ static const struct backend_ops CPU_OPS = {
 
 static bool allocate_worker(struct worker *worker, uint32_t n_bins)
 {
-    worker->zeros = calloc(2 * n_bins + N_SPARE_CELLS, sizeof(uint32_t));
-    worker->saturated = calloc(2 * n_bins, sizeof(uint32_t));
+    worker->zeros = calloc_for_vectors((2 * n_bins + N_SPARE_CELLS) * sizeof(uint32_t));
+    worker->saturated = calloc_for_vectors(2 * n_bins * sizeof(uint32_t));
     worker->searcher = searcher_create(n_bins);
     return worker->zeros && worker->saturated && worker->searcher;
 }

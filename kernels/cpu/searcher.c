@@ -1,114 +1,142 @@
-/* The running sums and the sieve, which touch every bin, laid out for vector instructions. */
+/* The sieve, laid out for vector instructions, and the search's steps in their order. */
 #include "kernels/cpu/searcher.h"
 
 #include <stdlib.h>
 
+#include "kernels/cpu/running_sums.h"
+#include "kernels/cpu/vectors.h"
 #include "kernels/search/noise.h"
 #include "kernels/search/roster.h"
 #include "support/numbers.h"
 
-#ifdef __x86_64__
-#include <immintrin.h>
-#endif
-
 enum {
-    CACHE_LINE = 64,
     MAX_TILES = SEARCH_MAX_BINS / LANES,
-};
-
-struct task {
-    const struct search_params *params;
-    const uint32_t *counts, *added;
-    struct peak *peaks;
+    MAX_COARSE_TILES = MAX_TILES / 4,
+    COARSE_EDGES = LANES + 3 * COARSE_SPAN, /* Of a tile's windows and those beside them. */
 };
 
 struct searcher {
-    uint32_t (*run)(struct searcher *searcher, const struct task *task);
-    void *entries; /* The running sums, of either width. */
     struct seeds seeds;
     struct roster roster;
 
-    /* Of the level in hand. */
-    uint32_t at_tiles[MAX_TILES + 2 * TILE_REACH + 1]; /* The running sums at the tiles' edges. */
-    uint32_t at_laps[2][MAX_TILES];                    /* Where each tile's sides end. */
-    uint32_t at_windows[SEARCH_MAX_BINS / 4];          /* At the starts of coarse windows. */
+    /* The tiles of the level in hand that may be hot, and what is known of each. */
+    int n_tiles;
+    int starts[MAX_TILES];
+    uint32_t own_counts[MAX_TILES], left_counts[MAX_TILES], right_counts[MAX_TILES];
     float floors[MAX_TILES];
     float bars[FINE_LEVELS][MAX_TILES];
+    uint32_t edges[MAX_COARSE_TILES][COARSE_EDGES]; /* The running sums there. */
+
+    /* The running sums, of either width. The first tile's neighbours lie in the zeros before. */
+    _Alignas(CACHE_LINE) char memory[];
 };
 
-/* Continues the running sum in *entries over the next n bins. Returns the OR of their counts. */
-typedef uint32_t accumulate_fn(uint32_t *entries, const uint32_t *counts, int n);
-
-static int n_entries(uint32_t n_bins)
+static void *entries_of(struct searcher *searcher)
 {
-    return roundup((int)n_bins, LANES) + SUMS_PADDING;
+    return searcher->memory + CACHE_LINE;
 }
 
-static uint32_t accumulate_plain(uint32_t *entries, const uint32_t *counts, int n)
-{
-    uint32_t bits = 0;
-    uint32_t sum = entries[0];
-    for (int i = 0; i < n; i++) {
-        bits |= counts[i];
-        sum += counts[i];
-        entries[i + 1] = sum;
-    }
-    return bits;
-}
-
-/* Makes 32-bit running sums. False if the total does not fit them. */
-SEARCH_FN bool sum_narrow(uint32_t *entries, const struct task *task, accumulate_fn *accumulate)
-{
-    const int first = (int)task->params->first_bin;
-    const int end = (int)task->params->last_bin + 1;
-    const uint32_t *counts = task->counts + first;
-    uint32_t bits = 0;
-    memset(entries, 0, (first + 1) * sizeof(*entries));
-    if (task->added) {
-        for (int i = first; i < end; i++) {
-            bits |= task->counts[i] | task->added[i];
-            entries[i + 1] = task->counts[i] + task->added[i];
-        }
-        counts = entries + first + 1;
-    }
-    bits |= accumulate(entries + first, counts, end - first);
-    const uint32_t total = entries[end];
-    for (int i = n_entries(task->params->n_bins) - 1; i > end; i--) {
-        entries[i] = total;
-    }
-    if ((uint64_t)bits * (end - first) <= UINT32_MAX) {
-        return true;
-    }
-    uint64_t true_total = 0;
-    for (int i = first; i < end; i++) {
-        true_total += (uint64_t)task->counts[i] + (task->added ? task->added[i] : 0);
-    }
-    return true_total == total;
-}
-
-static void sum_wide(uint64_t *entries, const struct task *task)
-{
-    const int n = n_entries(task->params->n_bins);
-    uint64_t sum = 0;
-    for (uint32_t i = 0; i < (uint32_t)n; i++) {
-        entries[i] = sum;
-        if (i >= task->params->first_bin && i <= task->params->last_bin) {
-            sum += (uint64_t)task->counts[i] + (task->added ? task->added[i] : 0);
-        }
-    }
-}
-
-SEARCH_FN struct sums sums_of(const struct searcher *searcher, int entry_bytes,
+SEARCH_FN struct sums sums_of(struct searcher *searcher, int entry_bytes,
                               const struct search_params *params)
 {
-    return noise_scaled((struct sums){searcher->entries, entry_bytes, (int)params->first_bin,
+    return noise_scaled((struct sums){entries_of(searcher), entry_bytes, (int)params->first_bin,
                                       (int)params->last_bin + 1, 1});
 }
 
-SEARCH_FN void visit_tile(struct searcher *searcher, const struct sums *sums, struct tile tile,
-                          float bar, const struct search_params *params)
+SEARCH_FN float scaled(const struct sums *sums, uint32_t counts)
 {
-    uint32_t tops = seeds_tops(sums, tile, bar, sieve_sigmas(params));
+    return sums->scale * (float)counts;
+}
+
+SEARCH_FN struct tile tile_at(int level, int start)
+{
+    return (struct tile){start, level_stride(level), level_span(level)};
+}
+
+/* The counts in all of a tile's windows together, which none of them can pass. */
+SEARCH_FN uint32_t tile_counts(const struct sums *sums, struct tile tile)
+{
+    const uint32_t *entries = sums->entries;
+    const struct window last = tile_window(tile, LANES - 1);
+    return entries[min_int(last.start + last.width, sums->end)] - entries[tile.start];
+}
+
+/* Leaves out the tiles with too few counts for the lowest of all bars: most, in a single frame. */
+SEARCH_FN void list_tiles(struct searcher *searcher, const struct sums *sums, int level,
+                          float sigmas)
+{
+    const uint32_t too_few = (uint32_t)sieve_bar(0, 1, sigmas);
+    const int bins = LANES * level_stride(level);
+    int n_listed = 0;
+    for (int start = sums->first / bins * bins; start < sums->end; start += bins) {
+        searcher->starts[n_listed] = start;
+        n_listed += tile_counts(sums, tile_at(level, start)) > too_few;
+    }
+    searcher->n_tiles = n_listed;
+}
+
+SEARCH_FN struct stretch stretch_of(const struct sums *sums, uint32_t counts, struct edges edges)
+{
+    return (struct stretch){scaled(sums, counts), (float)(edges.to - edges.from), 0};
+}
+
+/* sieve_tile_floor() of each listed tile, with the counts gathered first so that it vectorises. */
+SEARCH_FN void find_floors(struct searcher *searcher, const struct sums *sums, int level)
+{
+    const uint32_t *entries = sums->entries;
+    const int n_tiles = searcher->n_tiles;
+    for (int i = 0; i < n_tiles; i++) {
+        const struct ground ground = sieve_ground(sums, tile_at(level, searcher->starts[i]));
+        searcher->own_counts[i] = entries[ground.own.to] - entries[ground.own.from];
+        searcher->left_counts[i] = entries[ground.left.to] - entries[ground.left.from];
+        searcher->right_counts[i] = entries[ground.right.to] - entries[ground.right.from];
+    }
+    for (int i = 0; i < n_tiles; i++) {
+        const struct ground ground = sieve_ground(sums, tile_at(level, searcher->starts[i]));
+        searcher->floors[i] =
+            sieve_floor(stretch_of(sums, searcher->own_counts[i], ground.own),
+                        stretch_of(sums, searcher->left_counts[i], ground.left),
+                        stretch_of(sums, searcher->right_counts[i], ground.right));
+    }
+}
+
+SEARCH_FN void find_bars(float *restrict bars, const struct searcher *searcher, int level,
+                         float sigmas)
+{
+    for (int i = 0; i < searcher->n_tiles; i++) {
+        bars[i] = sieve_bar(searcher->floors[i], level_width(level), sigmas);
+    }
+}
+
+/* In these, `at` has the running sums a stride apart, from a tile's start and to either side. */
+SEARCH_FN float fullest(const struct sums *sums, const uint32_t *at, int span)
+{
+    uint32_t most = 0;
+#pragma GCC unroll 4
+    for (int i = 0; i < LANES; i++) {
+        most = MAX(most, at[i + span] - at[i]);
+    }
+    return scaled(sums, most);
+}
+
+/* bumps_of_tile(), which then needs no branch at the gate's ends. */
+SEARCH_FN void find_bumps(struct bumps *bumps, const struct sums *sums, struct tile tile,
+                          const uint32_t *at)
+{
+    const int span = tile.span;
+    for (int i = 0; i < LANES; i++) {
+        const struct window window = tile_window(tile, i);
+        const float own = scaled(sums, at[i + span] - at[i]);
+        bumps->own[i] = window_is_inside(sums, window) ? own : 0;
+        bumps->beside[i] = bump_beside(sums, window, scaled(sums, at[i] - at[i - span]),
+                                       scaled(sums, at[i + 2 * span] - at[i + span]));
+    }
+}
+
+SEARCH_FN void add_seeds(struct searcher *searcher, const struct sums *sums, struct tile tile,
+                         const struct bumps *bumps, float bar, const struct search_params *params)
+{
+    uint32_t tops = seeds_tops(bumps, tile.span, bar, sieve_sigmas(params));
     for (; tops != 0; tops &= tops - 1) {
         const struct seed seed = seeds_judge(sums, tile_window(tile, lanes_first(tops)), params);
         if (seed.score > 0) {
@@ -117,235 +145,153 @@ SEARCH_FN void visit_tile(struct searcher *searcher, const struct sums *sums, st
     }
 }
 
-SEARCH_FN struct stretch stretch_of(const struct sums *sums, uint32_t counts, int bins)
+/* Returns the counts in the tile's fullest window. */
+SEARCH_FN float visit_tile(struct searcher *searcher, const struct sums *sums, struct tile tile,
+                           const uint32_t *at, float bar, const struct search_params *params)
 {
-    return (struct stretch){sums->scale * (float)counts, (float)bins, 0};
-}
-
-/* sieve_tile_floor() of every tile, with the sums gathered first so that the loop vectorises. */
-SEARCH_FN void find_floors(struct searcher *searcher, const struct sums *sums, int level,
-                           int n_tiles)
-{
-    const uint32_t *entries = sums->entries;
-    const int bins = LANES * level_stride(level);
-    const int lap = TILE_LAP * level_stride(level);
-    uint32_t *at = searcher->at_tiles + TILE_REACH;
-    for (int tile = -TILE_REACH; tile <= n_tiles + TILE_REACH; tile++) {
-        at[tile] = entries[sums_clamp(sums, tile * bins)];
+    const float most = fullest(sums, at, tile.span);
+    if (most > bar) {
+        struct bumps bumps;
+        find_bumps(&bumps, sums, tile, at);
+        add_seeds(searcher, sums, tile, &bumps, bar, params);
     }
-    for (int tile = 0; tile < n_tiles; tile++) {
-        const int from = sums_clamp(sums, tile * bins);
-        const int to = sums_clamp(sums, (tile + 1) * bins);
-        searcher->at_laps[0][tile] = entries[min_int(from + lap, to)];
-        searcher->at_laps[1][tile] = entries[max_int(to - lap, from)];
-    }
-    for (int tile = 0; tile < n_tiles; tile++) {
-        const int before = tile - TILE_REACH;
-        const int after = tile + 1 + TILE_REACH;
-        const int from = sums_clamp(sums, tile * bins);
-        const int to = sums_clamp(sums, (tile + 1) * bins);
-        searcher->floors[tile] =
-            sieve_floor(stretch_of(sums, at[tile + 1] - at[tile], to - from),
-                        stretch_of(sums, searcher->at_laps[0][tile] - at[before],
-                                   min_int(from + lap, to) - sums_clamp(sums, before * bins)),
-                        stretch_of(sums, at[after] - searcher->at_laps[1][tile],
-                                   sums_clamp(sums, after * bins) - max_int(to - lap, from)));
-    }
-}
-
-SEARCH_FN void find_bars(float *restrict bars, const float *floors, int n_tiles, int level,
-                         float sigmas)
-{
-    for (int tile = 0; tile < n_tiles; tile++) {
-        bars[tile] = sieve_bar(floors[tile], level_width(level), sigmas);
-    }
-}
-
-/* The counts in the fullest of a tile's windows, from running sums a stride apart. */
-SEARCH_FN float fullest(const uint32_t *entries, int span)
-{
-    uint32_t most = 0;
-#pragma GCC unroll 4
-    for (int i = 0; i < LANES; i++) {
-        most = MAX(most, entries[i + span] - entries[i]);
-    }
-    return (float)most;
+    return most;
 }
 
 SEARCH_FN void sieve_fine(struct searcher *searcher, const struct sums *sums, struct levels levels,
                           const struct search_params *params)
 {
     const uint32_t *entries = sums->entries;
-    const int n_tiles = level_tiles(0, (int)params->n_bins);
-    const int end = min_int(levels.end, FINE_LEVELS);
-    find_floors(searcher, sums, 0, n_tiles);
-    for (int level = levels.first; level < end; level++) {
-        find_bars(searcher->bars[level], searcher->floors, n_tiles, level, sieve_sigmas(params));
+    const int widest = min_int(levels.end, FINE_LEVELS) - 1;
+    list_tiles(searcher, sums, FINE_LEVELS - 1, sieve_sigmas(params));
+    find_floors(searcher, sums, 0);
+    for (int level = levels.first; level <= widest; level++) {
+        find_bars(searcher->bars[level], searcher, level, sieve_sigmas(params));
     }
-    for (int tile = 0; tile < n_tiles; tile++) {
+    for (int i = 0; i < searcher->n_tiles; i++) {
         /* No window holds more than a wider one that starts with it, or has a higher bar. */
-        const float lowest_bar = searcher->bars[levels.first][tile];
+        const float lowest_bar = searcher->bars[levels.first][i];
         float most = INFINITY;
-        for (int level = end - 1; level >= levels.first && most > lowest_bar; level--) {
-            const float bar = searcher->bars[level][tile];
-            most = sums->scale * fullest(entries + tile * LANES, 1 << level);
-            if (most > bar) {
-                visit_tile(searcher, sums, (struct tile){tile * LANES, 1, 1 << level}, bar, params);
-            }
+        for (int level = widest; level >= levels.first && most > lowest_bar; level--) {
+            const struct tile tile = {searcher->starts[i], 1, 1 << level};
+            most = visit_tile(searcher, sums, tile, entries + tile.start, searcher->bars[level][i],
+                              params);
         }
+    }
+}
+
+SEARCH_FN void gather_edges(uint32_t *restrict edges, const struct sums *sums, struct tile tile)
+{
+    const uint32_t *entries = sums->entries;
+    const int from = tile.start - COARSE_SPAN * tile.stride;
+    if (from >= 0 && from + COARSE_EDGES * tile.stride <= sums->end) {
+#pragma GCC unroll COARSE_EDGES
+        for (int i = 0; i < COARSE_EDGES; i++) {
+            edges[i] = entries[from + i * tile.stride];
+        }
+        return;
+    }
+    for (int i = 0; i < COARSE_EDGES; i++) {
+        edges[i] = entries[sums_clamp(sums, from + i * tile.stride)];
     }
 }
 
 SEARCH_FN void sieve_coarse(struct searcher *searcher, const struct sums *sums, int level,
                             const struct search_params *params)
 {
-    const uint32_t *entries = sums->entries;
-    uint32_t *restrict at = searcher->at_windows;
-    const int n_tiles = level_tiles(level, (int)params->n_bins);
-    const int stride = level_stride(level);
-    const int n_inside = sums->end / stride + 1;
-#pragma GCC unroll 8
-    for (int i = 0; i < n_inside; i++) {
-        at[i] = entries[i * stride];
+    float *bars = searcher->bars[0];
+    list_tiles(searcher, sums, level, sieve_sigmas(params));
+    find_floors(searcher, sums, level);
+    find_bars(bars, searcher, level, sieve_sigmas(params));
+    int n_kept = 0;
+    for (int i = 0; i < searcher->n_tiles; i++) {
+        searcher->starts[n_kept] = searcher->starts[i];
+        bars[n_kept] = bars[i];
+        n_kept += scaled(sums, tile_counts(sums, tile_at(level, searcher->starts[i]))) > bars[i];
     }
-    for (int i = n_inside; i < n_tiles * LANES + COARSE_SPAN; i++) {
-        at[i] = entries[sums->end];
+    for (int i = 0; i < n_kept; i++) {
+        gather_edges(searcher->edges[i], sums, tile_at(level, searcher->starts[i]));
     }
-    find_floors(searcher, sums, level, n_tiles);
-    find_bars(searcher->bars[0], searcher->floors, n_tiles, level, sieve_sigmas(params));
-    for (int tile = 0; tile < n_tiles; tile++) {
-        if (sums->scale * fullest(at + tile * LANES, COARSE_SPAN) > searcher->bars[0][tile]) {
-            visit_tile(searcher, sums, level_tile(level, tile), searcher->bars[0][tile], params);
-        }
+    for (int i = 0; i < n_kept; i++) {
+        const struct tile tile = {searcher->starts[i], level_stride(level), COARSE_SPAN};
+        visit_tile(searcher, sums, tile, searcher->edges[i] + COARSE_SPAN, bars[i], params);
     }
 }
 
 SEARCH_FN uint32_t fit_seeds(struct searcher *searcher, const struct sums *sums,
-                             const struct task *task)
+                             const struct search_params *params, struct peak *peaks)
 {
     struct roster *roster = &searcher->roster;
     roster->count = 0;
-    for (uint32_t rest = seeds_distinct(&searcher->seeds, task->params); rest != 0;
-         rest &= rest - 1) {
+    for (uint32_t rest = seeds_distinct(&searcher->seeds, params); rest != 0; rest &= rest - 1) {
         roster->at[roster->count++] =
-            verdict_on_seed(sums, searcher->seeds.at[lanes_first(rest)], task->params);
+            verdict_on_seed(sums, searcher->seeds.at[lanes_first(rest)], params);
     }
-    return roster_select(roster, task->params, task->peaks);
+    return roster_select(roster, params, peaks);
 }
 
 /* Totals past 32 bits take long to gather, so their search does without the sieve's short cuts. */
-static uint32_t run_wide(struct searcher *searcher, const struct task *task)
+static uint32_t run_wide(struct searcher *searcher, const struct search_params *params,
+                         struct peak *peaks)
 {
-    const struct search_params *params = task->params;
     const struct levels levels = sieve_levels(params);
-    sum_wide(searcher->entries, task);
     const struct sums sums = sums_of(searcher, sizeof(uint64_t), params);
     for (int level = levels.first; level < levels.end; level++) {
-        for (int tile = 0; tile < level_tiles(level, (int)params->n_bins); tile++) {
-            const float floor = sieve_tile_floor(&sums, level_tile(level, tile));
-            visit_tile(searcher, &sums, level_tile(level, tile),
-                       sieve_bar(floor, level_width(level), sieve_sigmas(params)), params);
+        for (int index = 0; index < level_tiles(level, (int)params->n_bins); index++) {
+            const struct tile tile = level_tile(level, index);
+            const float bar =
+                sieve_bar(sieve_tile_floor(&sums, tile), level_width(level), sieve_sigmas(params));
+            struct bumps bumps;
+            bumps_of_tile(&bumps, &sums, tile);
+            add_seeds(searcher, &sums, tile, &bumps, bar, params);
         }
     }
-    return fit_seeds(searcher, &sums, task);
+    return fit_seeds(searcher, &sums, params, peaks);
 }
 
-SEARCH_FN uint32_t run(struct searcher *searcher, const struct task *task,
-                       accumulate_fn *accumulate)
+/* `params` is a copy, so that the compiler knows that no store changes it. */
+SEARCH_FN uint32_t run(struct searcher *searcher, struct search_params params, struct peak *peaks)
 {
-    const struct search_params *params = task->params;
-    const struct levels levels = sieve_levels(params);
-    searcher->seeds.count = 0;
-    if (!sum_narrow(searcher->entries, task, accumulate)) {
-        return run_wide(searcher, task);
-    }
-    const struct sums sums = sums_of(searcher, sizeof(uint32_t), params);
-    if (sums_between(&sums, sums.first, sums.end) <= sieve_bar(0, 1, sieve_sigmas(params))) {
+    const struct levels levels = sieve_levels(&params);
+    const struct sums sums = sums_of(searcher, sizeof(uint32_t), &params);
+    if (sums_between(&sums, sums.first, sums.end) <= sieve_bar(0, 1, sieve_sigmas(&params))) {
         return 0; /* Too few counts for any window to pass. */
     }
     if (levels.first < FINE_LEVELS) {
-        sieve_fine(searcher, &sums, levels, params);
+        sieve_fine(searcher, &sums, levels, &params);
     }
     for (int level = max_int(levels.first, FINE_LEVELS); level < levels.end; level++) {
-        sieve_coarse(searcher, &sums, level, params);
+        sieve_coarse(searcher, &sums, level, &params);
     }
-    return fit_seeds(searcher, &sums, task);
+    return fit_seeds(searcher, &sums, &params, peaks);
 }
 
-static uint32_t run_plain(struct searcher *searcher, const struct task *task)
+WIDE_VECTORS static uint32_t run_with_wide_vectors(struct searcher *searcher,
+                                                   const struct search_params *params,
+                                                   struct peak *peaks)
 {
-    return run(searcher, task, accumulate_plain);
+    return run(searcher, *params, peaks);
 }
-
-#ifdef __x86_64__
-#define AVX2 __attribute__((target("avx2,bmi,bmi2")))
-
-/* Sums within pairs, then within halves, then across the vector. */
-AVX2 static uint32_t accumulate_avx2(uint32_t *entries, const uint32_t *counts, int n)
-{
-    const int second = 0x07060504; /* The bytes of a half's second count. */
-    const __m256i to_upper_pair = _mm256_setr_epi32(-1, -1, second, second, -1, -1, second, second);
-    __m256i bits = _mm256_setzero_si256();
-    __m256i carry = _mm256_set1_epi32((int)entries[0]);
-    int i = 0;
-#pragma GCC unroll 4
-    for (; i + 8 <= n; i += 8) {
-        __m256i sums = _mm256_loadu_si256((const __m256i *)(counts + i));
-        bits = _mm256_or_si256(bits, sums);
-        sums = _mm256_add_epi32(sums, _mm256_slli_epi64(sums, 32));
-        sums = _mm256_add_epi32(sums, _mm256_shuffle_epi8(sums, to_upper_pair));
-        const __m256i halves = _mm256_shuffle_epi32(sums, 0xff);
-        const __m256i swapped = _mm256_permute2x128_si256(halves, halves, 1);
-        sums = _mm256_add_epi32(sums, _mm256_blend_epi32(_mm256_setzero_si256(), swapped, 0xf0));
-        _mm256_storeu_si256((__m256i *)(entries + i + 1), _mm256_add_epi32(sums, carry));
-        carry = _mm256_add_epi32(carry, _mm256_add_epi32(halves, swapped));
-    }
-    uint32_t lanes[8];
-    _mm256_storeu_si256((__m256i *)lanes, bits);
-    uint32_t all = accumulate_plain(entries + i, counts + i, n - i);
-    for (int lane = 0; lane < 8; lane++) {
-        all |= lanes[lane];
-    }
-    return all;
-}
-
-AVX2 static uint32_t run_avx2(struct searcher *searcher, const struct task *task)
-{
-    return run(searcher, task, accumulate_avx2);
-}
-#endif
 
 struct searcher *searcher_create(uint32_t n_bins)
 {
-    struct searcher *searcher = calloc(1, sizeof(*searcher));
-    if (!searcher) {
-        return NULL;
-    }
-    searcher->entries = aligned_alloc(CACHE_LINE, n_entries(n_bins) * sizeof(uint64_t));
-    if (!searcher->entries) {
-        searcher_destroy(searcher);
-        return NULL;
-    }
-    searcher->run = run_plain;
-#ifdef __x86_64__
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2")) {
-        searcher->run = run_avx2;
-    }
-#endif
-    return searcher;
+    return calloc_for_vectors(sizeof(struct searcher) + CACHE_LINE +
+                              running_sums_length(n_bins) * sizeof(uint64_t));
 }
 
 void searcher_destroy(struct searcher *searcher)
 {
-    if (searcher) {
-        free(searcher->entries);
-        free(searcher);
-    }
+    free(searcher);
 }
 
 uint32_t searcher_run(struct searcher *searcher, const struct search_params *params,
                       const uint32_t *counts, const uint32_t *added, struct peak *peaks)
 {
-    const struct task task = {params, counts, added, peaks};
-    return searcher->run(searcher, &task);
+    searcher->seeds.count = 0;
+    if (!running_sums_narrow(entries_of(searcher), params, counts, added)) {
+        running_sums_wide(entries_of(searcher), params, counts, added);
+        return run_wide(searcher, params, peaks);
+    }
+    return has_wide_vectors() ? run_with_wide_vectors(searcher, params, peaks)
+                              : run(searcher, *params, peaks);
 }

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "kernels/cpu/vectors.h"
 #include "support/numbers.h"
 
 struct sorting {
@@ -112,12 +113,18 @@ static void count_task(void *context, uint32_t task, uint32_t worker)
 }
 
 /* The usual case, on its own so that the compiler makes a vector loop of it. */
-static void decode_adjacent(struct word_format format, const uint16_t *restrict words,
-                            size_t n_words, uint32_t *restrict cells)
+static inline void decode_adjacent(struct word_format format, const uint16_t *restrict words,
+                                   size_t n_words, uint32_t *restrict cells)
 {
     for (size_t i = 0; i < n_words; i++) {
         cells[i] = word_cell(&format, words[i]);
     }
+}
+
+WIDE_VECTORS static void decode_with_wide_vectors(struct word_format format, const uint16_t *words,
+                                                  size_t n_words, uint32_t *cells)
+{
+    decode_adjacent(format, words, n_words, cells);
 }
 
 static inline void place_run(const struct sorting *sorting, const struct chunk *chunk,
@@ -135,7 +142,11 @@ static inline void place_run(const struct sorting *sorting, const struct chunk *
     sorting->cursors[pixel] += run.count;
     if (chunk->word_bytes == 2 && run.stride == 1) {
         const uint16_t *words = (const uint16_t *)(data + chunk->words_offset);
-        decode_adjacent(*format, words + run.first, run.count, cells);
+        if (has_wide_vectors()) {
+            decode_with_wide_vectors(*format, words + run.first, run.count, cells);
+        } else {
+            decode_adjacent(*format, words + run.first, run.count, cells);
+        }
         return;
     }
     for (uint32_t i = 0; i < run.count; i++) {
@@ -222,7 +233,8 @@ const uint32_t *sorted_counts(const struct sorted *frame, uint32_t pixel, uint32
     if (is_dense(frame, pixel)) {
         return entries;
     }
-    for (uint32_t i = 0, n = length_of(frame, pixel); i < n; i++) {
+#pragma GCC unroll 4
+    for (size_t i = 0, n = length_of(frame, pixel); i < n; i++) {
         zeros[entries[i]]++;
     }
     return zeros;
@@ -231,7 +243,8 @@ const uint32_t *sorted_counts(const struct sorted *frame, uint32_t pixel, uint32
 void sorted_return(const struct sorted *frame, uint32_t pixel, uint32_t *zeros)
 {
     const uint32_t *entries = entries_of(frame, pixel);
-    for (uint32_t i = 0, n = is_dense(frame, pixel) ? 0 : length_of(frame, pixel); i < n; i++) {
+#pragma GCC unroll 4
+    for (size_t i = 0, n = is_dense(frame, pixel) ? 0 : length_of(frame, pixel); i < n; i++) {
         zeros[entries[i]] = 0;
     }
 }

@@ -71,7 +71,10 @@ struct seed_hunt {
 
     __device__ void visit_tile(tile tile, float bar)
     {
-        for (uint32_t tops = seeds_tops(&sums, tile, bar, sieve_sigmas(&params)); tops != 0;) {
+        bumps bumps;
+        bumps_of_tile(&bumps, &sums, tile);
+        for (uint32_t tops = seeds_tops(&bumps, tile.span, bar, sieve_sigmas(&params));
+             tops != 0;) {
             const int top = lanes_last(tops);
             tops ^= 1u << top;
             waiting = lane_index() == n_waiting ? tile_window(tile, top) : waiting;

@@ -42,6 +42,9 @@ SEARCH_FN void fit_cells(struct cells *cells, const struct sums *sums, const str
         cells->middle[AT(i)] = cell.middle;
         cells->bins[AT(i)] = cell.bins;
         cells->counts[AT(i)] = cell.counts;
+    }
+    FOR_LANES (i, LANES) { /* A loop of its own, so that both vectorise. */
+        const struct stretch cell = {0, cells->bins[AT(i)], cells->middle[AT(i)]};
         cells->background[AT(i)] = survey_background(survey, cell);
     }
 }

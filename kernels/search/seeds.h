@@ -31,39 +31,54 @@ struct bump {
     float own, beside;
 };
 
-/* At an end of the gate, one side stands for both. A window that crosses the end holds nothing. */
+/* Of a tile's windows. */
+struct bumps {
+    float own[PER_LANE], beside[PER_LANE];
+};
+
+SEARCH_FN bool window_is_inside(const struct sums *sums, struct window window)
+{
+    return (window.start >= sums->first) & (window.start + window.width <= sums->end);
+}
+
+/* At an end of the gate, one side stands for both. */
+SEARCH_FN float bump_beside(const struct sums *sums, struct window window, float left, float right)
+{
+    return 0.5f * ((window.start - window.width < sums->first ? right : left) +
+                   (window.start + 2 * window.width > sums->end ? left : right));
+}
+
+/* A window that crosses an end of the gate holds nothing. */
 SEARCH_FN struct bump bump_at(const struct sums *sums, int start, int width)
 {
-    const int end = start + width;
-    const bool inside = (start >= sums->first) & (end <= sums->end);
+    const struct window window = {start, width};
+    const bool inside = window_is_inside(sums, window);
     const int from = inside ? start : sums->first;
-    const int to = inside ? end : sums->first;
+    const int to = inside ? start + width : sums->first;
     const float left = sums_between(sums, max_int(from - width, sums->first), from);
     const float right = sums_between(sums, to, min_int(to + width, sums->end));
-    const struct bump bump = {sums_between(sums, from, to),
-                              0.5f * ((from - width < sums->first ? right : left) +
-                                      (to + width > sums->end ? left : right))};
+    const struct bump bump = {sums_between(sums, from, to), bump_beside(sums, window, left, right)};
     return bump;
 }
 
-/* bump_at() of a tile's windows. Away from the gate's ends it needs no care, and vectorises. */
-SEARCH_FN void bumps_of_tile(float *own, float *beside, const struct sums *sums, struct tile tile)
+/* bump_at() of a tile's windows. Away from the gate's ends it needs no care. */
+SEARCH_FN void bumps_of_tile(struct bumps *bumps, const struct sums *sums, struct tile tile)
 {
     const int width = tile.span * tile.stride;
     if (tile.start - width < sums->first ||
         tile.start + LANES * tile.stride + 2 * width > sums->end) {
         FOR_LANES (i, LANES) {
             const struct bump bump = bump_at(sums, tile_window(tile, i).start, width);
-            own[AT(i)] = bump.own;
-            beside[AT(i)] = bump.beside;
+            bumps->own[AT(i)] = bump.own;
+            bumps->beside[AT(i)] = bump.beside;
         }
         return;
     }
     FOR_LANES (i, LANES) {
         const int start = tile_window(tile, i).start;
-        own[AT(i)] = sums_between(sums, start, start + width);
-        beside[AT(i)] = 0.5f * (sums_between(sums, start - width, start) +
-                                sums_between(sums, start + width, start + 2 * width));
+        bumps->own[AT(i)] = sums_between(sums, start, start + width);
+        bumps->beside[AT(i)] = 0.5f * (sums_between(sums, start - width, start) +
+                                       sums_between(sums, start + width, start + 2 * width));
     }
 }
 
@@ -79,10 +94,10 @@ SEARCH_FN float bump_variance(float own, float beside)
 }
 
 /* The set of a hot tile's windows that pass its bar and have the greatest excess around them. */
-SEARCH_FN uint32_t seeds_tops(const struct sums *sums, struct tile tile, float bar, float sigmas)
+SEARCH_FN uint32_t seeds_tops(const struct bumps *bumps, int span, float bar, float sigmas)
 {
-    float own[PER_LANE], beside[PER_LANE], excess[PER_LANE];
-    bumps_of_tile(own, beside, sums, tile);
+    const float *own = bumps->own, *beside = bumps->beside;
+    float excess[PER_LANE];
     uint32_t left = 0;
     FOR_LANES (i, LANES) {
         excess[AT(i)] = own[AT(i)] - beside[AT(i)];
@@ -90,7 +105,6 @@ SEARCH_FN uint32_t seeds_tops(const struct sums *sums, struct tile tile, float b
         left |= lanes_vote(i, LANES,
                            (own[AT(i)] > bar) & (excess[AT(i)] * fabsf(excess[AT(i)]) > least));
     }
-    const int span = tile.span;
     const uint32_t run = (1u << span) - 1;
     uint32_t tops = 0;
     while (left != 0) {

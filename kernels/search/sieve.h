@@ -109,7 +109,16 @@ SEARCH_FN float sieve_floor(struct stretch own, struct stretch left, struct stre
     return clamp_float(low_end, min_float(in_own, lower), 1.25f * lower);
 }
 
-SEARCH_FN float sieve_tile_floor(const struct sums *sums, struct tile tile)
+struct edges {
+    int from, to;
+};
+
+/* Where those three stretches lie. */
+struct ground {
+    struct edges own, left, right;
+};
+
+SEARCH_FN struct ground sieve_ground(const struct sums *sums, struct tile tile)
 {
     const int bins = LANES * tile.stride;
     const int lap = TILE_LAP * tile.stride;
@@ -117,9 +126,17 @@ SEARCH_FN float sieve_tile_floor(const struct sums *sums, struct tile tile)
     const int to = sums_clamp(sums, tile.start + bins);
     const int before = sums_clamp(sums, tile.start - TILE_REACH * bins);
     const int after = sums_clamp(sums, tile.start + (TILE_REACH + 1) * bins);
-    return sieve_floor(sums_inside(sums, from, to),
-                       sums_inside(sums, before, min_int(from + lap, to)),
-                       sums_inside(sums, max_int(to - lap, from), after));
+    const struct ground ground = {
+        {from, to}, {before, min_int(from + lap, to)}, {max_int(to - lap, from), after}};
+    return ground;
+}
+
+SEARCH_FN float sieve_tile_floor(const struct sums *sums, struct tile tile)
+{
+    const struct ground ground = sieve_ground(sums, tile);
+    return sieve_floor(sums_inside(sums, ground.own.from, ground.own.to),
+                       sums_inside(sums, ground.left.from, ground.left.to),
+                       sums_inside(sums, ground.right.from, ground.right.to));
 }
 
 /* The count that a window must pass: a Poisson quantile, to second order. */

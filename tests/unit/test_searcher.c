@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "kernels/cpu/searcher.h"
+#include "kernels/search/noise.h"
+#include "kernels/search/roster.h"
 #include "support/random.h"
 #include "tests/testing.h"
 
@@ -154,6 +156,72 @@ static void test_any_input_and_settings_give_sound_peaks_from_the_gate_alone(voi
     assert_true(n_seen > 1000);
 }
 
+/* The search as the shared headers define it: every tile of every level, with no short cuts. */
+static uint32_t search_plainly(const struct search_params *params, struct peak *found)
+{
+    static uint64_t entries[SEARCH_MAX_BINS + SUMS_PADDING];
+    for (uint32_t bin = 0; bin <= params->last_bin; bin++) {
+        entries[bin + 1] = entries[bin] + (bin >= params->first_bin ? counts[bin] : 0);
+    }
+    const struct sums sums = noise_scaled((struct sums){
+        entries, sizeof(*entries), (int)params->first_bin, (int)params->last_bin + 1, 1});
+    const struct levels levels = sieve_levels(params);
+    const float sigmas = sieve_sigmas(params);
+    struct seeds seeds = {0};
+    for (int level = levels.first; level < levels.end; level++) {
+        for (int index = 0; index < level_tiles(level, (int)params->n_bins); index++) {
+            const struct tile tile = level_tile(level, index);
+            const float bar = sieve_bar(sieve_tile_floor(&sums, tile), level_width(level), sigmas);
+            struct bumps bumps;
+            bumps_of_tile(&bumps, &sums, tile);
+            for (uint32_t tops = seeds_tops(&bumps, tile.span, bar, sigmas); tops;
+                 tops &= tops - 1) {
+                const struct seed seed =
+                    seeds_judge(&sums, tile_window(tile, lanes_first(tops)), params);
+                seeds_put(&seeds, seed.score > 0 ? seeds_place(&seeds, &seed) : MAX_SEEDS, seed);
+            }
+        }
+    }
+    struct roster roster = {0};
+    for (uint32_t rest = seeds_distinct(&seeds, params); rest; rest &= rest - 1) {
+        roster.at[roster.count++] = verdict_on_seed(&sums, seeds.at[lanes_first(rest)], params);
+    }
+    return roster_select(&roster, params, found);
+}
+
+static void test_the_short_cuts_of_the_sieve_change_no_result(void **state)
+{
+    (void)state;
+    struct random random = {2};
+    uint32_t n_seen = 0;
+    for (int trial = 0; trial < 4000; trial++) {
+        struct search_params params = whole((uint32_t)spread(&random, 16, 9000));
+        const uint32_t n_bins = params.n_bins;
+        const double level = spread(&random, 1e-3, 100);
+        for (uint32_t bin = 0; bin < n_bins; bin++) {
+            counts[bin] = (uint32_t)(level + (3 * sqrt(level) + 1) * random_unit(&random));
+        }
+        for (int i = trial % 12; i > 0; i--) {
+            add_pulse(n_bins, n_bins * random_unit(&random), spread(&random, 0.2, 200),
+                      spread(&random, 2, 1e4));
+        }
+        if (trial % 2) {
+            params.first_bin = (uint32_t)spread(&random, 1, n_bins) - 1;
+            params.last_bin -= (uint32_t)((n_bins - params.first_bin) * random_unit(&random));
+        }
+        params.max_peaks = SEARCH_MAX_PEAKS;
+        params.sigma = trial % 3 ? 0 : (float)spread(&random, 0.1, 1000);
+        params.threshold = (float)spread(&random, 1, 10);
+
+        struct peak expected[SEARCH_MAX_PEAKS];
+        const uint32_t n_peaks = search_plainly(&params, expected);
+        assert_int_equal(search(params, NULL), n_peaks);
+        assert_memory_equal(peaks, expected, n_peaks * sizeof(*peaks));
+        n_seen += n_peaks;
+    }
+    assert_true(n_seen > 1000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -162,6 +230,7 @@ int main(void)
         cmocka_unit_test(test_saturated_bins_are_no_peak),
         cmocka_unit_test(test_the_best_of_hundreds_of_peaks_come_first),
         cmocka_unit_test(test_any_input_and_settings_give_sound_peaks_from_the_gate_alone),
+        cmocka_unit_test(test_the_short_cuts_of_the_sieve_change_no_result),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
