@@ -341,7 +341,7 @@ int backend_create_cuda(backend **out, const backend_config *config, error *erro
     builder build;
     build.then([&] { return shape_hist(shapes); });
     build.then([&] { return shape_search(shapes, made->geometry, properties); });
-    build.then([&] { return shape_hist_pixel(shapes, made->geometry, properties); });
+    build.then([&] { return prepare_hist_pixel(properties); });
     build.then([&] { return shape_readout(shapes); });
     if (build.status != cudaSuccess) {
         return error_set(error, ENODEV, "the %s cannot run this build's kernels: %s",

@@ -81,7 +81,6 @@ struct shapes {
     int hist_threads, hist_blocks;
     int readout_threads, readout_blocks;
     size_t search_shared_bytes; /* 0 if a histogram does not fit a block's shared memory. */
-    int pixel_blocks;
     int spill_blocks;
     size_t spill_bytes; /* Of global memory for each stream, where such histograms are searched. */
 };
@@ -95,8 +94,7 @@ struct launcher {
 
 cudaError_t shape_hist(shapes &shapes);
 cudaError_t shape_search(shapes &shapes, const geometry &geometry, const cudaDeviceProp &device);
-cudaError_t shape_hist_pixel(shapes &shapes, const geometry &geometry,
-                             const cudaDeviceProp &device);
+cudaError_t prepare_hist_pixel(const cudaDeviceProp &device);
 cudaError_t shape_readout(shapes &shapes);
 
 /* Adds a batch to a store, and its events' fates to d_fates unless that is NULL. */

@@ -4,7 +4,6 @@
  * Needs:    the batch's index, which leads to a pixel's words, and so fewer than 65,536 events per
  *           pixel; shared memory for search_cells() of 16 bits. */
 #include "kernels/cuda/pixel.cuh"
-#include "support/numbers.h"
 
 namespace
 {
@@ -91,21 +90,19 @@ __device__ void finish_pixel(block_state &state, uint16_t *counts, const search_
 }
 
 /* hist_pixel_global - builds both histograms with global atomics, then reads and clears them.
- * Method:   blocks stride over the pixels, and each uses one row of the store for all of its own.
- *           Those few rows stay in L2, which a row for every pixel would not.
- * Cost:     that of hist_pixel_shared, plus an L2 atomic an event and a read of every bin. */
+ * Cost:     that of hist_pixel_shared, plus an L2 atomic an event and a read of every bin. A loop
+ *           over pixels could reuse rows that stay in L2, but spills registers and is slower. */
 __global__ void __launch_bounds__(SEARCH_THREADS, BLOCKS_PER_SM<uint16_t>)
     hist_pixel_global(const __grid_constant__ geometry geometry, device_batch batch,
                       packed_store store, const __grid_constant__ search_task task)
 {
     auto *counts = shared_counts<uint16_t>();
     __shared__ block_state state;
-    for (uint32_t pixel = blockIdx.x; pixel < geometry.share.count; pixel += gridDim.x) {
-        add_pixel(geometry, batch, pixel, task.results.fates,
-                  [&](uint32_t side, uint32_t bin) { store.add(blockIdx.x, side, bin, 1); });
-        __syncthreads();
-        finish_pixel(state, counts, task, pixel, load(store, blockIdx.x, task.searched, counts));
-    }
+    const uint32_t pixel = blockIdx.x;
+    add_pixel(geometry, batch, pixel, task.results.fates,
+              [&](uint32_t side, uint32_t bin) { store.add(pixel, side, bin, 1); });
+    __syncthreads();
+    finish_pixel(state, counts, task, pixel, load(store, pixel, task.searched, counts));
 }
 
 /* hist_pixel_shared - builds the searched histogram in shared memory, and only totals the other.
@@ -131,29 +128,16 @@ __global__ void __launch_bounds__(SEARCH_THREADS, BLOCKS_PER_SM<uint16_t>)
 
 } // namespace
 
-cudaError_t shape_hist_pixel(shapes &shapes, const geometry &geometry, const cudaDeviceProp &device)
+cudaError_t prepare_hist_pixel(const cudaDeviceProp &device)
 {
-    int per_sm = 0;
-    for (const cudaError_t status :
-         {allow_shared_room(hist_pixel_global, device),
-          allow_shared_room(hist_pixel_shared, device),
-          cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_sm, hist_pixel_global, SEARCH_THREADS,
-                                                        shapes.search_shared_bytes / 2)}) {
-        if (status != cudaSuccess) {
-            return status;
-        }
-    }
-    /* As few blocks as need no more rounds than all that fit would. */
-    const int n_pixels = static_cast<int>(geometry.share.count);
-    const int n_rounds = howmany(n_pixels, per_sm * device.multiProcessorCount);
-    shapes.pixel_blocks = howmany(n_pixels, n_rounds);
-    return cudaSuccess;
+    const cudaError_t status = allow_shared_room(hist_pixel_global, device);
+    return status == cudaSuccess ? allow_shared_room(hist_pixel_shared, device) : status;
 }
 
 void launch_hist_pixel_global(const launcher &on, const device_batch &batch, packed_store store,
                               const search_task &task)
 {
-    hist_pixel_global<<<on.shapes.pixel_blocks, SEARCH_THREADS, on.shapes.search_shared_bytes / 2,
+    hist_pixel_global<<<on.geometry.share.count, SEARCH_THREADS, on.shapes.search_shared_bytes / 2,
                         on.stream>>>(on.geometry, batch, store, task);
 }
 

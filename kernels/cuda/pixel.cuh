@@ -103,6 +103,8 @@ __device__ tally<uint32_t> load(packed_store store, uint32_t pixel, enum searche
     auto *row = reinterpret_cast<quad<uint32_t> *>(store.words + size_t{pixel} * store.pitch);
     const uint32_t n_quads = store.pitch / QUAD;
     uint32_t both_totals = 0; /* Neither half can carry. */
+    /* A word times this has the searched count in its upper half. */
+    const uint32_t selector = chosen<uint32_t>(searched, 1 << 16, 1);
     for (uint32_t first = threadIdx.x; first < n_quads; first += DEPTH * SEARCH_THREADS) {
         quad<uint32_t> words[DEPTH];
 #pragma unroll
@@ -115,7 +117,7 @@ __device__ tally<uint32_t> load(packed_store store, uint32_t pixel, enum searche
             const uint32_t q = first + k * SEARCH_THREADS;
             quad<Count> out;
             for (uint32_t i = 0; i < QUAD; i++) {
-                out.at[i] = chosen(searched, words[k].at[i] & 0xffff, words[k].at[i] >> 16);
+                out.at[i] = words[k].at[i] * selector >> 16;
                 both_totals += words[k].at[i];
             }
             if (q < n_quads) {
