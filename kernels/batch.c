@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "support/copy.h"
 #include "support/numbers.h"
 
 /* A table is padded by up to 12 bytes and the words by up to 14. */
@@ -87,7 +88,7 @@ void batch_store(const struct batch_place *place, const struct pixhist_events *e
         .word_bytes = header->word_bytes,
     };
     uint32_t *table = memcpy(place->data + chunk.table_offset, events->table, table_bytes);
-    memcpy(place->data + chunk.words_offset, events->words, pixhist_words_bytes(header));
+    copy_past_cache(place->data + chunk.words_offset, events->words, pixhist_words_bytes(header));
     if (header->layout == PIXHIST_COUNTED) {
         chunk.most_per_pixel = accumulate(table, header->pixel_count);
     } else if (header->layout == PIXHIST_LIST) {

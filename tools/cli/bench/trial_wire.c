@@ -1,5 +1,5 @@
 /* The trials over loopback TCP. Both get their messages from the same simulator, and both have a
- * thread and a ZeroMQ I/O thread for each lane. */
+ * thread and a ZeroMQ I/O thread for each lane, and copy in the same way. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdatomic.h>
@@ -10,6 +10,7 @@
 #include "daemon/port.h"
 #include "daemon/settings.h"
 #include "support/clock.h"
+#include "support/copy.h"
 #include "support/numbers.h"
 #include "tools/cli/bench/trial.h"
 #include "tools/cli/sim/sender.h"
@@ -68,7 +69,8 @@ static void *run_sink(void *argument)
             continue;
         }
         offset = offset + bytes > sink->ring_bytes ? 0 : offset;
-        memcpy(sink->ring + offset, zmq_msg_data(&message), MIN((size_t)bytes, sink->ring_bytes));
+        copy_past_cache(sink->ring + offset, zmq_msg_data(&message),
+                        MIN((size_t)bytes, sink->ring_bytes));
         offset += bytes;
         n_bytes += bytes;
     }
