@@ -33,8 +33,8 @@ static struct progress accumulate_plain(uint32_t *entries, const uint32_t *count
 #include <immintrin.h>
 
 /* Sums within pairs, then within halves, then across the vector. */
-WIDE_VECTORS static struct progress accumulate_avx2(uint32_t *entries, const uint32_t *counts,
-                                                    size_t n)
+WITH_AVX2 static struct progress accumulate_avx2(uint32_t *entries, const uint32_t *counts,
+                                                 size_t n)
 {
     const int second = 0x07060504; /* The bytes of a half's second count. */
     const __m256i to_upper_pair = _mm256_setr_epi32(-1, -1, second, second, -1, -1, second, second);
@@ -67,7 +67,7 @@ WIDE_VECTORS static struct progress accumulate_avx2(uint32_t *entries, const uin
 static struct progress accumulate(uint32_t *entries, const uint32_t *counts, size_t n)
 {
 #ifdef __x86_64__
-    if (has_wide_vectors()) {
+    if (has_avx2()) {
         return accumulate_avx2(entries, counts, n);
     }
 #endif

@@ -266,9 +266,14 @@ SEARCH_FN uint32_t run(struct searcher *searcher, struct search_params params, s
     return fit_seeds(searcher, &sums, &params, peaks);
 }
 
-WIDE_VECTORS static uint32_t run_with_wide_vectors(struct searcher *searcher,
-                                                   const struct search_params *params,
-                                                   struct peak *peaks)
+WITH_AVX2 static uint32_t run_avx2(struct searcher *searcher, const struct search_params *params,
+                                   struct peak *peaks)
+{
+    return run(searcher, *params, peaks);
+}
+
+WITH_AVX512 static uint32_t run_avx512(struct searcher *searcher,
+                                       const struct search_params *params, struct peak *peaks)
 {
     return run(searcher, *params, peaks);
 }
@@ -292,6 +297,8 @@ uint32_t searcher_run(struct searcher *searcher, const struct search_params *par
         running_sums_wide(entries_of(searcher), params, counts, added);
         return run_wide(searcher, params, peaks);
     }
-    return has_wide_vectors() ? run_with_wide_vectors(searcher, params, peaks)
-                              : run(searcher, *params, peaks);
+    if (has_avx512()) {
+        return run_avx512(searcher, params, peaks);
+    }
+    return has_avx2() ? run_avx2(searcher, params, peaks) : run(searcher, *params, peaks);
 }

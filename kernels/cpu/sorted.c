@@ -121,8 +121,8 @@ static inline void decode_adjacent(struct word_format format, const uint16_t *re
     }
 }
 
-WIDE_VECTORS static void decode_with_wide_vectors(struct word_format format, const uint16_t *words,
-                                                  size_t n_words, uint32_t *cells)
+WITH_AVX2 static void decode_avx2(struct word_format format, const uint16_t *words, size_t n_words,
+                                  uint32_t *cells)
 {
     decode_adjacent(format, words, n_words, cells);
 }
@@ -142,8 +142,8 @@ static inline void place_run(const struct sorting *sorting, const struct chunk *
     sorting->cursors[pixel] += run.count;
     if (chunk->word_bytes == 2 && run.stride == 1) {
         const uint16_t *words = (const uint16_t *)(data + chunk->words_offset);
-        if (has_wide_vectors()) {
-            decode_with_wide_vectors(*format, words + run.first, run.count, cells);
+        if (has_avx2()) {
+            decode_avx2(*format, words + run.first, run.count, cells);
         } else {
             decode_adjacent(*format, words + run.first, run.count, cells);
         }

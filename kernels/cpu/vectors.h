@@ -1,5 +1,5 @@
-/* vectors.h - the vector instructions that are chosen at run time. A function marked WIDE_VECTORS
- * may be called only if has_wide_vectors(). */
+/* vectors.h - the vector instructions that are chosen at run time. A function marked WITH_AVX2 may
+ * be called only if has_avx2(), and so on. */
 #pragma once
 #include <stdbool.h>
 #include <stdlib.h>
@@ -7,10 +7,7 @@
 
 #include "support/numbers.h"
 
-enum {
-    CACHE_LINE = 64, /* Vectors are fastest where none straddles two. */
-};
-
+/* Zeroed memory in which no aligned vector straddles two cache lines. */
 static inline void *calloc_for_vectors(size_t bytes)
 {
     void *memory = aligned_alloc(CACHE_LINE, roundup(bytes, CACHE_LINE));
@@ -18,17 +15,21 @@ static inline void *calloc_for_vectors(size_t bytes)
 }
 
 #ifdef __x86_64__
-#define WIDE_VECTORS __attribute__((target("avx2,bmi,bmi2")))
-
-static inline bool has_wide_vectors(void)
-{
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2");
-}
+#define WITH_AVX2 __attribute__((target("avx2,bmi,bmi2")))
+#define WITH_AVX512 __attribute__((target("avx512vl,avx512dq,avx512bw,bmi,bmi2")))
+#define CPU_SUPPORTS(feature) __builtin_cpu_supports(feature)
 #else
-#define WIDE_VECTORS
-
-static inline bool has_wide_vectors(void)
-{
-    return false;
-}
+#define WITH_AVX2
+#define WITH_AVX512
+#define CPU_SUPPORTS(feature) false
 #endif
+
+static inline bool has_avx2(void)
+{
+    return CPU_SUPPORTS("avx2") && CPU_SUPPORTS("bmi2");
+}
+
+static inline bool has_avx512(void)
+{
+    return CPU_SUPPORTS("avx512vl") && CPU_SUPPORTS("avx512dq") && CPU_SUPPORTS("avx512bw");
+}
