@@ -13,8 +13,7 @@
 #include "daemon/settings.h"
 
 enum {
-    BACKLOG = 4096,         /* A front end for each pixel may connect at once. */
-    PUBLISHING_THREADS = 4, /* So that one subscriber's exposure does not slow another's cubes. */
+    BACKLOG = 4096, /* A front end for each pixel may connect at once. */
     KEEPALIVE_IDLE_S = 10,
     KEEPALIVE_INTERVAL_S = 5,
     KEEPALIVE_PROBES = 3,
@@ -30,13 +29,12 @@ static int set_option(struct port *port, int option, int value)
     return zmq_setsockopt(port->socket, option, &value, sizeof(value));
 }
 
-static int open_context(struct port *port, int type, struct core_list cores)
+static int open_context(struct port *port, struct core_list cores)
 {
     port->context = zmq_ctx_new();
     if (!port->context) {
         return -1;
     }
-    zmq_ctx_set(port->context, ZMQ_IO_THREADS, type == ZMQ_XPUB ? PUBLISHING_THREADS : 1);
     for (size_t i = 0; i < cores.n_cores; i++) {
         zmq_ctx_set(port->context, ZMQ_THREAD_AFFINITY_CPU_ADD, (int)cores.cores[i]);
     }
@@ -70,7 +68,7 @@ int port_create(struct port **out, int type, const struct security *security,
 {
     struct port *port = calloc(1, sizeof(*port));
     int result = 0;
-    if (!port || open_context(port, type, cores) || open_socket(port, type)) {
+    if (!port || open_context(port, cores) || open_socket(port, type)) {
         result = error_set(error, EIO, "cannot open a ZeroMQ socket: %s", zmq_strerror(errno));
     } else if (security && security->key_file) {
         result = secure(port, security, error);

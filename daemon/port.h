@@ -9,8 +9,7 @@ struct port;
 struct security;
 
 /* `type` is ZMQ_PULL, ZMQ_XPUB and so on. `security` is copied, and may be NULL for none.
- * An XPUB spreads its subscribers over several I/O threads. They may run on any of `cores`.
- * TCP keepalive is on. */
+ * The I/O thread may run on any of `cores`. TCP keepalive is on. */
 int port_create(struct port **out, int type, const struct security *security,
                 struct core_list cores, struct error *error);
 
