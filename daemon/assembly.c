@@ -495,7 +495,7 @@ void assembly_commit(struct assembly *assembly, const struct ticket *ticket)
     if (ticket->frame->abandoned) {
         note_free_slot(&assembly->lineup);
     }
-    ring_commit(assembly->lineup.ring, ticket->frame);
+    ring_commit(assembly->lineup.ring, ticket->frame, &ticket->place);
 }
 
 /* ---- Time ---- */
@@ -555,6 +555,16 @@ uint64_t assembly_progress(const struct assembly *assembly)
 struct ring *assembly_ring(const struct assembly *assembly)
 {
     return assembly->lineup.ring;
+}
+
+const struct frame *assembly_to_preload(const struct assembly *assembly)
+{
+    const struct lineup *lineup = &assembly->lineup;
+    if (!lineup->config.piece_bytes || lineup->n_open == 0 || ring_n_finished(lineup->ring) > 0) {
+        return NULL;
+    }
+    const struct frame *frame = lineup->open[0];
+    return ring_next_piece(lineup->ring, frame).bytes >= lineup->config.piece_bytes ? frame : NULL;
 }
 
 struct counters *assembly_counters(struct assembly *assembly)

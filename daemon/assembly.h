@@ -24,6 +24,7 @@ struct assembly_config {
     uint64_t timeout_ns;
     uint64_t period_ns; /* Of the clock cut; 0 cuts by number. */
     bool drop;          /* Make room rather than wait for it. */
+    size_t piece_bytes; /* The least that is worth preloading; 0 for no preloading. */
     assembly_report *report;
     void *context;
 };
@@ -72,6 +73,10 @@ void assembly_set_mask(struct assembly *assembly, const uint8_t *mask);
 /* Take finished frames from the ring, but release them here. */
 struct ring *assembly_ring(const struct assembly *assembly);
 void assembly_release(struct assembly *assembly);
+
+/* The open frame to take a piece of, or NULL. That is the next to go out, while compute has nothing
+ * to do: what is on the GPU by the time that a frame is complete adds nothing to its latency. */
+const struct frame *assembly_to_preload(const struct assembly *assembly);
 
 /* The caller adds what only it knows: messages, bytes, and what became of finished frames. */
 struct counters *assembly_counters(struct assembly *assembly);

@@ -234,6 +234,11 @@ void collector_destroy(struct collector *collector)
     free(collector);
 }
 
+uint32_t collector_next_stream(const struct collector *collector)
+{
+    return (uint32_t)(collector->n_frames_pushed % collector->config.backend->config.n_streams);
+}
+
 struct step *collector_next(struct collector *collector, enum step_kind kind)
 {
     const uint32_t n_streams = collector->config.backend->config.n_streams;
@@ -247,7 +252,7 @@ struct step *collector_next(struct collector *collector, enum step_kind kind)
     step->kind = kind;
     step->plan = NULL;
     step->exporter = NULL;
-    step->stream = (uint32_t)(collector->n_frames_pushed % n_streams);
+    step->stream = collector_next_stream(collector);
     pthread_mutex_unlock(&collector->mutex);
     return step;
 }

@@ -11,6 +11,10 @@
 #include "daemon/pipeline.h"
 #include "support/clock.h"
 
+enum {
+    MIN_PIECE_BYTES = 768 << 10, /* Less than this crosses the bus faster than a thread wakes. */
+};
+
 struct engine {
     struct identity identity;
     struct backend *backend;
@@ -55,6 +59,7 @@ static int create_intake(struct engine *engine, const struct settings *settings,
         .timeout_ns = settings->frames.timeout_ms * NS_PER_MS,
         .period_ns = by_clock ? (uint64_t)llround(NS_PER_S / settings->frames.rate) : 0,
         .drop = settings->ingest.overload == OVERLOAD_DROP,
+        .piece_bytes = engine->backend->preloads ? MIN_PIECE_BYTES : 0,
     };
     engine->intake = intake_create(&config);
     if (!engine->intake) {

@@ -69,6 +69,12 @@ void intake_destroy(struct intake *intake)
     }
 }
 
+static bool has_work(const struct intake *intake)
+{
+    return intake->poked || intake->closed || ring_can_take(assembly_ring(intake->assembly)) ||
+           assembly_to_preload(intake->assembly);
+}
+
 /* Wakes whoever the last change to the assembly concerns. */
 static void wake_others(struct intake *intake)
 {
@@ -77,8 +83,7 @@ static void wake_others(struct intake *intake)
         pthread_cond_broadcast(&intake->has_room);
     }
     if (intake->wakes_ns &&
-        (intake->poked || intake->closed || ring_can_take(assembly_ring(intake->assembly)) ||
-         assembly_deadline_ns(intake->assembly) < intake->wakes_ns)) {
+        (has_work(intake) || assembly_deadline_ns(intake->assembly) < intake->wakes_ns)) {
         intake->wakes_ns = 0;
         pthread_cond_signal(&intake->has_work);
     }
@@ -158,13 +163,13 @@ bool intake_deliver(struct intake *intake, const void *lane, const struct messag
     return !refused;
 }
 
-int intake_take(struct intake *intake, struct frame **frame)
+int intake_take(struct intake *intake, struct frame **frame, struct batch_piece *piece)
 {
+    struct ring *ring = assembly_ring(intake->assembly);
     lock(intake);
     for (;;) {
         assembly_advance(intake->assembly, clock_now_ns());
-        *frame = ring_take(assembly_ring(intake->assembly));
-        if (*frame || intake->poked || intake->closed) {
+        if (has_work(intake)) {
             break;
         }
         wake_others(intake);
@@ -172,7 +177,10 @@ int intake_take(struct intake *intake, struct frame **frame)
         thread_wait_until(&intake->has_work, &intake->mutex, intake->wakes_ns);
         intake->wakes_ns = 0;
     }
-    const int err = *frame ? 0 : intake->poked ? -EINTR : -ESHUTDOWN;
+    const struct frame *open = assembly_to_preload(intake->assembly);
+    *piece = open ? ring_take_piece(ring, open) : (struct batch_piece){0};
+    *frame = ring_take(ring);
+    const int err = *frame || open ? 0 : intake->poked ? -EINTR : -ESHUTDOWN;
     intake->poked = false;
     unlock(intake);
     return err;

@@ -31,8 +31,9 @@ bool intake_deliver(struct intake *intake, const void *lane, const struct messag
                     size_t n_messages, uint64_t received_ns);
 
 /* The submitting thread, whose waiting also drives the timeouts. Returns 0 with the next finished
- * frame; -EINTR after intake_poke(); or -ESHUTDOWN after intake_close(), once none is left. */
-int intake_take(struct intake *intake, struct frame **frame);
+ * frame or else a piece to preload; -EINTR after intake_poke(); or -ESHUTDOWN after intake_close(),
+ * once no frame is left. What it does not return is zeroed. */
+int intake_take(struct intake *intake, struct frame **frame, struct batch_piece *piece);
 void intake_poke(struct intake *intake);
 
 /* Frees the oldest frame taken, and counts what became of it in the same step. */

@@ -179,6 +179,16 @@ static int submit_frame(struct pipeline *pipeline, struct frame *frame, struct e
     return !err && crossing.closes_after ? close_exposure(pipeline, error) : err;
 }
 
+static int preload(struct pipeline *pipeline, struct batch_piece piece, struct error *error)
+{
+    struct backend *backend = pipeline->config.backend;
+    trace_begin("preload");
+    const int err =
+        backend->ops->preload(backend, collector_next_stream(pipeline->collector), piece, error);
+    trace_end();
+    return err;
+}
+
 static void discard_frame(struct pipeline *pipeline, const struct frame *frame)
 {
     const struct counters loss = {
@@ -192,12 +202,16 @@ static void *run(void *argument)
     struct pipeline *pipeline = argument;
     struct error error;
     int err = 0;
-    for (struct frame *frame; !err && intake_take(pipeline->config.intake, &frame) != -ESHUTDOWN;) {
+    struct frame *frame;
+    struct batch_piece piece;
+    while (!err && intake_take(pipeline->config.intake, &frame, &piece) != -ESHUTDOWN) {
         err = serve_requests(pipeline, &error);
         if (frame && clock_now_ns() > pipeline->give_up_ns) {
             discard_frame(pipeline, frame);
         } else if (!err && frame) {
             err = submit_frame(pipeline, frame, &error);
+        } else if (!err && piece.bytes) {
+            err = preload(pipeline, piece, &error);
         }
     }
     /* Stopping closes the exposure in progress, as a reset does. */

@@ -19,6 +19,9 @@ struct ring {
 
     struct frame **queue; /* Of n_slots; the counts below index it, modulo that. */
     uint64_t n_finished, n_taken, n_released;
+
+    const struct frame *preloaded; /* Of the last piece, unless a frame was taken since. */
+    size_t preloaded_bytes;
 };
 
 struct ring *ring_create(uint8_t *memory, uint32_t n_slots, size_t slot_bytes, uint32_t n_slotless,
@@ -118,6 +121,9 @@ static void put_back(struct ring *ring, struct frame *frame)
     if (frame->batch.data) {
         ring->free_slots[ring->n_free_slots++] = frame->batch.data;
     }
+    if (ring->preloaded == frame) {
+        ring->preloaded = NULL;
+    }
     ring->free_frames[ring->n_free_frames++] = frame;
 }
 
@@ -137,12 +143,38 @@ void ring_abandon(struct ring *ring, struct frame *frame)
     ring->n_abandoned++;
 }
 
-void ring_commit(struct ring *ring, struct frame *frame)
+void ring_commit(struct ring *ring, struct frame *frame, const struct batch_place *place)
 {
-    if (--frame->n_writers == 0 && frame->abandoned) {
+    frame->n_writers--;
+    frame->n_next_writers -= place->offset < frame->next_bytes;
+    if (frame->n_next_writers == 0) {
+        frame->stored_bytes = frame->n_writers ? frame->next_bytes : frame->batch.payload_bytes;
+        frame->next_bytes = frame->batch.payload_bytes;
+        frame->n_next_writers = frame->n_writers;
+    }
+    if (frame->n_writers == 0 && frame->abandoned) {
         ring->n_abandoned--;
         put_back(ring, frame);
     }
+}
+
+static size_t preloaded_bytes(const struct ring *ring, const struct frame *frame)
+{
+    return ring->preloaded == frame ? ring->preloaded_bytes : 0;
+}
+
+struct batch_piece ring_next_piece(const struct ring *ring, const struct frame *frame)
+{
+    const size_t offset = preloaded_bytes(ring, frame);
+    return (struct batch_piece){frame->batch.data, offset, frame->stored_bytes - offset};
+}
+
+struct batch_piece ring_take_piece(struct ring *ring, const struct frame *frame)
+{
+    const struct batch_piece piece = ring_next_piece(ring, frame);
+    ring->preloaded = frame;
+    ring->preloaded_bytes = frame->stored_bytes;
+    return piece;
 }
 
 bool ring_can_take(const struct ring *ring)
@@ -158,6 +190,8 @@ struct frame *ring_take(struct ring *ring)
     }
     struct frame *frame = ring->queue[ring->n_taken++ % ring->n_slots];
     batch_seal(&frame->batch);
+    frame->batch.preloaded_bytes = preloaded_bytes(ring, frame);
+    ring->preloaded = NULL;
     return frame;
 }
 

@@ -26,6 +26,11 @@ struct frame {
     uint32_t n_foreign; /* Events in the batch; counted only while it might yet be dropped. */
     uint32_t n_writers; /* Lanes that are still copying into it. */
     bool abandoned;
+
+    /* Its batch is written up to `stored_bytes`, and will be up to `next_bytes` once the writers
+     * that began below that are done. */
+    size_t stored_bytes, next_bytes;
+    uint32_t n_next_writers;
 };
 
 struct ring;
@@ -48,7 +53,14 @@ struct frame *ring_claim(struct ring *ring);
 
 void ring_finish(struct ring *ring, struct frame *frame);  /* It must have a slot. */
 void ring_abandon(struct ring *ring, struct frame *frame); /* Frees it once nobody writes to it. */
-void ring_commit(struct ring *ring, struct frame *frame);  /* One writer is done. */
+
+/* The writer of that place is done. */
+void ring_commit(struct ring *ring, struct frame *frame, const struct batch_place *place);
+
+/* What lanes have stored in an open frame since its last piece, and taking that as the next.
+ * ring_take() tells a batch what it has given out, unless another frame came in between. */
+struct batch_piece ring_next_piece(const struct ring *ring, const struct frame *frame);
+struct batch_piece ring_take_piece(struct ring *ring, const struct frame *frame);
 
 /* The next finished frame, sealed; NULL if there is none or a lane is still writing to it. */
 bool ring_can_take(const struct ring *ring);

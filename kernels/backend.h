@@ -91,6 +91,7 @@ struct backend {
     const char *name; /* "cuda" or "cpu". */
     char device[256];
     struct backend_config config;
+    bool preloads;
     uint8_t *ring;       /* n_slots * slot_bytes; pinned for a GPU. */
     size_t memory_bytes; /* What it takes on the GPU, or else on the host, without sums. */
 };
@@ -117,6 +118,10 @@ struct backend_ops {
     int (*parcel_read)(struct backend *backend, struct parcel *parcel, size_t offset, void *to,
                        size_t bytes, struct error *error);
 
+    /* If the back end preloads, on the submitting thread: starts to bring in a piece of the batch
+     * that the next job, on this stream, is likely to have. The stream may still be busy. */
+    int (*preload)(struct backend *backend, uint32_t stream, struct batch_piece piece,
+                   struct error *error);
     int (*submit)(struct backend *backend, uint32_t stream, const struct job *job,
                   struct error *error);
     int (*wait)(struct backend *backend, uint32_t stream, struct results *results,

@@ -34,6 +34,13 @@ struct batch {
     size_t payload_bytes;
     uint32_t n_chunks;
     uint32_t n_events;
+    size_t preloaded_bytes; /* From its start: what the back end has been given ahead of the job. */
+};
+
+/* Bytes of a batch that is still being filled, which will not change any more. */
+struct batch_piece {
+    const uint8_t *data; /* The batch's. */
+    size_t offset, bytes;
 };
 
 /* Room for one message. */

@@ -206,9 +206,9 @@ void destroy(backend *backend)
 }
 
 const backend_ops CUDA_OPS = {
-    destroy,  recipe_create,         destroy_object<recipe>, sum_create,  destroy_object<sum>,
-    sum_seed, parcel_create,         destroy_object<parcel>, parcel_read, gpu_submit,
-    gpu_wait, gpu_export_histograms,
+    destroy,    recipe_create, destroy_object<recipe>, sum_create,  destroy_object<sum>,
+    sum_seed,   parcel_create, destroy_object<parcel>, parcel_read, gpu_preload,
+    gpu_submit, gpu_wait,      gpu_export_histograms,
 };
 
 int open_device(const backend_config &config, cudaDeviceProp &properties, error *error)
@@ -332,6 +332,8 @@ int backend_create_cuda(backend **out, const backend_config *config, error *erro
     auto made = std::make_unique<gpu>();
     made->ops = &CUDA_OPS;
     made->name = "cuda";
+    /* A lone stream must keep its last batch, from which histograms may yet be exported. */
+    made->preloads = config->n_streams > 1;
     made->config = *config;
     made->geometry = geometry_of(*config);
     made->cube = cube_layout_of(config->share.count, config->n_bins, config->slot_bytes);

@@ -34,7 +34,7 @@ struct sum {
     uint32_t window;
     uint64_t n_frames; /* Since the last restart. */
 
-    /* A sliding sum keeps its frames' events, to subtract them again: the batches are uploaded to
+    /* A sliding sum keeps its frames' events, to subtract them again: the batches are copied to
      * these slots in turn. With one spare for each stream, a slot's old batch has been subtracted
      * by the job that last ran on the stream that now overwrites it. */
     uint64_t n_uploads, n_slots;
@@ -93,6 +93,7 @@ gpu &enter(backend *backend);
 int check(cudaError_t status, const char *action, error *error);
 
 /* The calls that run for each frame. */
+int gpu_preload(backend *backend, uint32_t index, batch_piece piece, error *error);
 int gpu_submit(backend *backend, uint32_t index, const job *job, error *error);
 int gpu_wait(backend *backend, uint32_t index, results *results, error *error);
 int gpu_export_histograms(backend *backend, parcel *parcel, error *error);

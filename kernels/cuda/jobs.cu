@@ -100,22 +100,28 @@ void compute(const gpu &gpu, const gpu_stream &stream, const job &job)
     }
 }
 
+void send_piece(const gpu_stream &stream, batch_piece piece)
+{
+    cudaMemcpyAsync(stream.d_batch.get() + piece.offset, piece.data + piece.offset, piece.bytes,
+                    cudaMemcpyHostToDevice, stream.on.stream);
+}
+
 void upload(const gpu &gpu, gpu_stream &stream, const job &job)
 {
     const bool may_fuse =
         !job.sum && !job.cube && job.n_regions == 0 && stream.on.shapes.search_shared_bytes;
     const schedule plan = schedule_batch(job.batch, gpu.config.share, may_fuse, gpu.work.get());
-    uint8_t *d_data = stream.d_batch.get();
-    if (job.sum && job.sum->window) {
-        const size_t slot = job.sum->n_uploads++ % job.sum->n_slots;
-        d_data = job.sum->d_slots.get() + slot * gpu.config.slot_bytes;
-        job.sum->schedules[slot] = plan;
-    }
-    stream.batch = {d_data, plan, job.recipe->d_mask.get()};
+    const size_t n_sent = job.batch->preloaded_bytes;
+    send_piece(stream, {job.batch->data, n_sent, plan.upload_bytes - n_sent});
+    stream.batch = {stream.d_batch.get(), plan, job.recipe->d_mask.get()};
     stream.n_events = job.batch->n_events;
     stream.counts_foreign = plan.index_offset == 0;
-    cudaMemcpyAsync(d_data, job.batch->data, plan.upload_bytes, cudaMemcpyHostToDevice,
-                    stream.on.stream);
+    if (job.sum && job.sum->window) {
+        const size_t slot = job.sum->n_uploads++ % job.sum->n_slots;
+        job.sum->schedules[slot] = plan;
+        cudaMemcpyAsync(job.sum->d_slots.get() + slot * gpu.config.slot_bytes, stream.batch.data,
+                        plan.upload_bytes, cudaMemcpyDeviceToDevice, stream.on.stream);
+    }
 }
 
 void download(const gpu &gpu, const gpu_stream &stream, const job &job)
@@ -135,6 +141,12 @@ void download(const gpu &gpu, const gpu_stream &stream, const job &job)
 }
 
 } // namespace
+
+int gpu_preload(backend *backend, uint32_t index, batch_piece piece, error *error)
+{
+    send_piece(enter(backend).streams[index], piece);
+    return check(cudaGetLastError(), "upload events", error);
+}
 
 int gpu_submit(backend *backend, uint32_t index, const job *job, error *error)
 {

@@ -114,6 +114,17 @@ void rig_send(struct rig *rig, struct traffic traffic)
 {
     struct flight *flight = flight_of(rig, rig->n_submitted);
     traffic_send(&traffic, &flight->batch, &flight->frame, rig->setup.recipe.mask);
+
+    /* Two messages in three are preloaded, with all before them, while the streams are busy. */
+    struct batch *batch = &flight->batch;
+    struct backend *backend = rig->backend;
+    if (backend->preloads && (rig->n_submitted + batch->n_chunks) % 3 != 0) {
+        const struct batch_piece piece = {batch->data, batch->preloaded_bytes,
+                                          batch->payload_bytes - batch->preloaded_bytes};
+        MUST(backend->ops->preload(backend, rig->n_submitted % backend->config.n_streams, piece,
+                                   &rig->error));
+        batch->preloaded_bytes = batch->payload_bytes;
+    }
 }
 
 void rig_seed(struct rig *rig, uint32_t pixel, uint32_t side, uint32_t bin, uint64_t count)

@@ -42,6 +42,7 @@ struct world {
     struct lane lanes[MAX_MODULES];
     struct frame *computing[MAX_STREAMS];
     uint32_t n_computing, n_streams;
+    uint8_t preloaded[MAX_SLOT_BYTES]; /* The next stream's copy of a batch. */
     uint64_t computed_ns, mask_ns, stop_ns;
     bool stopping, flushed;
 };
@@ -152,10 +153,23 @@ static void take_frames(struct world *world)
     while (world->n_computing < world->n_streams &&
            (frame = ring_take(assembly_ring(world->assembly)))) {
         tell(world, "out", &(struct pixhist_header){.run = frame->run, .frame = frame->number});
+        if (memcmp(world->preloaded, frame->batch.data, frame->batch.preloaded_bytes) != 0) {
+            world->fault = "what was preloaded is not what the frame holds";
+        }
+        memset(world->preloaded, 0xff, sizeof(world->preloaded));
         if (world->n_computing == 0) {
             world->computed_ns = done_ns(world, world->schedule->compute_ns);
         }
         world->computing[world->n_computing++] = frame;
+    }
+}
+
+static void preload(struct world *world)
+{
+    const struct frame *frame = assembly_to_preload(world->assembly);
+    if (frame) {
+        const struct batch_piece piece = ring_take_piece(assembly_ring(world->assembly), frame);
+        memcpy(world->preloaded + piece.offset, piece.data + piece.offset, piece.bytes);
     }
 }
 
@@ -230,6 +244,7 @@ static bool step(struct world *world)
         stop_when_lanes_have(world);
     }
     take_frames(world);
+    preload(world);
     return true;
 }
 
@@ -285,6 +300,7 @@ const char *world_play(const struct schedule *schedule, struct counters *totals,
     };
     struct assembly_config config = schedule->config;
     config.memory = memory;
+    config.piece_bytes = 1 + schedule->seed % 2 * BATCH_ALIGN;
     config.report = report;
     config.context = &world;
     world.assembly = assembly_create(&config);
