@@ -116,7 +116,7 @@ static void test_peaks_within_one_bin_pass_in_any_order(void **state)
 {
     (void)state;
     assert_failures("[]");
-    assert_int_equal(forged.seen.score.found, P * K);
+    assert_int_equal(forged.seen.score.tally.found, P * K);
 }
 
 static void test_a_peak_further_off_is_a_miss_and_then_false_too(void **state)
@@ -136,6 +136,42 @@ static void test_one_misplaced_event_fails_unless_its_pixel_is_flagged(void **st
     assert_failures("[\"totals\"]");
     forged.flags[2] = PIXHIST_MISSING;
     assert_failures("[]");
+}
+
+static struct tally add_frame(uint64_t number)
+{
+    struct peaks_frame frame;
+    assert_int_equal(decode(&frame, "peaks"), 0);
+    frame.frame = number;
+    forged.seen.score.tally = (struct tally){0};
+    score_add(&forged.seen.score, &forged.load, &frame, 2);
+    return forged.seen.score.tally;
+}
+
+static void test_a_frame_that_comes_again_is_judged_by_what_it_holds_then(void **state)
+{
+    (void)state;
+    forged.load.scene.cycle = 400; /* The period of the motion when there is no cycle. */
+    const uint64_t again = 1 + forged.load.scene.cycle;
+    assert_int_equal(add_frame(1).found, P * K);
+    assert_int_equal(add_frame(again).found, P * K);
+    forged.position[P - 1][K - 1] += 5;
+    assert_int_equal(add_frame(again).found, P * K - 1);
+    forged.count[P - 2]--;
+    assert_int_equal(add_frame(again).found, P * K - 2);
+    forged.valid[0]++;
+    assert_int_equal(add_frame(again).wrong_totals, 1);
+    forged.invalid[P - 1]++;
+    assert_int_equal(add_frame(again).wrong_totals, 2);
+    forged.flags[P - 1] = PIXHIST_MISSING;
+    assert_int_equal(add_frame(again).wrong_totals, 1);
+}
+
+static void test_stale_results_do_not_pass_for_another_frame(void **state)
+{
+    (void)state;
+    forged.load.scene.cycle = 0;
+    assert_true(add_frame(1).found > add_frame(100).found);
 }
 
 static void test_losses_are_allowed_only_with_faults_and_only_if_counted(void **state)
@@ -176,6 +212,9 @@ int main(void)
         cmocka_unit_test_setup(test_peaks_within_one_bin_pass_in_any_order, set_up),
         cmocka_unit_test_setup(test_a_peak_further_off_is_a_miss_and_then_false_too, set_up),
         cmocka_unit_test_setup(test_one_misplaced_event_fails_unless_its_pixel_is_flagged, set_up),
+        cmocka_unit_test_setup(test_a_frame_that_comes_again_is_judged_by_what_it_holds_then,
+                               set_up),
+        cmocka_unit_test_setup(test_stale_results_do_not_pass_for_another_frame, set_up),
         cmocka_unit_test_setup(test_losses_are_allowed_only_with_faults_and_only_if_counted,
                                set_up),
         cmocka_unit_test_setup(test_the_decoder_names_what_it_cannot_use, set_up),

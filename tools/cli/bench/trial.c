@@ -64,16 +64,16 @@ int trial_prepare(struct trial_setup *setup, const struct trial *trial, size_t m
 
 int trial_judge(const struct score *score, struct error *error)
 {
-    if (!score->pixels || score->wrong_totals) {
+    if (!score->tally.pixels || score->tally.wrong_totals) {
         return error_set(error, EPROTO, "the totals are wrong in %" PRIu64 " of %" PRIu64 " pixels",
-                         score->wrong_totals, score->pixels);
+                         score->tally.wrong_totals, score->tally.pixels);
     }
     /* Three standard deviations of slack, for runs so short that one miss would fail them. */
-    const double allowed = (1 - REPORT_MIN_FOUND) * (double)score->returns;
-    if (score->events >= EVENTS_FOR_SURE_RETURNS * score->pixels &&
-        (double)(score->returns - score->found) > allowed + 3 * sqrt(allowed) + 1) {
+    const double allowed = (1 - REPORT_MIN_FOUND) * (double)score->tally.returns;
+    if (score->tally.events >= EVENTS_FOR_SURE_RETURNS * score->tally.pixels &&
+        (double)(score->tally.returns - score->tally.found) > allowed + 3 * sqrt(allowed) + 1) {
         return error_set(error, EPROTO, "only %" PRIu64 " of %" PRIu64 " returns were found",
-                         score->found, score->returns);
+                         score->tally.found, score->tally.returns);
     }
     return 0;
 }

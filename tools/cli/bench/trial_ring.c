@@ -77,17 +77,17 @@ static void score_results(struct loop *loop, const struct results *results, uint
     for (uint32_t pixel = 0; pixel < loop->load->pixel_count; pixel++) {
         const struct scene_truth truth = scene_truth(&scene, pixel);
         const float *position = results->position + (size_t)pixel * results->n_peaks;
-        loop->score.pixels++;
-        loop->score.events += truth.valid + truth.invalid;
-        loop->score.wrong_totals += results->valid[pixel] != n_summed * truth.valid ||
-                                    results->invalid[pixel] != n_summed * truth.invalid;
+        loop->score.tally.pixels++;
+        loop->score.tally.events += truth.valid + truth.invalid;
+        loop->score.tally.wrong_totals += results->valid[pixel] != n_summed * truth.valid ||
+                                          results->invalid[pixel] != n_summed * truth.invalid;
         for (unsigned r = 0; r < MIN(truth.n_returns, n_judged); r++) {
             bool found = false;
             for (unsigned p = 0; p < results->count[pixel]; p++) {
                 found |= fabs(position[p] - truth.returns[r].position) <= 1;
             }
-            loop->score.returns++;
-            loop->score.found += found;
+            loop->score.tally.returns++;
+            loop->score.tally.found += found;
         }
     }
 }

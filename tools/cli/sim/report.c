@@ -121,11 +121,11 @@ static json_t *seen_json(const struct observation *seen)
                              latency_json(&score->end_to_end), "counters", counters);
     put_count(json, "frames", score->frames);
     put_count(json, "complete", score->complete);
-    put_count(json, "pixels", score->pixels);
-    put_count(json, "wrong_totals", score->wrong_totals);
-    put_count(json, "returns", score->returns);
-    put_count(json, "found", score->found);
-    put_count(json, "false_peaks", score->false_peaks);
+    put_count(json, "pixels", score->tally.pixels);
+    put_count(json, "wrong_totals", score->tally.wrong_totals);
+    put_count(json, "returns", score->tally.returns);
+    put_count(json, "found", score->tally.found);
+    put_count(json, "false_peaks", score->tally.false_peaks);
     return json;
 }
 
@@ -146,29 +146,32 @@ static void check_totals(struct report *report, const struct load *load,
 {
     const struct score *score = &seen->score;
     const bool add_up = score->frames != seen->counters.value[FRAMES_PUBLISHED] ||
-                        score->events == seen->counters.value[EVENTS_BINNED];
+                        score->tally.events == seen->counters.value[EVENTS_BINNED];
     if (load->free_running) {
-        report_check(report, "totals", add_up, "%" PRIu64 " events in all frames", score->events);
+        report_check(report, "totals", add_up, "%" PRIu64 " events in all frames",
+                     score->tally.events);
     } else {
-        report_check(report, "totals", add_up && score->pixels && !score->wrong_totals,
+        report_check(report, "totals", add_up && score->tally.pixels && !score->tally.wrong_totals,
                      "exact in %" PRIu64 " of %" PRIu64 " histograms; %" PRIu64 " events in all",
-                     score->pixels - score->wrong_totals, score->pixels, score->events);
+                     score->tally.pixels - score->tally.wrong_totals, score->tally.pixels,
+                     score->tally.events);
     }
 }
 
 static void check_peaks(struct report *report, const struct score *score, double min_found)
 {
-    if (score->returns) {
-        const double share = (double)score->found / (double)score->returns;
+    if (score->tally.returns) {
+        const double share = (double)score->tally.found / (double)score->tally.returns;
         report_check(report, "true peaks", share >= min_found,
                      "%" PRIu64 " of %" PRIu64
                      " found within one bin (%.4f%%), error %.3f bins rms",
-                     score->found, score->returns, floor(share * 1e6) / 1e4,
-                     sqrt(score->squared_error / (double)MAX(score->found, 1)));
+                     score->tally.found, score->tally.returns, floor(share * 1e6) / 1e4,
+                     sqrt(score->tally.squared_error / (double)MAX(score->tally.found, 1)));
     }
-    const double per_pixel = (double)score->false_peaks / (double)MAX(score->pixels, 1);
+    const double per_pixel = (double)score->tally.false_peaks / (double)MAX(score->tally.pixels, 1);
     report_check(report, "false peaks", per_pixel <= MAX_FALSE_PEAKS_PER_PIXEL,
-                 "%" PRIu64 " (%.3f per 1000 histograms)", score->false_peaks, 1000 * per_pixel);
+                 "%" PRIu64 " (%.3f per 1000 histograms)", score->tally.false_peaks,
+                 1000 * per_pixel);
 }
 
 static void report_latency(struct report *report, const char *label, const struct latency *latency,

@@ -15,7 +15,7 @@ enum {
     POLL_MS = 10,
     PEAKS_BYTES_PER_PIXEL = 128, /* Roughly; it bounds the queue to a gigabyte. */
     MAX_QUEUE = 1 << 16,
-    N_SCORERS = 3, /* One scores about 2,500 frames of the reference load a second. */
+    N_SCORERS = 3, /* One scores 1,200 to 2,500 new frames of the reference load a second. */
 };
 
 struct scorer {
