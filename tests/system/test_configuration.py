@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import PIXELS, Events, free_port, pixhistd
+from harness import PIXELS, Events, free_port, pixhistd, wait_until
 from numpy.testing import assert_allclose
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -88,11 +88,14 @@ def test_threads_run_on_the_cores_given(start_daemon):
     daemon = start_daemon({"ingest.cores": [core]})
     if os.sched_getaffinity(0) == {core}:
         pytest.skip("there is only one core")
-    tasks = Path(f"/proc/{daemon.pid}/task").iterdir()
-    pinned = [task for task in tasks if os.sched_getaffinity(int(task.name)) == {core}]
-    names = {(task / "comm").read_text().strip() for task in pinned}
-    assert "ZMQbg/IO/0" in names
-    assert any("lane" in name for name in names)
+
+    def pinned():
+        tasks = Path(f"/proc/{daemon.pid}/task").iterdir()
+        on_core = [task for task in tasks if os.sched_getaffinity(int(task.name)) == {core}]
+        return {(task / "comm").read_text().strip() for task in on_core}
+
+    # ZeroMQ's threads pin and name themselves once they run.
+    wait_until(lambda: {"ZMQbg/IO/0", "lane"} <= pinned(), "the lane's two threads on that core")
 
 
 def test_the_commented_file_holds_every_default():
