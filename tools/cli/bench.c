@@ -175,11 +175,30 @@ static struct trial over_the_wire(const struct bench *bench)
     return trial;
 }
 
+/* The ceiling gets half of its time before the daemon and half after, since the speed of a shared
+ * machine drifts by more than the two differ. */
+static void add_beside_bare(struct bench *bench, struct trial trial, const char *name,
+                            struct trial bare, const char *bare_name)
+{
+    const char *const bare_label = "bare ZeroMQ and a copy";
+    bare.seconds /= 2;
+    const double before = attempt(bench, trial_bare, bare, bare_name, bare_label).frames_per_second;
+    const double rate = attempt(bench, trial_daemon, trial, name, "pixhistd").frames_per_second;
+    const double after =
+        before > 0 ? attempt(bench, trial_bare, bare, bare_name, bare_label).frames_per_second : 0;
+    if (after > 0) {
+        sheet_add(&bench->sheet,
+                  (struct figure){bare_name, bare_label, (before + after) / 2, FRAMES_PER_S, NULL});
+    }
+    if (rate > 0) {
+        sheet_add(&bench->sheet, (struct figure){name, "pixhistd", rate, FRAMES_PER_S, bare_name});
+    }
+}
+
 static void measure_wire(struct bench *bench)
 {
     const struct trial trial = over_the_wire(bench);
-    add_rate(bench, trial_bare, trial, "bare", "bare ZeroMQ and a copy", NULL);
-    add_rate(bench, trial_daemon, trial, "daemon", "pixhistd", "bare");
+    add_beside_bare(bench, trial, "daemon", trial, "bare");
 }
 
 static void measure_chunks(struct bench *bench)
@@ -187,9 +206,7 @@ static void measure_chunks(struct bench *bench)
     struct trial trial = over_the_wire(bench);
     trial.load.message_pixels = 1;
     /* The ceiling gets ZeroMQ's own queue length, which suits small messages better. */
-    add_rate(bench, trial_bare, with(trial, "ingest.queue=1000"), "bare_chunks",
-             "bare ZeroMQ and a copy", NULL);
-    add_rate(bench, trial_daemon, trial, "daemon_chunks", "pixhistd", "bare_chunks");
+    add_beside_bare(bench, trial, "daemon_chunks", with(trial, "ingest.queue=1000"), "bare_chunks");
 }
 
 static void measure_paced(struct bench *bench)
