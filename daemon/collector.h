@@ -46,7 +46,9 @@ void collector_destroy(struct collector *collector); /* Finishes the steps first
  * free, which the step then names. Fill it in, then push it. */
 struct step *collector_next(struct collector *collector, enum step_kind kind);
 void collector_push(struct collector *collector);
-uint32_t collector_next_stream(const struct collector *collector); /* Without the wait. */
+
+/* The submitting thread. The stream that the next frame will get, free or not. */
+uint32_t collector_next_stream(const struct collector *collector);
 
 /* Any thread. */
 void collector_latency(struct collector *collector, struct latency *latency);

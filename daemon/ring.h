@@ -57,8 +57,8 @@ void ring_abandon(struct ring *ring, struct frame *frame); /* Frees it once nobo
 /* The writer of that place is done. */
 void ring_commit(struct ring *ring, struct frame *frame, const struct batch_place *place);
 
-/* What lanes have stored in an open frame since its last piece, and taking that as the next.
- * ring_take() tells a batch what it has given out, unless another frame came in between. */
+/* The bytes that lanes have stored in an open frame since its last piece was taken. Taken pieces
+ * add up to its preloaded_bytes, and start again if another frame or its piece is taken first. */
 struct batch_piece ring_next_piece(const struct ring *ring, const struct frame *frame);
 struct batch_piece ring_take_piece(struct ring *ring, const struct frame *frame);
 

@@ -119,7 +119,9 @@ struct backend_ops {
                        size_t bytes, struct error *error);
 
     /* If the back end preloads, on the submitting thread: starts to bring in a piece of the batch
-     * that the next job, on this stream, is likely to have. The stream may still be busy. */
+     * that the next job, on this stream, is likely to have. The stream may still be busy. Pieces
+     * count in a batch's preloaded_bytes only if they follow each other from its start, with no job
+     * or other batch's piece in between. */
     int (*preload)(struct backend *backend, uint32_t stream, struct batch_piece piece,
                    struct error *error);
     int (*submit)(struct backend *backend, uint32_t stream, const struct job *job,

@@ -1,4 +1,4 @@
-/* batch.h - one frame's messages as they lie in a slot of the ring, ready for a single copy.
+/* batch.h - one frame's messages as they lie in a slot of the ring, ready to copy as they are.
  *
  *   filling:  | payloads ->                      <- chunks |
  *   sealed:   | payloads | chunks | free for the back end  |
