@@ -4,17 +4,11 @@
 
 #include "kernels/cpu/vectors.h"
 #include "kernels/search/sums.h"
-#include "support/numbers.h"
 
 struct progress {
     uint32_t sum;
     uint32_t bits; /* The OR of the counts, which bounds their total. */
 };
-
-size_t running_sums_length(uint32_t n_bins)
-{
-    return roundup(n_bins, LANES) + SUMS_PADDING;
-}
 
 /* Sets each entry to the sum of the counts before its own. `entries` may be `counts`. */
 static struct progress accumulate_plain(uint32_t *entries, const uint32_t *counts, size_t n,
@@ -91,7 +85,7 @@ bool running_sums_narrow(uint32_t *entries, const struct search_params *params,
     }
     const struct progress all =
         accumulate(entries + first, (added ? entries : counts) + first, end - first);
-    for (size_t i = end; i < running_sums_length(params->n_bins); i++) {
+    for (size_t i = end; i < search_cells(params->n_bins); i++) {
         entries[i] = all.sum;
     }
     if ((uint64_t)(bits | all.bits) * (end - first) <= UINT32_MAX) {
@@ -108,7 +102,7 @@ void running_sums_wide(uint64_t *entries, const struct search_params *params,
                        const uint32_t *counts, const uint32_t *added)
 {
     uint64_t sum = 0;
-    for (size_t i = 0; i < running_sums_length(params->n_bins); i++) {
+    for (size_t i = 0; i < search_cells(params->n_bins); i++) {
         entries[i] = sum;
         sum += i >= params->first_bin && i <= params->last_bin ? count_at(counts, added, i) : 0;
     }

@@ -281,7 +281,7 @@ WITH_AVX512 static uint32_t run_avx512(struct searcher *searcher,
 struct searcher *searcher_create(uint32_t n_bins)
 {
     return calloc_for_vectors(sizeof(struct searcher) + CACHE_LINE +
-                              running_sums_length(n_bins) * sizeof(uint64_t));
+                              search_cells(n_bins) * sizeof(uint64_t));
 }
 
 void searcher_destroy(struct searcher *searcher)

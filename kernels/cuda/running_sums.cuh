@@ -8,11 +8,6 @@
 constexpr int SEARCH_THREADS = 128;
 constexpr int SEARCH_WARPS = SEARCH_THREADS / LANES;
 
-__host__ __device__ inline size_t search_cells(uint32_t n_bins)
-{
-    return (n_bins + LANES - 1) / LANES * LANES + SUMS_PADDING;
-}
-
 namespace search_detail
 {
 

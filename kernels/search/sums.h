@@ -1,10 +1,17 @@
 /* sums.h - a histogram as running sums, which give the counts in any stretch of bins at once. */
 #pragma once
+#include "kernels/portable.h"
 #include "kernels/search/maths.h"
 
 enum {
     SUMS_PADDING = 16, /* Entries past the last whole tile of LANES bins. */
 };
+
+/* The entries that a histogram needs. */
+PORTABLE size_t search_cells(uint32_t n_bins)
+{
+    return (n_bins + LANES - 1) / LANES * LANES + SUMS_PADDING;
+}
 
 /* Entry i holds the gate's counts below bin i. Edge i lies between bins i - 1 and i. */
 struct sums {
