@@ -62,18 +62,18 @@ int trial_prepare(struct trial_setup *setup, const struct trial *trial, size_t m
     return 0;
 }
 
-int trial_judge(const struct score *score, struct error *error)
+int trial_judge(const struct tally *tally, struct error *error)
 {
-    if (!score->tally.pixels || score->tally.wrong_totals) {
+    if (!tally->pixels || tally->wrong_totals) {
         return error_set(error, EPROTO, "the totals are wrong in %" PRIu64 " of %" PRIu64 " pixels",
-                         score->tally.wrong_totals, score->tally.pixels);
+                         tally->wrong_totals, tally->pixels);
     }
     /* Three standard deviations of slack, for runs so short that one miss would fail them. */
-    const double allowed = (1 - REPORT_MIN_FOUND) * (double)score->tally.returns;
-    if (score->tally.events >= EVENTS_FOR_SURE_RETURNS * score->tally.pixels &&
-        (double)(score->tally.returns - score->tally.found) > allowed + 3 * sqrt(allowed) + 1) {
+    const double allowed = (1 - REPORT_MIN_FOUND) * (double)tally->returns;
+    if (tally->events >= EVENTS_FOR_SURE_RETURNS * tally->pixels &&
+        (double)(tally->returns - tally->found) > allowed + 3 * sqrt(allowed) + 1) {
         return error_set(error, EPROTO, "only %" PRIu64 " of %" PRIu64 " returns were found",
-                         score->tally.found, score->tally.returns);
+                         tally->found, tally->returns);
     }
     return 0;
 }

@@ -56,4 +56,4 @@ int trial_prepare(struct trial_setup *setup, const struct trial *trial, size_t m
                   struct error *error);
 
 /* Were the totals exact, and the returns found? */
-int trial_judge(const struct score *score, struct error *error);
+int trial_judge(const struct tally *tally, struct error *error);

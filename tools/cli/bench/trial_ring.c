@@ -22,7 +22,7 @@ struct loop {
     uint32_t n_batches, window;
     uint64_t n_submitted, n_done;
     uint64_t n_computed; /* Frames that have joined the sum. */
-    struct score score;
+    struct tally tally;
 };
 
 static int fill_slot(struct loop *loop, uint32_t slot, const struct block *blocks, size_t n_blocks,
@@ -77,17 +77,17 @@ static void score_results(struct loop *loop, const struct results *results, uint
     for (uint32_t pixel = 0; pixel < loop->load->pixel_count; pixel++) {
         const struct scene_truth truth = scene_truth(&scene, pixel);
         const float *position = results->position + (size_t)pixel * results->n_peaks;
-        loop->score.tally.pixels++;
-        loop->score.tally.events += truth.valid + truth.invalid;
-        loop->score.tally.wrong_totals += results->valid[pixel] != n_summed * truth.valid ||
-                                          results->invalid[pixel] != n_summed * truth.invalid;
+        loop->tally.pixels++;
+        loop->tally.events += truth.valid + truth.invalid;
+        loop->tally.wrong_totals += results->valid[pixel] != n_summed * truth.valid ||
+                                    results->invalid[pixel] != n_summed * truth.invalid;
         for (unsigned r = 0; r < MIN(truth.n_returns, n_judged); r++) {
             bool found = false;
             for (unsigned p = 0; p < results->count[pixel]; p++) {
                 found |= fabs(position[p] - truth.returns[r].position) <= 1;
             }
-            loop->score.tally.returns++;
-            loop->score.tally.found += found;
+            loop->tally.returns++;
+            loop->tally.found += found;
         }
     }
 }
@@ -152,7 +152,7 @@ static int measure(struct loop *loop, const struct trial *trial, struct outcome 
     outcome->frames_per_second =
         (double)(loop->n_done - n_before) * NS_PER_S / (double)(clock_now_ns() - start_ns);
     result = result ? result : run_frames(loop, STAGES_ALL, true, MIN_DRAWN_FRAMES, 0, error);
-    return result ? result : trial_judge(&loop->score, error);
+    return result ? result : trial_judge(&loop->tally, error);
 }
 
 static int open_backend(struct loop *loop, const struct settings *settings, struct error *error)

@@ -150,7 +150,7 @@ static int judge(const struct sender_totals *sent, const struct observation *see
                          " events %" PRIu64 " were binned",
                          sent->frames, seen->score.complete, sent->events, n_binned);
     }
-    return trial_judge(&seen->score, error);
+    return trial_judge(&seen->score.tally, error);
 }
 
 static double idle_cores(clockid_t clock, double seconds)

@@ -158,20 +158,19 @@ static void check_totals(struct report *report, const struct load *load,
     }
 }
 
-static void check_peaks(struct report *report, const struct score *score, double min_found)
+static void check_peaks(struct report *report, const struct tally *tally, double min_found)
 {
-    if (score->tally.returns) {
-        const double share = (double)score->tally.found / (double)score->tally.returns;
+    if (tally->returns) {
+        const double share = (double)tally->found / (double)tally->returns;
         report_check(report, "true peaks", share >= min_found,
                      "%" PRIu64 " of %" PRIu64
                      " found within one bin (%.4f%%), error %.3f bins rms",
-                     score->tally.found, score->tally.returns, floor(share * 1e6) / 1e4,
-                     sqrt(score->tally.squared_error / (double)MAX(score->tally.found, 1)));
+                     tally->found, tally->returns, floor(share * 1e6) / 1e4,
+                     sqrt(tally->squared_error / (double)MAX(tally->found, 1)));
     }
-    const double per_pixel = (double)score->tally.false_peaks / (double)MAX(score->tally.pixels, 1);
+    const double per_pixel = (double)tally->false_peaks / (double)MAX(tally->pixels, 1);
     report_check(report, "false peaks", per_pixel <= MAX_FALSE_PEAKS_PER_PIXEL,
-                 "%" PRIu64 " (%.3f per 1000 histograms)", score->tally.false_peaks,
-                 1000 * per_pixel);
+                 "%" PRIu64 " (%.3f per 1000 histograms)", tally->false_peaks, 1000 * per_pixel);
 }
 
 static void report_latency(struct report *report, const char *label, const struct latency *latency,
@@ -215,7 +214,7 @@ void report_seen(struct report *report, const struct load *load, const struct se
         report_line(report, "totals", "not compared, nor are peaks: the daemon sums frames");
     } else {
         check_totals(report, load, seen);
-        check_peaks(report, &seen->score, min_found);
+        check_peaks(report, &seen->score.tally, min_found);
     }
     report_latency(report, "latency", &seen->score.in_daemon, "last message in to result out");
     report_latency(report, "end to end", &seen->score.end_to_end,
