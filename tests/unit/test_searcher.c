@@ -111,6 +111,19 @@ static double spread(struct random *random, double low, double high)
     return low * pow(high / low, random_unit(random));
 }
 
+static void fill_with_noise(uint32_t n_bins, double level, double noise, struct random *random)
+{
+    for (uint32_t bin = 0; bin < n_bins; bin++) {
+        counts[bin] = (uint32_t)(level + (noise * sqrt(level) + 1) * random_unit(random));
+    }
+}
+
+static void draw_gate(struct search_params *params, struct random *random)
+{
+    params->first_bin = (uint32_t)spread(random, 1, params->n_bins) - 1;
+    params->last_bin -= (uint32_t)((params->n_bins - params->first_bin) * random_unit(random));
+}
+
 static void test_any_input_and_settings_give_sound_peaks_from_the_gate_alone(void **state)
 {
     (void)state;
@@ -120,16 +133,13 @@ static void test_any_input_and_settings_give_sound_peaks_from_the_gate_alone(voi
         struct search_params params = whole((uint32_t)spread(&random, 16, 5000));
         const uint32_t n_bins = params.n_bins;
         const double level = spread(&random, 1e-3, 1e8), noise = spread(&random, 0.3, 10);
-        for (uint32_t bin = 0; bin < n_bins; bin++) {
-            counts[bin] = (uint32_t)(level + (noise * sqrt(level) + 1) * random_unit(&random));
-        }
+        fill_with_noise(n_bins, level, noise, &random);
         for (int i = trial % 12; i > 0; i--) {
             add_pulse(n_bins, n_bins * random_unit(&random), spread(&random, 0.2, 100),
                       spread(&random, 3, 1e9));
         }
         if (trial % 2) {
-            params.first_bin = (uint32_t)spread(&random, 1, n_bins) - 1;
-            params.last_bin -= (uint32_t)((n_bins - params.first_bin) * random_unit(&random));
+            draw_gate(&params, &random);
         }
         params.sigma = trial % 3 ? 0 : (float)spread(&random, 0.01, 1e5);
         params.threshold = (float)spread(&random, 0.1, 100);
@@ -198,16 +208,13 @@ static void test_the_short_cuts_of_the_sieve_change_no_result(void **state)
         struct search_params params = whole((uint32_t)spread(&random, 16, 9000));
         const uint32_t n_bins = params.n_bins;
         const double level = spread(&random, 1e-3, 100);
-        for (uint32_t bin = 0; bin < n_bins; bin++) {
-            counts[bin] = (uint32_t)(level + (3 * sqrt(level) + 1) * random_unit(&random));
-        }
+        fill_with_noise(n_bins, level, 3, &random);
         for (int i = trial % 12; i > 0; i--) {
             add_pulse(n_bins, n_bins * random_unit(&random), spread(&random, 0.2, 200),
                       spread(&random, 2, 1e4));
         }
         if (trial % 2) {
-            params.first_bin = (uint32_t)spread(&random, 1, n_bins) - 1;
-            params.last_bin -= (uint32_t)((n_bins - params.first_bin) * random_unit(&random));
+            draw_gate(&params, &random);
         }
         params.max_peaks = SEARCH_MAX_PEAKS;
         params.sigma = trial % 3 ? 0 : (float)spread(&random, 0.1, 1000);
