@@ -174,8 +174,7 @@ def test_a_message_larger_than_the_memory_cap_harms_nothing(start_daemon, rng):
 def test_an_exposure_without_memory_is_counted_and_the_frames_go_on(start_daemon, rng):
     settings = {"compute.backend": "cpu", "compute.threads": 1, "histogram.mode": "block"}
     settings |= {"detector.rows": 32, "detector.columns": 32, "detector.bins": 65536}
-    limits = ["prlimit", f"--data={400 * MIB}", f"--stack={2 * MIB}"]  # Stacks count as data.
-    daemon = start_daemon(settings | SHORT | NO_SEARCH, wrapper=limits)
+    daemon = start_daemon(settings | SHORT | NO_SEARCH, wrapper=["prlimit", f"--data={400 * MIB}"])
     peaks, _ = daemon.subscribe("peaks"), daemon.subscribe("exposure")
     for frame in range(2):
         daemon.send(Events.random(rng).encode(frame=frame))
