@@ -105,6 +105,8 @@ static int make_recipe(struct plan *plan, struct backend *backend, const struct 
         .search.max_peaks = settings->peaks.count,
         .search.threshold = (float)settings->peaks.threshold,
         .search.sigma = (float)settings->peaks.sigma,
+        .search.periodic = settings->peaks.periodic,
+        .pool_reach = settings->peaks.pool / 2,
         .searched = SEARCHED[settings->peaks.histogram],
         .calibration = plan->calibration,
     };

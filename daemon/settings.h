@@ -112,6 +112,8 @@ struct settings {
         uint32_t count;
         double threshold, sigma;
         uint32_t first_bin, last_bin;
+        bool periodic;
+        uint32_t pool;
         enum peaks_histogram histogram;
     } peaks;
     struct {

@@ -29,6 +29,7 @@ if(PIXHIST_HAVE_CUDA)
         cuda/hist_global.cu
         cuda/hist_pixel.cu
         cuda/jobs.cu
+        cuda/pooled.cu
         cuda/readout.cu
     )
     target_link_libraries(pixhist_kernels PUBLIC CUDA::nvtx3)

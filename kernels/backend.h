@@ -21,6 +21,7 @@ extern "C" {
 
 enum {
     BACKEND_MAX_REGIONS = 64,
+    BACKEND_MAX_POOL = 9,
 };
 
 enum hist_method {
@@ -53,6 +54,8 @@ enum searched {
 /* The live settings that act on each frame. The back end copies what the pointers lead to. */
 struct recipe_spec {
     struct search_params search;
+    uint32_t
+        pool_reach; /* A pixel is searched in the sum of those this many rows or columns away. */
     enum searched searched;
     const uint8_t *mask; /* Non-zero for each masked pixel of the share, or NULL. */
     struct calibration calibration;
@@ -166,6 +169,23 @@ PORTABLE struct pixel_range region_row(struct pixel_range share, uint32_t column
 {
     return pixel_overlap(share, row * columns + region->first_column,
                          region->last_column - region->first_column + 1);
+}
+
+/* A masked pixel is searched alone, and so has no peaks. */
+PORTABLE uint32_t pool_reach_of(uint32_t reach, const uint8_t *mask, uint32_t pixel)
+{
+    return mask && mask[pixel] ? 0 : reach;
+}
+
+/* What is pooled for a pixel of the share. Its last rows may lie past the detector's. */
+PORTABLE struct region region_around(struct pixel_range share, uint32_t columns, uint32_t pixel,
+                                     uint32_t reach)
+{
+    const uint32_t row = (share.first + pixel) / columns, column = (share.first + pixel) % columns;
+    const struct region region = {row > reach ? row - reach : 0, row + reach,
+                                  column > reach ? column - reach : 0,
+                                  column + reach < columns ? column + reach : columns - 1};
+    return region;
 }
 
 PORTABLE uint32_t saturate(uint64_t count)

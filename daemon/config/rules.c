@@ -8,6 +8,7 @@
 
 #include "daemon/config/endpoint.h"
 #include "daemon/config/given.h"
+#include "kernels/backend.h"
 #include "support/numbers.h"
 
 static int check_detector(struct settings *s, struct error *error)
@@ -83,6 +84,16 @@ static int check_gate(struct settings *s, struct error *error)
                             "the gate from bin %u to %u is empty; allowed: peaks.first_bin up to "
                             "peaks.last_bin",
                             s->peaks.first_bin, s->peaks.last_bin);
+    }
+    return 0;
+}
+
+static int check_pool(struct settings *s, struct error *error)
+{
+    if (s->peaks.pool % 2 == 0) {
+        return given_refuse(s->given, "peaks.pool", error,
+                            "%u pixels have no middle one; allowed: an odd number, 1 to %d",
+                            s->peaks.pool, BACKEND_MAX_POOL);
     }
     return 0;
 }
@@ -207,7 +218,7 @@ static int check_cores(struct settings *s, struct error *error)
 int rules_apply(struct settings *settings, struct error *error)
 {
     static int (*const RULES[])(struct settings *, struct error *) = {
-        check_detector, check_events,           check_gate,    check_calibration,
+        check_detector, check_events,           check_gate,    check_pool,  check_calibration,
         check_lanes,    check_endpoints_differ, check_control, check_cores,
     };
     int result = 0;

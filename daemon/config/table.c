@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "daemon/settings.h"
-#include "kernels/search/search.h"
+#include "kernels/backend.h"
 #include "support/numbers.h"
 
 #define QUOTE(text) #text
@@ -17,7 +17,7 @@
         key, offsetof(struct settings, member), kind, preset, .help = __VA_ARGS__                  \
     }
 #define SETTING(member, kind, preset, ...) ROW(#member, member, kind, PRESET(preset), __VA_ARGS__)
-#define SWITCH(member, help) ROW(#member, member, KIND_BOOLEAN, "false", help)
+#define SWITCH(member, ...) ROW(#member, member, KIND_BOOLEAN, "false", __VA_ARGS__)
 #define RANGE(low, high) .min = (low), .max = (high)
 /* NOLINTBEGIN(bugprone-macro-parentheses): `group` is part of a member's name. */
 #define CORES(group, help)                                                                         \
@@ -107,6 +107,9 @@ const struct setting SETTINGS[] = {
             .live = true),
     SETTING(peaks.last_bin, KIND_INTEGER, "auto", "The last bin searched; auto goes to the end.",
             RANGE(0, 65535), .unset = "auto", .live = true),
+    SWITCH(peaks.periodic, "Join the ends of the bins searched.", .live = true),
+    SETTING(peaks.pool, KIND_INTEGER, 1, "Search the sum of so many by so many pixels; odd.",
+            RANGE(1, BACKEND_MAX_POOL), .live = true),
     SETTING(peaks.histogram, KIND_CHOICE, "valid", "The histogram searched; both is their sum.",
             .choices = {"valid", "invalid", "both"}, .live = true),
 

@@ -12,6 +12,12 @@ struct analysis {
     _Atomic uint32_t n_binned, n_ignored, n_out_of_range;
 };
 
+/* The search then has a pass of its own, once every pixel has joined the sum. */
+static bool is_pooled(const struct analysis *analysis)
+{
+    return analysis->job->recipe->spec.pool_reach > 0;
+}
+
 /* `counts` has the valid bins, then the invalid ones. */
 static void search_pixel(const struct analysis *analysis, const struct worker *worker,
                          uint32_t pixel, const uint32_t *counts)
@@ -35,8 +41,10 @@ static void analyse_frame(const struct analysis *analysis, const struct worker *
     analysis->results->valid[pixel] = totals.valid;
     analysis->results->invalid[pixel] = totals.invalid;
     analysis->results->saturated[pixel] = false;
-    search_pixel(analysis, worker, pixel, sorted_counts(frame, pixel, worker->zeros));
-    sorted_return(frame, pixel, worker->zeros);
+    if (!is_pooled(analysis)) {
+        search_pixel(analysis, worker, pixel, sorted_counts(frame, pixel, worker->zeros));
+        sorted_return(frame, pixel, worker->zeros);
+    }
 }
 
 /* Returns whether a bin saturated, which only a large total makes possible. */
@@ -94,7 +102,9 @@ static void analyse_sum(const struct analysis *analysis, const struct worker *wo
     analysis->results->valid[pixel] = totals[0];
     analysis->results->invalid[pixel] = totals[1];
     analysis->results->saturated[pixel] = saturated;
-    search_pixel(analysis, worker, pixel, worker->saturated);
+    if (!is_pooled(analysis)) {
+        search_pixel(analysis, worker, pixel, worker->saturated);
+    }
 }
 
 static void analyse_tile(void *context, uint32_t tile, uint32_t worker)
@@ -120,11 +130,34 @@ static void analyse_tile(void *context, uint32_t tile, uint32_t worker)
     analysis->n_out_of_range += n_out_of_range;
 }
 
+static void search_pooled_tile(void *context, uint32_t tile, uint32_t worker_index)
+{
+    const struct analysis *analysis = context;
+    const struct cpu *cpu = analysis->cpu;
+    const struct backend_config *config = &cpu->base.config;
+    const struct recipe_spec *spec = &analysis->job->recipe->spec;
+    const struct worker *worker = &cpu->workers[worker_index];
+    const size_t begin = spec->searched & SEARCHED_VALID ? 0 : config->n_bins;
+    const size_t end = spec->searched & SEARCHED_INVALID ? 2 * config->n_bins : config->n_bins;
+    const struct pixel_range pixels = cpu_tile(cpu, tile);
+    for (uint32_t pixel = pixels.first; pixel < pixels.first + pixels.count; pixel++) {
+        const struct region region =
+            region_around(config->share, config->columns, pixel,
+                          pool_reach_of(spec->pool_reach, spec->mask, pixel));
+        cpu_read_region(cpu, &region, begin, end, worker->pooled);
+        narrow(worker->pooled + begin, end - begin, UINT64_MAX, worker->saturated + begin);
+        search_pixel(analysis, worker, pixel, worker->saturated);
+    }
+}
+
 void cpu_analyse(struct cpu *cpu, const struct job *job, const struct sorted *expired,
                  struct results *results)
 {
     struct analysis analysis = {.cpu = cpu, .job = job, .expired = expired, .results = results};
     pool_run(cpu->pool, cpu_n_tiles(cpu), analyse_tile, &analysis);
+    if (is_pooled(&analysis)) {
+        pool_run(cpu->pool, cpu_n_tiles(cpu), search_pooled_tile, &analysis);
+    }
     results->fates[FATE_BINNED] = analysis.n_binned;
     results->fates[FATE_IGNORED] = analysis.n_ignored;
     results->fates[FATE_OUT_OF_RANGE] = analysis.n_out_of_range;

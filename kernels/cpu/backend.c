@@ -181,6 +181,7 @@ static void destroy(struct backend *backend)
     for (uint32_t i = 0; cpu->workers && i < backend->config.n_threads; i++) {
         free(cpu->workers[i].zeros);
         free(cpu->workers[i].saturated);
+        free(cpu->workers[i].pooled);
         searcher_destroy(cpu->workers[i].searcher);
     }
     for (uint32_t i = 0; cpu->results && i < backend->config.n_streams; i++) {
@@ -214,8 +215,9 @@ static bool allocate_worker(struct worker *worker, uint32_t n_bins)
 {
     worker->zeros = calloc_for_vectors((2 * n_bins + N_SPARE_CELLS) * sizeof(uint32_t));
     worker->saturated = calloc_for_vectors(2 * n_bins * sizeof(uint32_t));
+    worker->pooled = calloc_for_vectors(2 * n_bins * sizeof(uint64_t));
     worker->searcher = searcher_create(n_bins);
-    return worker->zeros && worker->saturated && worker->searcher;
+    return worker->zeros && worker->saturated && worker->pooled && worker->searcher;
 }
 
 static bool allocate_results(struct results *results, const struct backend_config *config)

@@ -19,6 +19,7 @@ struct sum {
 struct worker {
     uint32_t *zeros;     /* For sorted_counts(). */
     uint32_t *saturated; /* A sum's histograms in 32 bits. */
+    uint64_t *pooled;    /* Those of several pixels together. */
     struct searcher *searcher;
 };
 
@@ -52,5 +53,8 @@ void cpu_analyse(struct cpu *cpu, const struct job *job, const struct sorted *ex
 /* These read the last job's frame or sum. */
 void cpu_read_regions(struct cpu *cpu, const struct region *regions, uint32_t n_regions,
                       uint64_t *out);
+/* On this thread, the cells from `begin` up to `end`. Of a frame it may write the others too. */
+void cpu_read_region(const struct cpu *cpu, const struct region *region, size_t begin, size_t end,
+                     uint64_t *out);
 void cpu_read_histograms(struct cpu *cpu, uint32_t *out);
 void cpu_read_cube(struct cpu *cpu, uint8_t *out);

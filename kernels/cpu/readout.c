@@ -28,6 +28,19 @@ static void add_pixel(const struct cpu *cpu, uint32_t pixel, size_t begin, size_
     }
 }
 
+void cpu_read_region(const struct cpu *cpu, const struct region *region, size_t begin, size_t end,
+                     uint64_t *out)
+{
+    const struct backend_config *config = &cpu->base.config;
+    memset(out + begin, 0, (end - begin) * sizeof(*out));
+    for (uint32_t row = region->first_row; row <= region->last_row; row++) {
+        const struct pixel_range pixels = region_row(config->share, config->columns, region, row);
+        for (uint32_t i = 0; i < pixels.count; i++) {
+            add_pixel(cpu, pixels.first + i, begin, end, out);
+        }
+    }
+}
+
 static void region_task(void *context, uint32_t task, uint32_t worker)
 {
     (void)worker;
@@ -37,15 +50,7 @@ static void region_task(void *context, uint32_t task, uint32_t worker)
     const size_t n_cells = 2 * config->n_bins;
     const size_t begin = n_cells * (task % pass->n_slices) / pass->n_slices;
     const size_t end = n_cells * (task % pass->n_slices + 1) / pass->n_slices;
-    uint64_t *out = pass->out + task / pass->n_slices * n_cells;
-
-    memset(out + begin, 0, (end - begin) * sizeof(*out));
-    for (uint32_t row = region->first_row; row <= region->last_row; row++) {
-        const struct pixel_range pixels = region_row(config->share, config->columns, region, row);
-        for (uint32_t i = 0; i < pixels.count; i++) {
-            add_pixel(pass->cpu, pixels.first + i, begin, end, out);
-        }
-    }
+    cpu_read_region(pass->cpu, region, begin, end, pass->out + task / pass->n_slices * n_cells);
 }
 
 void cpu_read_regions(struct cpu *cpu, const struct region *regions, uint32_t n_regions,

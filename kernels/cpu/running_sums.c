@@ -74,7 +74,7 @@ static uint64_t count_at(const uint32_t *counts, const uint32_t *added, size_t b
 }
 
 bool running_sums_narrow(uint32_t *entries, const struct search_params *params,
-                         const uint32_t *counts, const uint32_t *added)
+                         const uint32_t *counts, const uint32_t *added, uint32_t *most)
 {
     const size_t first = params->first_bin, end = params->last_bin + 1;
     uint32_t bits = 0;
@@ -88,7 +88,8 @@ bool running_sums_narrow(uint32_t *entries, const struct search_params *params,
     for (size_t i = end; i < search_cells(params->n_bins); i++) {
         entries[i] = all.sum;
     }
-    if ((uint64_t)(bits | all.bits) * (end - first) <= UINT32_MAX) {
+    *most = bits | all.bits;
+    if ((uint64_t)*most * (end - first) <= UINT32_MAX) {
         return true;
     }
     uint64_t total = 0;

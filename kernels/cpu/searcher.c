@@ -2,11 +2,16 @@
 #include "kernels/cpu/searcher.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "kernels/cpu/running_sums.h"
 #include "kernels/cpu/vectors.h"
+#include "kernels/search/clear_tops.h"
+#include "kernels/search/distinct.h"
 #include "kernels/search/noise.h"
-#include "kernels/search/roster.h"
+#include "kernels/search/ranking.h"
+#include "kernels/search/significance.h"
+#include "kernels/search/windows.h"
 #include "support/numbers.h"
 
 enum {
@@ -16,13 +21,15 @@ enum {
 };
 
 struct searcher {
-    struct seeds seeds;
-    struct roster roster;
+    struct candidates candidates;
+    int turn;         /* From seam_turn(), or 0. */
+    uint32_t *turned; /* Room for two histograms. */
 
     /* The tiles of the level in hand that may be hot, and what is known of each. */
     int n_tiles;
     int starts[MAX_TILES];
     uint32_t own_counts[MAX_TILES], left_counts[MAX_TILES], right_counts[MAX_TILES];
+    float emptiest[MAX_TILES];
     float floors[MAX_TILES];
     float bars[FINE_LEVELS][MAX_TILES];
     uint32_t edges[MAX_COARSE_TILES][COARSE_EDGES]; /* The running sums there. */
@@ -34,13 +41,6 @@ struct searcher {
 static void *entries_of(struct searcher *searcher)
 {
     return searcher->memory + CACHE_LINE;
-}
-
-SEARCH_FN struct sums sums_of(struct searcher *searcher, int entry_bytes,
-                              const struct search_params *params)
-{
-    return noise_scaled((struct sums){entries_of(searcher), entry_bytes, (int)params->first_bin,
-                                      (int)params->last_bin + 1, 1});
 }
 
 SEARCH_FN float scaled(const struct sums *sums, uint32_t counts)
@@ -80,7 +80,8 @@ SEARCH_FN struct stretch stretch_of(const struct sums *sums, uint32_t counts, st
     return (struct stretch){scaled(sums, counts), (float)(edges.to - edges.from), 0};
 }
 
-/* sieve_tile_floor() of each listed tile, with the counts gathered first so that it vectorises. */
+/* sieve_plain_floor() of each listed tile, once its emptiest window is known. The counts are
+ * gathered first so that it vectorises. */
 SEARCH_FN void find_floors(struct searcher *searcher, const struct sums *sums, int level)
 {
     const uint32_t *entries = sums->entries;
@@ -93,10 +94,10 @@ SEARCH_FN void find_floors(struct searcher *searcher, const struct sums *sums, i
     }
     for (int i = 0; i < n_tiles; i++) {
         const struct ground ground = sieve_ground(sums, tile_at(level, searcher->starts[i]));
-        searcher->floors[i] =
-            sieve_floor(stretch_of(sums, searcher->own_counts[i], ground.own),
-                        stretch_of(sums, searcher->left_counts[i], ground.left),
-                        stretch_of(sums, searcher->right_counts[i], ground.right));
+        const float floor = sieve_floor(stretch_of(sums, searcher->own_counts[i], ground.own),
+                                        stretch_of(sums, searcher->left_counts[i], ground.left),
+                                        stretch_of(sums, searcher->right_counts[i], ground.right));
+        searcher->floors[i] = sieve_capped_floor(floor, searcher->emptiest[i], level_width(level));
     }
 }
 
@@ -119,6 +120,16 @@ SEARCH_FN float fullest(const struct sums *sums, const uint32_t *at, int span)
     return scaled(sums, most);
 }
 
+/* Of the windows from lane `first` up to lane `end`. */
+SEARCH_FN float emptiest(const struct sums *sums, const uint32_t *at, int span, int first, int end)
+{
+    uint32_t least = UINT32_MAX;
+    for (int i = 0; i < LANES; i++) {
+        least = MIN(least, (at[i + span] - at[i]) | -(uint32_t)((i < first) | (i >= end)));
+    }
+    return scaled(sums, least);
+}
+
 /* bumps_of_tile(), which then needs no branch at the gate's ends. */
 SEARCH_FN void find_bumps(struct bumps *bumps, const struct sums *sums, struct tile tile,
                           const uint32_t *at)
@@ -133,14 +144,16 @@ SEARCH_FN void find_bumps(struct bumps *bumps, const struct sums *sums, struct t
     }
 }
 
-SEARCH_FN void add_seeds(struct searcher *searcher, const struct sums *sums, struct tile tile,
-                         const struct bumps *bumps, float bar, const struct search_params *params)
+SEARCH_FN void add_candidates(struct searcher *searcher, const struct sums *sums, struct tile tile,
+                              const struct bumps *bumps, float bar,
+                              const struct search_params *params)
 {
-    uint32_t tops = seeds_tops(bumps, tile.span, bar, sieve_sigmas(params));
+    uint32_t tops = bumps_tops(bumps, tile.span, bar, sieve_sigmas(params));
     for (; tops != 0; tops &= tops - 1) {
-        const struct seed seed = seeds_judge(sums, tile_window(tile, lanes_first(tops)), params);
-        if (seed.score > 0) {
-            seeds_put(&searcher->seeds, seeds_place(&searcher->seeds, &seed), seed);
+        const struct candidate candidate =
+            window_as_candidate(sums, tile_window(tile, lanes_first(tops)), params);
+        if (candidate.sigmas > 0) {
+            candidates_add(&searcher->candidates, &candidate);
         }
     }
 }
@@ -153,7 +166,7 @@ SEARCH_FN float visit_tile(struct searcher *searcher, const struct sums *sums, s
     if (most > bar) {
         struct bumps bumps;
         find_bumps(&bumps, sums, tile, at);
-        add_seeds(searcher, sums, tile, &bumps, bar, params);
+        add_candidates(searcher, sums, tile, &bumps, bar, params);
     }
     return most;
 }
@@ -164,7 +177,11 @@ SEARCH_FN void sieve_fine(struct searcher *searcher, const struct sums *sums, st
     const uint32_t *entries = sums->entries;
     const int widest = min_int(levels.end, FINE_LEVELS) - 1;
     list_tiles(searcher, sums, FINE_LEVELS - 1, sieve_sigmas(params));
-    find_floors(searcher, sums, 0);
+    for (int i = 0; i < searcher->n_tiles; i++) {
+        searcher->emptiest[i] =
+            emptiest(sums, entries + searcher->starts[i], level_span(FINE_LEVELS - 1), 0, LANES);
+    }
+    find_floors(searcher, sums, FINE_LEVELS - 1);
     for (int level = levels.first; level <= widest; level++) {
         find_bars(searcher->bars[level], searcher, level, sieve_sigmas(params));
     }
@@ -200,34 +217,37 @@ SEARCH_FN void sieve_coarse(struct searcher *searcher, const struct sums *sums, 
                             const struct search_params *params)
 {
     float *bars = searcher->bars[0];
+    const int stride = level_stride(level);
     list_tiles(searcher, sums, level, sieve_sigmas(params));
-    find_floors(searcher, sums, level);
-    find_bars(bars, searcher, level, sieve_sigmas(params));
-    int n_kept = 0;
     for (int i = 0; i < searcher->n_tiles; i++) {
-        searcher->starts[n_kept] = searcher->starts[i];
-        bars[n_kept] = bars[i];
-        n_kept += scaled(sums, tile_counts(sums, tile_at(level, searcher->starts[i]))) > bars[i];
-    }
-    for (int i = 0; i < n_kept; i++) {
         gather_edges(searcher->edges[i], sums, tile_at(level, searcher->starts[i]));
     }
-    for (int i = 0; i < n_kept; i++) {
-        const struct tile tile = {searcher->starts[i], level_stride(level), COARSE_SPAN};
+    const int first = (sums->first + stride - 1) / stride;
+    const int end = sums->end / stride - COARSE_SPAN + 1;
+    for (int i = 0; i < searcher->n_tiles; i++) {
+        const int lane = searcher->starts[i] / stride;
+        searcher->emptiest[i] =
+            emptiest(sums, searcher->edges[i] + COARSE_SPAN, COARSE_SPAN, first - lane, end - lane);
+    }
+    find_floors(searcher, sums, level);
+    find_bars(bars, searcher, level, sieve_sigmas(params));
+    for (int i = 0; i < searcher->n_tiles; i++) {
+        const struct tile tile = {searcher->starts[i], stride, COARSE_SPAN};
         visit_tile(searcher, sums, tile, searcher->edges[i] + COARSE_SPAN, bars[i], params);
     }
 }
 
-SEARCH_FN uint32_t fit_seeds(struct searcher *searcher, const struct sums *sums,
-                             const struct search_params *params, struct peak *peaks)
+SEARCH_FN uint32_t fit_candidates(struct searcher *searcher, const struct sums *sums,
+                                  const struct search_params *params, struct peak *peaks)
 {
-    struct roster *roster = &searcher->roster;
-    roster->count = 0;
-    for (uint32_t rest = seeds_distinct(&searcher->seeds, params); rest != 0; rest &= rest - 1) {
-        roster->at[roster->count++] =
-            verdict_on_seed(sums, searcher->seeds.at[lanes_first(rest)], params);
+    struct candidates *list = &searcher->candidates;
+    struct peak found[MAX_CANDIDATES];
+    const uint32_t distinct = distinct_candidates(list, params);
+    for (uint32_t rest = distinct; rest != 0; rest &= rest - 1) {
+        const int place = lanes_first(rest);
+        found[place] = peak_of_candidate(sums, list, distinct, place, params);
     }
-    return roster_select(roster, params, peaks);
+    return rank_peaks(found, list, distinct, searcher->turn, params, peaks);
 }
 
 /* Totals past 32 bits take long to gather, so their search does without the sieve's short cuts. */
@@ -235,25 +255,29 @@ static uint32_t run_wide(struct searcher *searcher, const struct search_params *
                          struct peak *peaks)
 {
     const struct levels levels = sieve_levels(params);
-    const struct sums sums = sums_of(searcher, sizeof(uint64_t), params);
+    const struct sums sums =
+        noise_scaled(sums_of_gate(entries_of(searcher), sizeof(uint64_t), params));
     for (int level = levels.first; level < levels.end; level++) {
         for (int index = 0; index < level_tiles(level, (int)params->n_bins); index++) {
             const struct tile tile = level_tile(level, index);
-            const float bar =
-                sieve_bar(sieve_tile_floor(&sums, tile), level_width(level), sieve_sigmas(params));
+            const float bar = sieve_bar(sieve_plain_floor(&sums, level, index), level_width(level),
+                                        sieve_sigmas(params));
             struct bumps bumps;
             bumps_of_tile(&bumps, &sums, tile);
-            add_seeds(searcher, &sums, tile, &bumps, bar, params);
+            add_candidates(searcher, &sums, tile, &bumps, bar, params);
         }
     }
-    return fit_seeds(searcher, &sums, params, peaks);
+    clear_tops_add(&searcher->candidates, &sums);
+    return fit_candidates(searcher, &sums, params, peaks);
 }
 
-/* `params` is a copy, so that the compiler knows that no store changes it. */
-SEARCH_FN uint32_t run(struct searcher *searcher, struct search_params params, struct peak *peaks)
+/* `params` is a copy, so that the compiler knows that no store changes it. No bin passes `most`. */
+SEARCH_FN uint32_t run(struct searcher *searcher, struct search_params params, uint32_t most,
+                       struct peak *peaks)
 {
     const struct levels levels = sieve_levels(&params);
-    const struct sums sums = sums_of(searcher, sizeof(uint32_t), &params);
+    const struct sums sums =
+        noise_scaled(sums_of_gate(entries_of(searcher), sizeof(uint32_t), &params));
     if (sums_between(&sums, sums.first, sums.end) <= sieve_bar(0, 1, sieve_sigmas(&params))) {
         return 0; /* Too few counts for any window to pass. */
     }
@@ -263,25 +287,34 @@ SEARCH_FN uint32_t run(struct searcher *searcher, struct search_params params, s
     for (int level = max_int(levels.first, FINE_LEVELS); level < levels.end; level++) {
         sieve_coarse(searcher, &sums, level, &params);
     }
-    return fit_seeds(searcher, &sums, &params, peaks);
+    if (clear_tops_may_exist(scaled(&sums, most))) {
+        clear_tops_add(&searcher->candidates, &sums);
+    }
+    return fit_candidates(searcher, &sums, &params, peaks);
 }
 
 WITH_AVX2 static uint32_t run_avx2(struct searcher *searcher, const struct search_params *params,
-                                   struct peak *peaks)
+                                   uint32_t most, struct peak *peaks)
 {
-    return run(searcher, *params, peaks);
+    return run(searcher, *params, most, peaks);
 }
 
 WITH_AVX512 static uint32_t run_avx512(struct searcher *searcher,
-                                       const struct search_params *params, struct peak *peaks)
+                                       const struct search_params *params, uint32_t most,
+                                       struct peak *peaks)
 {
-    return run(searcher, *params, peaks);
+    return run(searcher, *params, most, peaks);
 }
 
 struct searcher *searcher_create(uint32_t n_bins)
 {
-    return calloc_for_vectors(sizeof(struct searcher) + CACHE_LINE +
-                              search_cells(n_bins) * sizeof(uint64_t));
+    const size_t sums_bytes = CACHE_LINE + search_cells(n_bins) * sizeof(uint64_t);
+    struct searcher *searcher =
+        calloc_for_vectors(sizeof(struct searcher) + sums_bytes + 2 * sizeof(uint32_t) * n_bins);
+    if (searcher) {
+        searcher->turned = (uint32_t *)(searcher->memory + sums_bytes);
+    }
+    return searcher;
 }
 
 void searcher_destroy(struct searcher *searcher)
@@ -289,16 +322,37 @@ void searcher_destroy(struct searcher *searcher)
     free(searcher);
 }
 
+/* Copies the gate, with its first `turn` bins moved to its end. */
+static const uint32_t *turned(uint32_t *to, const uint32_t *from, size_t turn,
+                              const struct search_params *params)
+{
+    const size_t first = params->first_bin, rest = params->last_bin + 1 - first - turn;
+    memcpy(to + first, from + first + turn, rest * sizeof(*to));
+    memcpy(to + first + rest, from + first, turn * sizeof(*to));
+    return to;
+}
+
 uint32_t searcher_run(struct searcher *searcher, const struct search_params *params,
                       const uint32_t *counts, const uint32_t *added, struct peak *peaks)
 {
-    searcher->seeds.count = 0;
-    if (!running_sums_narrow(entries_of(searcher), params, counts, added)) {
+    searcher->candidates.count = 0;
+    searcher->turn = 0;
+    if (params->periodic) {
+        running_sums_wide(entries_of(searcher), params, counts, added);
+        const struct sums sums = sums_of_gate(entries_of(searcher), sizeof(uint64_t), params);
+        searcher->turn = seam_turn(&sums);
+        const size_t turn = (size_t)searcher->turn;
+        counts = turned(searcher->turned, counts, turn, params);
+        added = added ? turned(searcher->turned + params->n_bins, added, turn, params) : NULL;
+    }
+    uint32_t most;
+    if (!running_sums_narrow(entries_of(searcher), params, counts, added, &most)) {
         running_sums_wide(entries_of(searcher), params, counts, added);
         return run_wide(searcher, params, peaks);
     }
     if (has_avx512()) {
-        return run_avx512(searcher, params, peaks);
+        return run_avx512(searcher, params, most, peaks);
     }
-    return has_avx2() ? run_avx2(searcher, params, peaks) : run(searcher, *params, peaks);
+    return has_avx2() ? run_avx2(searcher, params, most, peaks)
+                      : run(searcher, *params, most, peaks);
 }

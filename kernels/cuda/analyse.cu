@@ -63,9 +63,10 @@ cudaError_t shape_search(shapes &shapes, const geometry &geometry, const cudaDev
     const size_t n_cells = search_cells(geometry.n_bins);
     const bool fits = n_cells * sizeof(uint32_t) <= shared_room_bytes(device);
     shapes.search_shared_bytes = fits ? n_cells * sizeof(uint32_t) : 0;
-    for (const cudaError_t status : {allow_shared_room(search_shared<packed_store>, device),
-                                     allow_shared_room(search_shared<wide_store>, device),
-                                     allow_shared_room(search_shared<sum_store>, device)}) {
+    for (const cudaError_t status :
+         {allow_shared_room(search_shared<packed_store>, device),
+          allow_shared_room(search_shared<wide_store>, device),
+          allow_shared_room(search_shared<sum_store>, device), prepare_pooled_search(device)}) {
         if (status != cudaSuccess) {
             return status;
         }

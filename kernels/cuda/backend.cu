@@ -114,6 +114,7 @@ int recipe_create(backend *backend, recipe **out, const recipe_spec *spec, error
     const calibration &host = spec->calibration;
     auto made = std::make_unique<recipe>();
     made->params = spec->search;
+    made->pool_reach = spec->pool_reach;
     made->searched = spec->searched;
     made->calibration = host;
 
@@ -290,7 +291,7 @@ int warm_up(gpu &gpu, error *error)
     batch_seal(&batch);
 
     recipe recipe = {};
-    recipe.params = {n_bins, 0, n_bins - 1, gpu.config.n_peaks, SEARCH_DEFAULT_THRESHOLD, 0};
+    recipe.params = {n_bins, 0, n_bins - 1, gpu.config.n_peaks, SEARCH_DEFAULT_THRESHOLD, 0, false};
     recipe.searched = SEARCHED_VALID;
     job job = {};
     job.batch = &batch;

@@ -95,6 +95,7 @@ struct launcher {
 cudaError_t shape_hist(shapes &shapes);
 cudaError_t shape_search(shapes &shapes, const geometry &geometry, const cudaDeviceProp &device);
 cudaError_t prepare_hist_pixel(const cudaDeviceProp &device);
+cudaError_t prepare_pooled_search(const cudaDeviceProp &device);
 cudaError_t shape_readout(shapes &shapes);
 
 /* Adds a batch to a store, and its events' fates to d_fates unless that is NULL. */
@@ -103,6 +104,11 @@ void launch_hist(const launcher &on, const device_batch &batch, Store store, uin
 
 template <typename Store>
 void launch_search(const launcher &on, Store store, const search_task &task);
+
+/* Searches each pixel in the sum of those around it, and leaves the store as it is. */
+template <typename Store>
+void launch_pooled_search(const launcher &on, Store store, const search_task &task, uint32_t reach,
+                          const uint8_t *d_mask);
 
 /* Histogram and search in one, for a batch with an index. They count every fate but FATE_FOREIGN.
  */

@@ -22,6 +22,7 @@ using event_handle = std::unique_ptr<CUevent_st, releaser<cudaEventDestroy>>;
 
 struct recipe {
     search_params params;
+    uint32_t pool_reach;
     enum searched searched;
     struct calibration calibration; /* Points into the arrays below. */
     device_array<uint8_t> d_mask;

@@ -45,13 +45,26 @@ void clear_frame(const gpu &gpu, const gpu_stream &stream)
 }
 
 template <typename Store>
+void search(const gpu_stream &stream, const job &job, Store store, const search_task &task)
+{
+    if (job.recipe->pool_reach) {
+        launch_pooled_search(stream.on, store, task, job.recipe->pool_reach, stream.batch.mask);
+    } else {
+        launch_search(stream.on, store, task);
+    }
+}
+
+template <typename Store>
 void analyse_frame(const gpu &gpu, const gpu_stream &stream, const job &job, Store store,
                    const search_task &task)
 {
     launch_hist(stream.on, stream.batch, store, task.results.fates);
     fill_cube(gpu, stream, store, job.cube);
     launch_regions(stream.on, store, job.regions, job.n_regions, stream.d_regions.get());
-    launch_search(stream.on, store, task);
+    search(stream, job, store, task);
+    if (job.recipe->pool_reach) {
+        clear_frame(gpu, stream);
+    }
 }
 
 void analyse_sum(const gpu &gpu, const gpu_stream &stream, const job &job, const search_task &task)
@@ -76,7 +89,7 @@ void analyse_sum(const gpu &gpu, const gpu_stream &stream, const job &job, const
         launch_hist(on, expired, store_of(gpu, sum, -1), nullptr);
     }
     launch_regions(on, store_of(gpu, sum), job.regions, job.n_regions, stream.d_regions.get());
-    launch_search(on, store_of(gpu, sum), task);
+    search(stream, job, store_of(gpu, sum), task);
     cudaEventRecord(gpu.sum_is_free.get(), on.stream);
 }
 
@@ -108,8 +121,8 @@ void send_piece(const gpu_stream &stream, batch_piece piece)
 
 void upload(const gpu &gpu, gpu_stream &stream, const job &job)
 {
-    const bool may_fuse =
-        !job.sum && !job.cube && job.n_regions == 0 && stream.on.shapes.search_shared_bytes;
+    const bool may_fuse = !job.sum && !job.cube && job.n_regions == 0 && !job.recipe->pool_reach &&
+                          stream.on.shapes.search_shared_bytes;
     const schedule plan = schedule_batch(job.batch, gpu.config.share, may_fuse, gpu.work.get());
     const size_t n_sent = job.batch->preloaded_bytes;
     send_piece(stream, {job.batch->data, n_sent, plan.upload_bytes - n_sent});

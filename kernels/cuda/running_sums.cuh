@@ -36,8 +36,9 @@ struct alignas(16) pack {
         }
     }
 
-    /* Raises `most` to the fullest window of each fine level that starts in this pack of sums. */
-    __device__ void find_fullest(sum (&most)[FINE_LEVELS]) const
+    /* Of the windows that start in this pack of sums: raises `most` to the fullest of each fine
+     * level, and lowers `least` to the emptiest of the widest. */
+    __device__ void find_extremes(sum (&most)[FINE_LEVELS], sum &least) const
     {
         const pack near[3] = {this[0], this[1], this[2]};
 #pragma unroll
@@ -45,7 +46,9 @@ struct alignas(16) pack {
 #pragma unroll
             for (int i = 0; i < 4; i++) {
                 const int end = i + (1 << level);
-                most[level] = max(most[level], near[end / 4].at[end % 4] - near[0].at[i]);
+                const sum counts = near[end / 4].at[end % 4] - near[0].at[i];
+                most[level] = max(most[level], counts);
+                least = level == FINE_LEVELS - 1 ? min(least, counts) : least;
             }
         }
     }
@@ -53,6 +56,11 @@ struct alignas(16) pack {
     __device__ static float fullest(sum most)
     {
         return static_cast<float>(most);
+    }
+
+    __device__ static float emptiest(sum least)
+    {
+        return static_cast<float>(least);
     }
 };
 
@@ -78,8 +86,8 @@ struct alignas(16) pack<uint16_t> {
         }
     }
 
-    /* `most` is a pair too: of the windows that start at even bins and at odd ones. */
-    __device__ void find_fullest(sum (&most)[FINE_LEVELS]) const
+    /* The extremes are pairs too: of the windows that start at even bins and at odd ones. */
+    __device__ void find_extremes(sum (&most)[FINE_LEVELS], sum &least) const
     {
         const pack near[2] = {this[0], this[1]};
         const auto pair = [&](int i) { return near[i / 4].pairs[i % 4]; };
@@ -92,12 +100,21 @@ struct alignas(16) pack<uint16_t> {
             };
             most[level] = __vimax3_u16x2(most[level], window(0), window(1));
             most[level] = __vimax3_u16x2(most[level], window(2), window(3));
+            if (level == FINE_LEVELS - 1) {
+                least = __vimin3_u16x2(least, window(0), window(1));
+                least = __vimin3_u16x2(least, window(2), window(3));
+            }
         }
     }
 
     __device__ static float fullest(sum most)
     {
         return static_cast<float>(max(most & 0xffff, most >> 16));
+    }
+
+    __device__ static float emptiest(sum least)
+    {
+        return static_cast<float>(min(least & 0xffff, least >> 16));
     }
 };
 
@@ -188,43 +205,80 @@ __device__ void make_running_sums(Count *counts, const search_params &params, ui
     }
 }
 
-/* The counts in a tile's fullest window at each fine level. */
+/* Reverses the entries from one edge up to another. */
 template <typename Count>
-__device__ void fullest_fine(float (&fullest)[FINE_LEVELS], const Count *entries, int tile)
+__device__ void reverse(Count *entries, int from, int to)
 {
+    for (int i = threadIdx.x; i < (to - from) / 2; i += SEARCH_THREADS) {
+        const Count held = entries[from + i];
+        entries[from + i] = entries[to - 1 - i];
+        entries[to - 1 - i] = held;
+    }
+}
+
+/* Makes them the running sums of the histogram with the gate's first `turn` bins moved to its end.
+ * The block has synchronised again on return. */
+template <typename Count>
+__device__ void turn_running_sums(Count *entries, int first, int end, int turn)
+{
+    const Count moved = entries[first + turn], total = entries[end];
+    __syncthreads();
+    reverse(entries, first, first + turn);
+    reverse(entries, first + turn, end);
+    __syncthreads();
+    reverse(entries, first, end);
+    __syncthreads();
+    for (int i = first + threadIdx.x; i < end; i += SEARCH_THREADS) {
+        entries[i] += (i < end - turn ? 0 : total) - moved;
+    }
+    __syncthreads();
+}
+
+/* Of a tile's windows, the counts in the fullest at each fine level. Returns those in the emptiest
+ * at the last. */
+template <typename Count>
+__device__ float extremes_fine(float (&fullest)[FINE_LEVELS], const Count *entries, int tile)
+{
+    using sum = typename pack<Count>::sum;
     constexpr int PACKS = pack<Count>::PER_TILE;
     const auto *packs = reinterpret_cast<const pack<Count> *>(entries) + tile * PACKS;
-    typename pack<Count>::sum most[FINE_LEVELS] = {};
+    sum most[FINE_LEVELS] = {}, least = ~sum{};
 #pragma unroll 4
     for (int turn = 0; turn < PACKS; turn++) {
-        packs[pack_in_turn<Count>(turn)].find_fullest(most);
+        packs[pack_in_turn<Count>(turn)].find_extremes(most, least);
     }
     for (int level = 0; level < FINE_LEVELS; level++) {
         fullest[level] = pack<Count>::fullest(most[level]);
     }
+    return pack<Count>::emptiest(least);
 }
 
 /* The same for a coarse tile. A thread goes through it in runs of windows, which share edges. */
 template <typename Count>
-__device__ float fullest_coarse(const Count *entries, tile tile, int end)
+__device__ extremes extremes_coarse(const sums &sums, tile tile)
 {
     constexpr int RUN = 8;
     using sum = typename pack<Count>::sum;
-    sum most = 0;
+    const auto *entries = static_cast<const Count *>(sums.entries);
+    const int last_start = sums.end - COARSE_SPAN * tile.stride;
+    sum most = 0, least = ~sum{};
 #pragma unroll 1
     for (int turn = 0; turn < LANES / RUN; turn++) {
         const int start = tile_window(tile, (turn + threadIdx.x) % (LANES / RUN) * RUN).start;
         sum at[RUN + COARSE_SPAN];
 #pragma unroll
         for (int i = 0; i < RUN + COARSE_SPAN; i++) {
-            at[i] = entries[min(start + i * tile.stride, end)];
+            at[i] = entries[min(start + i * tile.stride, sums.end)];
         }
 #pragma unroll
         for (int i = 0; i < RUN; i++) {
-            most = max(most, at[i + COARSE_SPAN] - at[i]);
+            const sum counts = at[i + COARSE_SPAN] - at[i];
+            const int own = start + i * tile.stride;
+            most = max(most, counts);
+            least = own >= sums.first && own <= last_start ? min(least, counts) : least;
         }
     }
-    return static_cast<float>(most);
+    return {static_cast<float>(least), static_cast<float>(most)};
 }
 
 } // namespace search_detail

@@ -1,8 +1,8 @@
 /* search_block - the peak search of one histogram by one block of SEARCH_THREADS threads.
  * Result:   equal to searcher_run(), bit for bit.
  * Method:   a thread takes a tile of 32 bins to make the running sums, and a tile of 32 windows to
- *           sieve it. A warp finds the tops of its hot tiles, and a lane judges each top. Then
- *           every warp fits one seed at a time.
+ *           sieve it. A warp finds the tops of its hot tiles, and a lane judges each top. The first
+ *           warp adds the clear tops, and then every warp fits one candidate at a time.
  * Needs:    --fmad=false. `counts` is 16-byte aligned, with room for search_cells() elements, and
  *           its total fits a Count. The block has synchronised since it was filled.
  * Ordering: `counts` is overwritten. On return the block has synchronised, and peaks[] is filled.
@@ -10,15 +10,21 @@
  *           about ten hot tiles and a warp's fit. */
 #pragma once
 #include "kernels/cuda/running_sums.cuh"
+#include "kernels/search/clear_tops.h"
+#include "kernels/search/distinct.h"
 #include "kernels/search/noise.h"
-#include "kernels/search/roster.h"
+#include "kernels/search/ranking.h"
+#include "kernels/search/significance.h"
+#include "kernels/search/windows.h"
 
 struct search_scratch {
-    struct seeds seeds; /* Its count runs on past MAX_SEEDS while warps add to it. */
-    struct seeds overflow[SEARCH_WARPS]; /* Each warp's best of those that came too late for it. */
-    struct roster roster;
+    candidates list; /* The first warp's, and then everyone's. */
+    union {
+        candidates of_others[SEARCH_WARPS - 1];
+        peak found[MAX_CANDIDATES]; /* Once those have joined the list. */
+    };
     uint64_t warp_totals[SEARCH_WARPS];
-    uint8_t chosen[MAX_SEEDS]; /* The seed that each of the roster's findings comes from. */
+    uint32_t distinct;
     int n_claimed;
     uint32_t n_peaks;
 };
@@ -32,27 +38,41 @@ __device__ inline int warp_index()
     return __shfl_sync(ALL_LANES, threadIdx.x / LANES, 0);
 }
 
-/* By a whole warp: offers one lane's seed to a list. */
-__device__ inline void add_to_list(seeds &list, seed own, int lane)
+/* By a whole warp: offers each lane's candidate to a list, unless its sigmas are 0. */
+__device__ inline void add_to_list(candidates &list, const candidate &own)
 {
-    const seed added = {{__shfl_sync(ALL_LANES, own.window.start, lane),
-                         __shfl_sync(ALL_LANES, own.window.width, lane)},
-                        __shfl_sync(ALL_LANES, own.response, lane),
-                        __shfl_sync(ALL_LANES, own.score, lane)};
+    const uint32_t offered = __ballot_sync(ALL_LANES, own.sigmas > 0);
+    const int count = list.count;
+    const int place = count + __popc(offered & ((1u << lane_index()) - 1));
     __syncwarp();
-    const int place = seeds_place(&list, &added);
-    __syncwarp();
+    if (own.sigmas > 0 && place < MAX_CANDIDATES) {
+        list.at[place] = own;
+    }
     if (lane_index() == 0) {
-        seeds_put(&list, place, added);
+        list.count = min(count + __popc(offered), static_cast<int>(MAX_CANDIDATES));
     }
     __syncwarp();
+    for (uint32_t rest = __ballot_sync(ALL_LANES, place >= MAX_CANDIDATES) & offered;
+         RARELY(rest != 0); rest &= rest - 1) {
+        const auto of_lane = [&](auto value) {
+            return __shfl_sync(ALL_LANES, value, lanes_first(rest));
+        };
+        const candidate added = {{of_lane(own.window.start), of_lane(own.window.width)},
+                                 of_lane(own.excess),
+                                 of_lane(own.sigmas),
+                                 of_lane(own.from),
+                                 of_lane(own.to),
+                                 false,
+                                 0};
+        candidates_add(&list, &added);
+    }
 }
 
-/* One warp's search for seeds. Tops wait in its lanes, so that all are judged at once. */
-struct seed_hunt {
+/* One warp's search for candidates. Tops wait in its lanes, so that all are judged at once. */
+struct hunt {
     const struct sums &sums;
     const search_params &params;
-    search_scratch &scratch;
+    candidates &list;
     int n_waiting = 0;
     window waiting = {};
 
@@ -73,7 +93,7 @@ struct seed_hunt {
     {
         bumps bumps;
         bumps_of_tile(&bumps, &sums, tile);
-        for (uint32_t tops = seeds_tops(&bumps, tile.span, bar, sieve_sigmas(&params));
+        for (uint32_t tops = bumps_tops(&bumps, tile.span, bar, sieve_sigmas(&params));
              tops != 0;) {
             const int top = lanes_last(tops);
             tops ^= 1u << top;
@@ -86,31 +106,29 @@ struct seed_hunt {
 
     __device__ void judge()
     {
-        const seed own = lane_index() < n_waiting ? seeds_judge(&sums, waiting, &params) : seed{};
-        const int place = own.score > 0 ? atomicAdd(&scratch.seeds.count, 1) : -1;
-        if (place >= 0 && place < MAX_SEEDS) {
-            scratch.seeds.at[place] = own;
-        }
-        for (uint32_t rest = __ballot_sync(ALL_LANES, place >= MAX_SEEDS); rest != 0;
-             rest &= rest - 1) {
-            add_to_list(scratch.overflow[warp_index()], own, lanes_first(rest));
-        }
+        add_to_list(list, lane_index() < n_waiting ? window_as_candidate(&sums, waiting, &params)
+                                                   : candidate{});
         n_waiting = 0;
     }
 };
 
+/* Both sieves return a count that none of the bins in this thread's tiles passes. */
 template <typename Count>
-__device__ void sieve_fine(seed_hunt &hunt, levels levels)
+__device__ float sieve_fine(hunt &hunt, levels levels)
 {
+    float most = 0;
     const int n_tiles = level_tiles(0, hunt.params.n_bins);
     const float z = sieve_sigmas(&hunt.params);
     for (int first = 0; first < n_tiles; first += SEARCH_THREADS) {
         const int index = first + threadIdx.x;
-        float fullest[FINE_LEVELS] = {};
+        float fullest[FINE_LEVELS] = {}, emptiest = 0;
         if (index < n_tiles) {
-            fullest_fine(fullest, static_cast<const Count *>(hunt.sums.entries), index);
+            emptiest = extremes_fine(fullest, static_cast<const Count *>(hunt.sums.entries), index);
         }
-        const float floor = sieve_tile_floor(&hunt.sums, level_tile(0, index));
+        most = fmaxf(most, fullest[0]);
+        const float floor =
+            sieve_capped_floor(sieve_tile_floor(&hunt.sums, level_tile(0, index)),
+                               hunt.sums.scale * emptiest, level_width(FINE_LEVELS - 1));
         uint32_t hot = 0;
 #pragma unroll
         for (int level = 0; level < FINE_LEVELS; level++) {
@@ -123,13 +141,15 @@ __device__ void sieve_fine(seed_hunt &hunt, levels levels)
             hunt.visit(hot, {index * LANES, 1, width}, sieve_bar(floor, width, z));
         }
     }
+    return most;
 }
 
 /* The coarse tiles are numbered as in a heap, with a power of two for each level, and dealt to the
  * warps in turn. A stride is over a quarter of 2^level, so that every level has numbers enough. */
 template <typename Count>
-__device__ void sieve_coarse(seed_hunt &hunt, levels levels)
+__device__ float sieve_coarse(hunt &hunt, levels levels)
 {
+    float most = 0;
     const int log_bins = lanes_last(hunt.params.n_bins - 1) + 1;
     const int end =
         max((1 << log_bins) >> (max(levels.first, static_cast<int>(FINE_LEVELS)) + 2), 1);
@@ -138,51 +158,54 @@ __device__ void sieve_coarse(seed_hunt &hunt, levels levels)
         const int row = lanes_last(number); /* -1 for 0. */
         const int level = max(log_bins - 3 - row, 0);
         const tile tile = level_tile(level, number - (1 << (row + 1) >> 1));
-        float fullest = 0;
+        extremes windows = {};
         if (number < end && level >= FINE_LEVELS && level < levels.end) {
-            fullest =
-                fullest_coarse(static_cast<const Count *>(hunt.sums.entries), tile, hunt.sums.end);
+            windows = extremes_coarse<Count>(hunt.sums, tile);
         }
-        const float bar = sieve_bar(sieve_tile_floor(&hunt.sums, tile), tile.span * tile.stride,
-                                    sieve_sigmas(&hunt.params));
-        hunt.visit(hunt.sums.scale * fullest > bar, tile, bar);
+        most = fmaxf(most, windows.high);
+        const int width = tile.span * tile.stride;
+        const float floor = sieve_capped_floor(sieve_tile_floor(&hunt.sums, tile),
+                                               hunt.sums.scale * windows.low, width);
+        const float bar = sieve_bar(floor, width, sieve_sigmas(&hunt.params));
+        hunt.visit(hunt.sums.scale * windows.high > bar, tile, bar);
     }
+    return most;
 }
 
-/* By the first warp: settles the list of seeds, and gives each distinct one a place in the roster.
- */
-__device__ inline void choose_seeds(search_scratch &scratch, const search_params &params)
+/* By the first warp: completes the list, and picks the distinct candidates. */
+__device__ inline void choose(search_scratch &scratch, const sums &sums,
+                              const search_params &params, bool seeks_clear_tops)
 {
-    if (RARELY(scratch.seeds.count > MAX_SEEDS)) {
-        __syncwarp();
-        if (lane_index() == 0) {
-            scratch.seeds.count = MAX_SEEDS;
-        }
 #pragma unroll 1
-        for (const seeds &late : scratch.overflow) {
-            for (int i = 0; i < late.count; i++) {
-                add_to_list(scratch.seeds, late.at[i], 0);
-            }
+    for (const candidates &other : scratch.of_others) {
+        if (other.count > 0) {
+            add_to_list(scratch.list,
+                        lane_index() < other.count ? other.at[lane_index()] : candidate{});
         }
     }
-    const uint32_t distinct = seeds_distinct(&scratch.seeds, &params);
-    if (distinct >> lane_index() & 1) {
-        scratch.chosen[__popc(distinct & ((1u << lane_index()) - 1))] = lane_index();
+    if (seeks_clear_tops) {
+        clear_tops_add(&scratch.list, &sums);
     }
+    const uint32_t distinct = distinct_candidates(&scratch.list, &params);
     if (lane_index() == 0) {
-        scratch.roster.count = __popc(distinct);
+        scratch.distinct = distinct;
         scratch.n_claimed = SEARCH_WARPS;
     }
 }
 
-/* A seed that is noise takes less time than a peak, so a warp claims its next when it is free. */
-__device__ inline void fit_seeds(search_scratch &scratch, const sums &sums,
-                                 const search_params &params)
+/* A candidate that is noise takes less time than a peak, so a warp claims its next when it is free.
+ */
+__device__ inline void fit_candidates(search_scratch &scratch, const sums &sums,
+                                      const search_params &params)
 {
-    for (int i = warp_index(); i < scratch.roster.count; i = __shfl_sync(ALL_LANES, i, 0)) {
-        const finding found = verdict_on_seed(&sums, scratch.seeds.at[scratch.chosen[i]], &params);
+    const uint32_t distinct = scratch.distinct;
+    const int own_turn =
+        distinct >> lane_index() & 1 ? __popc(distinct & ((1u << lane_index()) - 1)) : -1;
+    for (int i = warp_index(); i < __popc(distinct); i = __shfl_sync(ALL_LANES, i, 0)) {
+        const int place = lanes_first(__ballot_sync(ALL_LANES, own_turn == i));
+        const peak found = peak_of_candidate(&sums, &scratch.list, distinct, place, &params);
         if (lane_index() == 0) {
-            scratch.roster.at[i] = found;
+            scratch.found[place] = found;
             i = atomicAdd(&scratch.n_claimed, 1);
         }
     }
@@ -196,35 +219,40 @@ __device__ uint32_t search_block(Count *counts, const search_params &params,
                                  search_scratch &scratch, peak *peaks)
 {
     using namespace search_detail;
-    if (threadIdx.x < SEARCH_WARPS) {
-        scratch.overflow[threadIdx.x].count = 0;
-    }
-    if (threadIdx.x == 0) {
-        scratch.seeds.count = 0;
+    candidates &own_list = warp_index() == 0 ? scratch.list : scratch.of_others[warp_index() - 1];
+    if (lane_index() == 0) {
+        own_list.count = 0;
     }
     make_running_sums(counts, params, scratch.warp_totals);
-    const struct sums plain = {counts, sizeof(Count), static_cast<int>(params.first_bin),
-                               static_cast<int>(params.last_bin) + 1, 1};
+    const struct sums plain = sums_of_gate(counts, sizeof(Count), &params);
+    int turn = 0;
+    if (RARELY(params.periodic)) {
+        turn = seam_turn(&plain);
+        turn_running_sums(counts, plain.first, plain.end, turn);
+    }
     const struct sums sums = sizeof(Count) == sizeof(uint16_t) ? plain : noise_scaled(plain);
 
     const levels levels = sieve_levels(&params);
-    seed_hunt hunt = {sums, params, scratch};
+    hunt hunt = {sums, params, own_list};
+    float most = 0;
     if (levels.first < FINE_LEVELS) {
-        sieve_fine<Count>(hunt, levels);
+        most = sieve_fine<Count>(hunt, levels);
     }
     if (levels.end > FINE_LEVELS) {
-        sieve_coarse<Count>(hunt, levels);
+        const float in_window = sieve_coarse<Count>(hunt, levels);
+        most = levels.first < FINE_LEVELS ? most : in_window;
     }
     hunt.judge();
-    __syncthreads();
+    const bool seeks_clear_tops = __syncthreads_or(clear_tops_may_exist(sums.scale * most));
     if (warp_index() == 0) {
-        choose_seeds(scratch, params);
+        choose(scratch, sums, params, seeks_clear_tops);
     }
     __syncthreads();
-    fit_seeds(scratch, sums, params);
+    fit_candidates(scratch, sums, params);
     __syncthreads();
     if (warp_index() == 0) {
-        const uint32_t n_peaks = roster_select(&scratch.roster, &params, peaks);
+        const uint32_t n_peaks =
+            rank_peaks(scratch.found, &scratch.list, scratch.distinct, turn, &params, peaks);
         if (lane_index() == 0) {
             scratch.n_peaks = n_peaks;
         }

@@ -1,19 +1,17 @@
-/* fit.h - grows a seed into a pulse: its centre, width and height, by Gaussian-weighted moments.
+/* fit.h - grows a candidate into a pulse: its centre, width and height, by Gaussian-weighted
+ * moments.
  *
  * The bins around the pulse are merged into LANES cells, so every width costs the same. */
 #pragma once
-#include "kernels/search/seeds.h"
-#include "kernels/search/survey.h"
+#include "kernels/search/background.h"
 
 enum {
-    FIT_MAX_SURVEYS = 6,
-    FIT_MAX_STEPS = 4, /* For each survey. */
+    FIT_MAX_ROUNDS = 6,
+    FIT_MAX_STEPS = 4, /* For each measurement of the background. */
 };
 
 #define BIN_VARIANCE (1.f / 12) /* What binning adds to a pulse's own. */
 #define MIN_SIGMA 0.4f          /* Narrower pulses all look like one full bin. */
-#define MAX_AUTO_SIGMA 320.f    /* Anything wider is background. */
-#define SIGMA_PER_WIDTH 0.37f   /* Of the pulse that a window responds to most. */
 
 struct cells {
     float middle[PER_LANE], bins[PER_LANE];
@@ -29,11 +27,11 @@ struct pulse {
 };
 
 /* Cells of a third of a sigma, cut off at edges `from` and `to`. */
-SEARCH_FN void fit_cells(struct cells *cells, const struct sums *sums, const struct survey *survey,
-                         int from, int to)
+SEARCH_FN void fit_cells(struct cells *cells, const struct sums *sums,
+                         const struct background *background, int from, int to)
 {
-    const int size = 1 + (int)(survey->sigma * (1.f / 3));
-    const int origin = nearest_int(survey->centre) - size * (LANES / 2);
+    const int size = 1 + (int)(background->sigma * (1.f / 3));
+    const int origin = nearest_int(background->centre) - size * (LANES / 2);
     cells->added_variance = (float)(size * size - 1) * BIN_VARIANCE;
     FOR_LANES (i, LANES) {
         const int start = clamp_int(origin + i * size, from, to);
@@ -45,7 +43,7 @@ SEARCH_FN void fit_cells(struct cells *cells, const struct sums *sums, const str
     }
     FOR_LANES (i, LANES) { /* A loop of its own, so that both vectorise. */
         const struct stretch cell = {0, cells->bins[AT(i)], cells->middle[AT(i)]};
-        cells->background[AT(i)] = survey_background(survey, cell);
+        cells->background[AT(i)] = background_in(background, cell);
     }
 }
 
@@ -100,23 +98,23 @@ SEARCH_FN bool fit_is_near(const struct pulse *pulse, float centre, float sigma,
 
 enum fit_outcome {
     FIT_LOST,
-    FIT_MOVED, /* The survey no longer suits the pulse. */
+    FIT_MOVED, /* The background no longer suits the pulse. */
     FIT_SETTLED,
 };
 
 SEARCH_FN enum fit_outcome fit_settle(struct pulse *pulse, const struct sums *sums,
-                                      const struct survey *survey, bool free_width)
+                                      const struct background *background, bool free_width)
 {
     struct cells cells;
-    fit_cells(&cells, sums, survey, survey->left.limit, survey->right.limit);
+    fit_cells(&cells, sums, background, background->left.limit, background->right.limit);
     for (int step = 0; step < FIT_MAX_STEPS; step++) {
         const struct pulse before = *pulse;
-        const float total = fit_step(pulse, &cells, survey->level, free_width);
+        const float total = fit_step(pulse, &cells, background->level, free_width);
         if (total == 0) {
             return FIT_LOST;
         }
         /* A pulse that shrinks leaves the flanks clear, so it is given more room that way. */
-        if (!fit_is_near(pulse, survey->centre, 0.85f * survey->sigma, 0.7f, 0.42f)) {
+        if (!fit_is_near(pulse, background->centre, 0.85f * background->sigma, 0.7f, 0.42f)) {
             return FIT_MOVED;
         }
         /* Far inside the statistical error, which is sigma / sqrt(counts) at best. */
@@ -128,48 +126,49 @@ SEARCH_FN enum fit_outcome fit_settle(struct pulse *pulse, const struct sums *su
     return FIT_SETTLED;
 }
 
-/* How many sigmas out a pulse's wings sink into the noise; less if the gate has no such room.
- * A float's bits are nearly its logarithm. */
-SEARCH_FN float fit_reach(const struct sums *sums, const struct pulse *pulse, float score)
+/* How many bins out a pulse's wings sink into the noise: 3 to 6 sigma by how high it stands, and
+ * less if the gate has no such room. A float's bits are nearly its logarithm. */
+SEARCH_FN float fit_reach(const struct sums *sums, const struct pulse *pulse, float sigmas)
 {
-    const float doublings = (float)(float_bits(score) - float_bits(1)) * (1.f / (1 << 23));
+    const float doublings = (float)(float_bits(sigmas) - float_bits(1)) * (1.f / (1 << 23));
     const float room =
         max_float(pulse->centre - (float)sums->first, (float)sums->end - pulse->centre);
-    return min_float(clamp_float(2.2f + 0.15f * doublings, 3, 6),
-                     max_float(over(room, pulse->sigma) - 1, 2));
+    const float wing = clamp_float(2.4f + 0.3f * doublings, 3, 6);
+    return pulse->sigma * min_float(wing, max_float(over(room, pulse->sigma) - 1, 2)) + 0.75f;
 }
 
-/* Surveys and fits in turn until they agree. `sums` counts from the seed's start.
- * Returns false if the pulse is plainly noise, vanishes or grows too wide. */
-SEARCH_FN bool fit_pulse(struct pulse *pulse, struct survey *survey, const struct sums *sums,
-                         const struct seed *seed, const struct search_params *params)
+/* What a candidate's window says of its pulse. Edges count from the window's start. */
+SEARCH_FN struct pulse fit_first_guess(const struct candidate *candidate, float given_sigma)
 {
-    const bool free_width = params->sigma <= 0;
-    const float widest = min_float(0.2f * (float)(sums->end - sums->first), MAX_AUTO_SIGMA);
-    const struct stretch window = sums_stretch(sums, 0, 1, seed->window.width);
+    const float width = (float)candidate->window.width;
     const float sigma =
-        free_width ? SIGMA_PER_WIDTH * window.bins : root(square(params->sigma) + BIN_VARIANCE);
-    pulse->variance = pulse->height = 0;
-    pulse->centre = window.middle;
-    pulse->sigma = clamp_float(sigma, MIN_SIGMA, (float)params->n_bins);
-    enum fit_outcome outcome = FIT_MOVED;
-    for (int round = 0; round < FIT_MAX_SURVEYS && outcome == FIT_MOVED; round++) {
-        *survey = survey_make(sums, pulse->centre, pulse->sigma,
-                              fit_reach(sums, pulse, seed->score), params);
-        if (round == 0) {
-            const float mean = max_float(survey->level * window.bins, 1e-3f);
-            if (window.counts <= mean || poisson_evidence(window.counts, mean) <
-                                             0.5f * square(0.95f * sieve_sigmas(params))) {
-                return false;
-            }
-            pulse->height = over(window.counts - mean, window.bins);
-        }
-        outcome = fit_settle(pulse, sums, survey, free_width);
-        pulse->centre =
-            clamp_float(pulse->centre, (float)sums->first + 0.5f, (float)sums->end - 0.5f);
-        if (free_width && pulse->sigma > widest) {
+        given_sigma > 0 ? root(square(given_sigma) + BIN_VARIANCE) : SIGMA_PER_WIDTH * width;
+    const struct pulse pulse = {0.5f * width, clamp_float(sigma, MIN_SIGMA, SEARCH_MAX_BINS),
+                                square(SIGMA_PER_WIDTH * width), candidate_height(candidate)};
+    return pulse;
+}
+
+/* Measures the background and fits in turn until they agree. Returns false if the pulse vanishes or
+ * leaves the candidate's bounds; it is then the last that did neither. */
+SEARCH_FN bool fit_pulse(struct pulse *pulse, struct background *background,
+                         const struct sums *sums, const struct neighbours *neighbours,
+                         bool free_width)
+{
+    const struct candidate *candidate = neighbours->own;
+    const float from = candidate->from - (float)candidate->window.start;
+    const float to = candidate->to - (float)candidate->window.start;
+    for (int round = 0; round < FIT_MAX_ROUNDS; round++) {
+        const float reach = fit_reach(sums, pulse, candidate->sigmas);
+        *background = background_around(sums, neighbours, pulse->centre, pulse->sigma, reach);
+        struct pulse fitted = *pulse;
+        const enum fit_outcome outcome = fit_settle(&fitted, sums, background, free_width);
+        if (outcome == FIT_LOST || fitted.centre < from || fitted.centre > to) {
             return false;
         }
+        *pulse = fitted;
+        if (outcome == FIT_SETTLED) {
+            return true;
+        }
     }
-    return outcome == FIT_SETTLED;
+    return false;
 }

@@ -26,6 +26,8 @@ enum {
 
 #define PER_LANE 1
 #define AT(i) (0 * (i))
+/* Lanes that each read LANES entries start at different ones, or they would meet in one bank. */
+#define IN_TURN(k) (((k) + threadIdx.x) % LANES)
 /* NOLINTBEGIN(bugprone-macro-parentheses): `i` is declared here. */
 #define FOR_LANES(i, count) for (int i = threadIdx.x % LANES, once = 1; once; once = 0)
 #define FOR_LANES_UNTIL(i, count, done) FOR_LANES (i, count)
@@ -52,13 +54,18 @@ SEARCH_FN float lanes_sum(float *values)
     return values[0];
 }
 
-/* Gives each of the first `count` lanes the least value up to and including its own. */
-SEARCH_FN void lanes_running_min(float *least, const float *values, int count)
+/* Gives each lane the greatest value up to and including its own. */
+SEARCH_FN void lanes_running_max(float *values)
 {
-    least[0] = values[0];
-    for (int step = 1; step < count; step *= 2) {
-        least[0] = fminf(least[0], __shfl_up_sync(ALL_LANES, least[0], step));
+    for (int step = 1; step < LANES; step *= 2) {
+        values[0] = fmaxf(values[0], __shfl_up_sync(ALL_LANES, values[0], step));
     }
+}
+
+/* Orders the lanes' reads and writes of memory that they share. */
+SEARCH_FN void lanes_sync(void)
+{
+    __syncwarp();
 }
 
 /* The first member of `set`, which is not empty, that has the greatest value. None is negative. */
@@ -96,6 +103,7 @@ SEARCH_FN int lanes_count(uint32_t set)
 
 #define PER_LANE LANES
 #define AT(i) (i)
+#define IN_TURN(k) (k)
 /* NOLINTBEGIN(bugprone-macro-parentheses): `i` is declared here. */
 #define FOR_LANES(i, count) for (int i = 0; (i) < (count); (i)++)
 #define FOR_LANES_UNTIL(i, count, done) for (int i = 0; (i) < (count) && !(done); (i)++)
@@ -122,12 +130,15 @@ SEARCH_FN float lanes_sum(float *values)
            ((eight[1] + eight[5]) + (eight[3] + eight[7]));
 }
 
-SEARCH_FN void lanes_running_min(float *least, const float *values, int count)
+SEARCH_FN void lanes_running_max(float *values)
 {
-    least[0] = values[0];
-    for (int i = 1; i < count; i++) {
-        least[i] = values[i] < least[i - 1] ? values[i] : least[i - 1];
+    for (int i = 1; i < LANES; i++) {
+        values[i] = values[i] > values[i - 1] ? values[i] : values[i - 1];
     }
+}
+
+SEARCH_FN void lanes_sync(void)
+{
 }
 
 SEARCH_FN int lanes_greatest(const float *values, uint32_t set)

@@ -129,9 +129,3 @@ SEARCH_FN float poisson_evidence(float count, float mean)
 {
     return count * log_ratio(max_float(count, 1e-9f), mean) - (count - mean);
 }
-
-/* Whether count a exceeds count b, of equal exposure, by more than z sigmas. */
-SEARCH_FN bool count_exceeds(float a, float b, float z)
-{
-    return (a - b) * fabsf(a - b) > z * z * (a + b);
-}

@@ -1,5 +1,6 @@
 /* search.h - what the peak search is asked and what it answers, on either back end. */
 #pragma once
+#include <stdbool.h>
 #include <stdint.h>
 
 enum {
@@ -15,6 +16,7 @@ struct search_params {
     uint32_t max_peaks;           /* 1 to SEARCH_MAX_PEAKS. */
     float threshold;              /* The significance that a peak needs, in sigmas. */
     float sigma;                  /* The pulse's sigma in bins, or 0 for automatic. */
+    bool periodic;                /* The gate's ends are joined. */
 };
 
 struct peak {

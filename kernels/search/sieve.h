@@ -3,20 +3,20 @@
  * Windows come in levels of doubling width, and each level in tiles of LANES windows. A tile is hot
  * if its fullest window passes sieve_bar(). Each back end finds the hot tiles in its own way. */
 #pragma once
-#include "kernels/search/search.h"
 #include "kernels/search/sums.h"
 
 enum {
-    FINE_LEVELS = 4,  /* Widths 1, 2, 4 and 8, at every bin. They share their tiles. */
-    AUTO_LEVELS = 10, /* Up to width 513. */
-    MAX_LEVELS = 15,  /* Up to width 16,383, for a given sigma. */
-    COARSE_SPAN = 3,  /* Strides in a window of any other level. */
-    TILE_REACH = 8,   /* Tiles on each side that set a tile's floor. */
-    TILE_LAP = 4,     /* Strides of its own that count with them, so that a side is never empty. */
+    FINE_LEVELS = 4, /* Widths 1, 2, 4 and 8, at every bin. They share their tiles. */
+    COARSE_SPAN = 3, /* Strides in a window of any other level. */
+    TILE_REACH = 8,  /* Tiles on each side that set a tile's floor. */
+    TILE_LAP = 4,    /* Strides of its own that count with them, so that a side is never empty. */
 };
 
 /* A window catches less of a pulse than the fit will, so it needs only this share of the sigmas. */
 #define SIEVE_SHARE 0.8f
+
+/* The emptiest of no windows. Such a tile has no tops, whatever its bar. */
+#define NO_WINDOW 1e30f
 
 struct window {
     int start, width;
@@ -74,6 +74,11 @@ SEARCH_FN struct tile level_tile(int level, int index)
     return tile;
 }
 
+SEARCH_FN bool window_is_inside(const struct sums *sums, struct window window)
+{
+    return (window.start >= sums->first) & (window.start + window.width <= sums->end);
+}
+
 SEARCH_FN struct window tile_window(struct tile tile, int lane)
 {
     const struct window window = {tile.start + lane * tile.stride, tile.span * tile.stride};
@@ -85,9 +90,9 @@ SEARCH_FN struct levels sieve_levels(const struct search_params *params)
 {
     const uint32_t gate = params->last_bin - params->first_bin + 1;
     const int widest = lanes_last(gate / 3 | 1);
-    struct levels levels = {0, min_int(AUTO_LEVELS, widest + 1)};
+    struct levels levels = {0, widest + 1};
     if (params->sigma > 0) {
-        const float width = clamp_float(4 * params->sigma, 1, 1 << (MAX_LEVELS - 1));
+        const float width = clamp_float(4 * params->sigma, 1, SEARCH_MAX_BINS);
         levels.end = min_int(lanes_last((uint32_t)width), widest) + 1;
         levels.first = max_int(levels.end - 2, 0);
     }
@@ -137,6 +142,29 @@ SEARCH_FN float sieve_tile_floor(const struct sums *sums, struct tile tile)
     return sieve_floor(sums_inside(sums, ground.own.from, ground.own.to),
                        sums_inside(sums, ground.left.from, ground.left.to),
                        sums_inside(sums, ground.right.from, ground.right.to));
+}
+
+/* Among strong peaks the means above are all too high, but the valleys still show: the floor is no
+ * higher than the tile's emptiest window allows. That is the least of LANES, hence four sigmas.
+ * Fine levels all go by their widest windows, and coarse ones by those that are inside the gate. */
+SEARCH_FN float sieve_capped_floor(float floor, float emptiest, int width)
+{
+    return min_float(floor, over(square(root(emptiest) + 2), (float)width));
+}
+
+/* The floor as just described, in the plainest way. */
+SEARCH_FN float sieve_plain_floor(const struct sums *sums, int level, int index)
+{
+    const struct tile tile = level_tile(max_int(level, FINE_LEVELS - 1), index);
+    float emptiest = NO_WINDOW;
+    for (int i = 0; i < LANES; i++) {
+        const struct window window = tile_window(tile, i);
+        if (level < FINE_LEVELS || window_is_inside(sums, window)) {
+            emptiest =
+                min_float(emptiest, sums_stretch(sums, window.start, 1, window.width).counts);
+        }
+    }
+    return sieve_capped_floor(sieve_tile_floor(sums, tile), emptiest, tile.span * tile.stride);
 }
 
 /* The count that a window must pass: a Poisson quantile, to second order. */

@@ -2,6 +2,7 @@
 #pragma once
 #include "kernels/portable.h"
 #include "kernels/search/maths.h"
+#include "kernels/search/search.h"
 
 enum {
     SUMS_PADDING = 16, /* Entries past the last whole tile of LANES bins. */
@@ -18,13 +19,24 @@ struct sums {
     const void *entries;
     int entry_bytes; /* 2, 4 or 8: whichever holds the total. */
     int first, end;  /* The gate's edges. */
-    float scale;     /* What an event counts for: see noise.h. Always 1 for a total of 16 bits. */
+    /* From noise.h; always 1 and 0 for a total of 16 bits. */
+    float scale;      /* What an event counts for. */
+    float unevenness; /* The variance of the bins' widths, over the square of their mean. */
 };
 
 struct stretch {
     float counts, bins;
     float middle; /* As an edge. */
 };
+
+/* Before noise.h has looked at them. */
+SEARCH_FN struct sums sums_of_gate(const void *entries, int entry_bytes,
+                                   const struct search_params *params)
+{
+    const struct sums sums = {
+        entries, entry_bytes, (int)params->first_bin, (int)params->last_bin + 1, 1, 0};
+    return sums;
+}
 
 /* Counts from edge `from` up to edge `to`, which must both have entries. */
 SEARCH_FN float sums_between(const struct sums *sums, int from, int to)
@@ -89,14 +101,29 @@ SEARCH_FN float stretch_rate(struct stretch stretch)
     return over(stretch.counts, max_float(stretch.bins, 1));
 }
 
-/* Whether a is higher than b by z sigmas: the likelihood ratio of two Poisson rates against one
- * (Li and Ma's test). False if either is empty. */
-SEARCH_FN bool stretch_exceeds(struct stretch a, struct stretch b, float z)
+/* By how many sigmas the rate in a is higher than in b; negative if it is lower, and 0 if either
+ * has no bins. */
+SEARCH_FN float stretch_sigmas(const struct sums *sums, struct stretch a, struct stretch b)
 {
-    if (a.counts * b.bins <= b.counts * a.bins) {
-        return false;
+    const float counts = a.counts + b.counts;
+    const float scatter = 1 + sums->unevenness * over(counts, max_float(a.bins + b.bins, 1));
+    return over(a.counts * b.bins - b.counts * a.bins,
+                root(max_float(counts * scatter * a.bins * b.bins, 1e-9f)));
+}
+
+struct extremes {
+    float low, high;
+};
+
+/* The emptiest and the fullest of the LANES bins from an edge on, as far as the gate goes. */
+SEARCH_FN struct extremes sums_extremes(const struct sums *sums, int from)
+{
+    struct extremes extremes = {INFINITY, 0};
+    for (int k = 0; k < LANES; k++) {
+        const int bin = min_int(from + (int)IN_TURN(k), sums->end - 1);
+        const float counts = sums_between(sums, bin, bin + 1);
+        extremes.low = min_float(extremes.low, counts);
+        extremes.high = max_float(extremes.high, counts);
     }
-    const float rate = over(a.counts + b.counts, a.bins + b.bins);
-    return poisson_evidence(a.counts, rate * a.bins) + poisson_evidence(b.counts, rate * b.bins) >=
-           0.5f * z * z;
+    return extremes;
 }

@@ -46,6 +46,8 @@ static struct rig_setup draw_setup(struct random *random, uint8_t *mask)
     setup.recipe.search.sigma = random_chance(random, 0.3) ? 1.2F : 0;
     setup.recipe.search.first_bin = random_chance(random, 0.3) ? n_bins / 3 : 0;
     setup.recipe.search.last_bin -= random_chance(random, 0.3) ? n_bins / 7 : 0;
+    setup.recipe.search.periodic = random_chance(random, 0.3);
+    setup.recipe.pool_reach = random_chance(random, 0.3) ? 1 + random_below(random, 4) : 0;
     setup.recipe.calibration =
         (struct calibration){.kind = random_below(random, 2), .scale = 0.15, .offset = -3};
     for (size_t i = 0; i < MAX_PIXELS; i++) {

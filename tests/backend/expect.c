@@ -43,6 +43,32 @@ static void expect_peaks(const struct recipe_spec *recipe, const struct results 
     }
 }
 
+static bool are_near(uint32_t a, uint32_t b, uint32_t reach)
+{
+    return MAX(a, b) - MIN(a, b) <= reach;
+}
+
+/* Adds the other pixels that are pooled with one. */
+static void add_pooled(const struct reference *reference, const struct recipe_spec *recipe,
+                       uint32_t pixel, uint32_t *narrow)
+{
+    const struct backend_config *config = reference->config;
+    if (recipe->pool_reach == 0 || (recipe->mask && recipe->mask[pixel])) {
+        return;
+    }
+    const uint32_t own = config->share.first + pixel;
+    for (uint32_t i = 0, other = config->share.first; i < config->share.count; i++, other++) {
+        if (other != own &&
+            are_near(own / config->columns, other / config->columns, recipe->pool_reach) &&
+            are_near(own % config->columns, other % config->columns, recipe->pool_reach)) {
+            const uint64_t *counts = reference_row(reference, i, 0);
+            for (uint32_t cell = 0; cell < 2 * config->n_bins; cell++) {
+                narrow[cell] = (uint32_t)MIN(narrow[cell] + counts[cell], UINT32_MAX);
+            }
+        }
+    }
+}
+
 void expect_results(const struct reference *reference, const struct recipe_spec *recipe,
                     struct searcher *searcher, const struct results *results)
 {
@@ -64,6 +90,7 @@ void expect_results(const struct reference *reference, const struct recipe_spec 
         assert_int_equal(results->invalid[pixel], totals[1]);
         assert_int_equal(results->saturated[pixel], saturated);
 
+        add_pooled(reference, recipe, pixel, narrow);
         struct peak peaks[SEARCH_MAX_PEAKS];
         const uint32_t *first = recipe->searched == SEARCHED_INVALID ? narrow + n_bins : narrow;
         const uint32_t *added = recipe->searched == SEARCHED_BOTH ? narrow + n_bins : NULL;

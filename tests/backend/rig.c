@@ -67,7 +67,7 @@ struct rig_setup rig_setup_of(uint32_t rows, uint32_t columns, uint32_t n_bins)
                    .n_slots = RIG_MAX_STREAMS + 1,
                    .n_streams = 2,
                    .n_threads = 2},
-        .recipe = {.search = {n_bins, 0, n_bins - 1, 4, SEARCH_DEFAULT_THRESHOLD, 0},
+        .recipe = {.search = {n_bins, 0, n_bins - 1, 4, SEARCH_DEFAULT_THRESHOLD, 0, false},
                    .searched = SEARCHED_VALID},
         .window = 1,
     };

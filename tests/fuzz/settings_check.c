@@ -17,6 +17,7 @@ static void check_limits(const struct settings *s)
     REQUIRE(s->events.bin_shift < 32 && s->events.flag_bit < 32 && s->events.bin_bits <= 32);
     REQUIRE(s->peaks.first_bin <= s->peaks.last_bin && s->peaks.last_bin < s->detector.bins);
     REQUIRE(s->peaks.count >= 1 && s->peaks.count <= 8);
+    REQUIRE(s->peaks.pool % 2 == 1 && s->peaks.pool <= 9);
     REQUIRE(isfinite(s->peaks.threshold) && isfinite(s->peaks.sigma) && s->frames.rate > 0);
 
     const size_t n_lanes = s->ingest.bind.n_items + s->ingest.connect.n_items;

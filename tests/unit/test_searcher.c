@@ -4,8 +4,12 @@
 #include <string.h>
 
 #include "kernels/cpu/searcher.h"
+#include "kernels/search/clear_tops.h"
+#include "kernels/search/distinct.h"
 #include "kernels/search/noise.h"
-#include "kernels/search/roster.h"
+#include "kernels/search/ranking.h"
+#include "kernels/search/significance.h"
+#include "kernels/search/windows.h"
 #include "support/random.h"
 #include "tests/testing.h"
 
@@ -14,7 +18,7 @@ static struct peak peaks[SEARCH_MAX_PEAKS];
 
 static struct search_params whole(uint32_t n_bins)
 {
-    return (struct search_params){n_bins, 0, n_bins - 1, 4, SEARCH_DEFAULT_THRESHOLD, 0};
+    return (struct search_params){n_bins, 0, n_bins - 1, 4, SEARCH_DEFAULT_THRESHOLD, 0, false};
 }
 
 static void fill(uint32_t n_bins, uint32_t level)
@@ -150,7 +154,7 @@ static void test_any_input_and_settings_give_sound_peaks_from_the_gate_alone(voi
         for (uint32_t i = 0; i < n_peaks; i++) {
             assert_true(peaks[i].position >= params.first_bin);
             assert_true(peaks[i].position <= params.last_bin);
-            assert_true(peaks[i].counts >= 0 && peaks[i].width > 0 && peaks[i].background >= 0);
+            assert_true(peaks[i].counts > 0 && peaks[i].width > 0 && peaks[i].background >= 0);
             assert_true(isfinite(peaks[i].counts + peaks[i].width + peaks[i].background));
             assert_true(isfinite(peaks[i].significance));
             assert_true(peaks[i].significance >= params.threshold);
@@ -173,30 +177,35 @@ static uint32_t search_plainly(const struct search_params *params, struct peak *
     for (uint32_t bin = 0; bin <= params->last_bin; bin++) {
         entries[bin + 1] = entries[bin] + (bin >= params->first_bin ? counts[bin] : 0);
     }
-    const struct sums sums = noise_scaled((struct sums){
-        entries, sizeof(*entries), (int)params->first_bin, (int)params->last_bin + 1, 1});
+    const struct sums sums = noise_scaled(sums_of_gate(entries, sizeof(*entries), params));
     const struct levels levels = sieve_levels(params);
     const float sigmas = sieve_sigmas(params);
-    struct seeds seeds = {0};
+    struct candidates list = {0};
     for (int level = levels.first; level < levels.end; level++) {
         for (int index = 0; index < level_tiles(level, (int)params->n_bins); index++) {
             const struct tile tile = level_tile(level, index);
-            const float bar = sieve_bar(sieve_tile_floor(&sums, tile), level_width(level), sigmas);
+            const float bar =
+                sieve_bar(sieve_plain_floor(&sums, level, index), level_width(level), sigmas);
             struct bumps bumps;
             bumps_of_tile(&bumps, &sums, tile);
-            for (uint32_t tops = seeds_tops(&bumps, tile.span, bar, sigmas); tops;
+            for (uint32_t tops = bumps_tops(&bumps, tile.span, bar, sigmas); tops;
                  tops &= tops - 1) {
-                const struct seed seed =
-                    seeds_judge(&sums, tile_window(tile, lanes_first(tops)), params);
-                seeds_put(&seeds, seed.score > 0 ? seeds_place(&seeds, &seed) : MAX_SEEDS, seed);
+                const struct candidate candidate =
+                    window_as_candidate(&sums, tile_window(tile, lanes_first(tops)), params);
+                if (candidate.sigmas > 0) {
+                    candidates_add(&list, &candidate);
+                }
             }
         }
     }
-    struct roster roster = {0};
-    for (uint32_t rest = seeds_distinct(&seeds, params); rest; rest &= rest - 1) {
-        roster.at[roster.count++] = verdict_on_seed(&sums, seeds.at[lanes_first(rest)], params);
+    clear_tops_add(&list, &sums);
+    struct peak fits[MAX_CANDIDATES];
+    const uint32_t distinct = distinct_candidates(&list, params);
+    for (uint32_t rest = distinct; rest; rest &= rest - 1) {
+        const int place = lanes_first(rest);
+        fits[place] = peak_of_candidate(&sums, &list, distinct, place, params);
     }
-    return roster_select(&roster, params, found);
+    return rank_peaks(fits, &list, distinct, 0, params, found);
 }
 
 static void test_the_short_cuts_of_the_sieve_change_no_result(void **state)
