@@ -110,9 +110,10 @@ struct backend_ops {
     int (*sum_create)(struct backend *backend, struct sum **out, uint32_t window,
                       struct error *error);
     void (*sum_destroy)(struct backend *backend, struct sum *sum);
-    /* Sets a cell of a sum that no job is using, so that tests can start near the limit. */
-    int (*sum_seed)(struct backend *backend, struct sum *sum, uint32_t pixel, uint32_t cell,
-                    uint64_t count, struct error *error);
+    /* Sets a pixel's valid (0) or invalid (1) histogram in a sum that no job is using, so that
+     * tests can have more counts than they could send. */
+    int (*sum_seed)(struct backend *backend, struct sum *sum, uint32_t pixel, uint32_t side,
+                    const uint64_t *counts, struct error *error);
 
     int (*parcel_create)(struct backend *backend, struct parcel **out, size_t bytes,
                          struct error *error);

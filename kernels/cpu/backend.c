@@ -88,13 +88,16 @@ static int sum_create(struct backend *backend, struct sum **out, uint32_t window
                      howmany(counts_bytes + history_bytes, MIB));
 }
 
-static int sum_seed(struct backend *backend, struct sum *sum, uint32_t pixel, uint32_t cell,
-                    uint64_t count, struct error *error)
+static int sum_seed(struct backend *backend, struct sum *sum, uint32_t pixel, uint32_t side,
+                    const uint64_t *counts, struct error *error)
 {
     (void)error;
-    uint64_t *place = sum_counts(cpu_of(backend), sum, pixel) + cell;
-    sum->totals[2 * pixel + cell / backend->config.n_bins] += count - *place;
-    *place = count;
+    const size_t n_bins = backend->config.n_bins;
+    uint64_t *row = sum_counts(cpu_of(backend), sum, pixel) + side * n_bins;
+    for (size_t bin = 0; bin < n_bins; bin++) {
+        sum->totals[2 * pixel + side] += counts[bin] - row[bin];
+        row[bin] = counts[bin];
+    }
     return 0;
 }
 

@@ -163,15 +163,15 @@ int sum_create(backend *backend, sum **out, uint32_t window, error *error)
     return build.finish(made, out, "make room for histogram.window", error);
 }
 
-int sum_seed(backend *backend, sum *sum, uint32_t pixel, uint32_t cell, uint64_t count,
+int sum_seed(backend *backend, sum *sum, uint32_t pixel, uint32_t side, const uint64_t *counts,
              error *error)
 {
     const gpu &gpu = enter(backend);
-    const size_t row = size_t{pixel} * 2 + cell / gpu.geometry.n_bins;
+    const size_t row = size_t{pixel} * 2 + side;
     builder build;
-    build.copy(sum->d_counts.get() + row * gpu.geometry.pitch + cell % gpu.geometry.n_bins, &count,
-               sizeof(count), gpu.setup_stream.get());
-    return check(build.status, "set a count", error);
+    build.copy(sum->d_counts.get() + row * gpu.geometry.pitch, counts,
+               gpu.geometry.n_bins * sizeof(*counts), gpu.setup_stream.get());
+    return check(build.status, "set a histogram", error);
 }
 
 int parcel_create(backend *backend, parcel **out, size_t bytes, error *error)

@@ -10,3 +10,6 @@ foreach(name test_histograms test_sums)
         set_tests_properties(${name}_${backend} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
     endforeach()
 endforeach()
+
+add_executable(search_histograms search_histograms.c)
+target_link_libraries(search_histograms PRIVATE pixhist_rig)

@@ -127,12 +127,13 @@ void rig_send(struct rig *rig, struct traffic traffic)
     }
 }
 
-void rig_seed(struct rig *rig, uint32_t pixel, uint32_t side, uint32_t bin, uint64_t count)
+void rig_seed(struct rig *rig, uint32_t pixel, uint32_t side, uint32_t first_bin,
+              const uint64_t *counts, uint32_t n_bins)
 {
     rig_settle(rig);
-    reference_row(&rig->total, pixel, side)[bin] = count;
-    MUST(rig->backend->ops->sum_seed(rig->backend, rig->sum, pixel,
-                                     side * rig->setup.config.n_bins + bin, count, &rig->error));
+    uint64_t *row = reference_row(&rig->total, pixel, side);
+    memcpy(row + first_bin, counts, n_bins * sizeof(*counts));
+    MUST(rig->backend->ops->sum_seed(rig->backend, rig->sum, pixel, side, row, &rig->error));
 }
 
 static void fetch(struct rig *rig, struct parcel *parcel, void *to, size_t bytes)

@@ -32,7 +32,10 @@ struct rig *rig_create(const struct rig_setup *setup);
 struct backend *rig_backend(struct rig *rig);
 void rig_send(struct rig *rig, struct traffic traffic);            /* Adds to the open frame. */
 void rig_submit(struct rig *rig, const struct rig_extras *extras); /* Closes it; NULL for none. */
-void rig_seed(struct rig *rig, uint32_t pixel, uint32_t side, uint32_t bin, uint64_t count);
+
+/* Sets some bins of the sum. */
+void rig_seed(struct rig *rig, uint32_t pixel, uint32_t side, uint32_t first_bin,
+              const uint64_t *counts, uint32_t n_bins);
 
 /* Waits for every frame, and returns the last one's results. */
 const struct results *rig_settle(struct rig *rig);

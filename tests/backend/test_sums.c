@@ -36,7 +36,7 @@ static void test_a_bin_saturates_and_is_flagged(void **state)
         struct rig_setup setup = rig_setup_of(1, 2, bin_counts[i]);
         setup.window = 0;
         struct rig *rig = rig_create(&setup);
-        rig_seed(rig, 1, 0, bin_counts[i] / 3, UINT32_MAX - 100);
+        rig_seed(rig, 1, 0, bin_counts[i] / 3, &(uint64_t){UINT32_MAX - 100}, 1);
         for (uint32_t frame = 0; frame < 2; frame++) { /* To the limit, then past it. */
             rig_send(rig, in_one_bin(2, 100));
             rig_submit(rig, &read_out);
@@ -54,7 +54,7 @@ static void test_a_saturated_bin_comes_back_exact_when_its_frames_expire(void **
     struct rig_setup setup = rig_setup_of(1, 1, 300);
     setup.window = 2;
     struct rig *rig = rig_create(&setup);
-    rig_seed(rig, 0, 0, 100, UINT32_MAX - 10);
+    rig_seed(rig, 0, 0, 100, &(uint64_t){UINT32_MAX - 10}, 1);
     for (uint32_t frame = 0; frame < 3; frame++) {
         rig_send(rig, in_one_bin(1, frame ? 1 : 1000));
         rig_submit(rig, NULL);
@@ -72,7 +72,7 @@ static void test_totals_past_32_bits_are_searched(void **state)
     setup.recipe.searched = SEARCHED_BOTH;
     struct rig *rig = rig_create(&setup);
     for (uint32_t bin = 0; bin < 256; bin++) {
-        rig_seed(rig, 0, bin % 2, bin, bin == 200 ? 4000000000 : 100000000);
+        rig_seed(rig, 0, bin % 2, bin, &(uint64_t){bin == 200 ? 4000000000 : 100000000}, 1);
     }
     rig_send(rig, in_one_bin(2, 100));
     rig_submit(rig, NULL);

@@ -46,6 +46,17 @@ def daemon(start_daemon):
     return start_daemon()
 
 
+@pytest.fixture(scope="session", params=["cpu", "cuda"])
+def backend(request):
+    """The compute.backend setting that gives each back end."""
+    if request.param == "cuda":
+        with tempfile.TemporaryDirectory() as folder, Daemon(Path(folder)) as daemon:
+            daemon.start()
+            if daemon.status()["backend"] != "cuda":
+                pytest.skip("there is no GPU")
+    return request.param
+
+
 @pytest.fixture
 def start_pixhist():
     """Starts `pixhist ARGUMENTS` as a Process, which must stop cleanly when the test ends."""

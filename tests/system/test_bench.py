@@ -24,6 +24,9 @@ def test_every_figure_is_measured_and_set_against_its_ceiling():
     assert report["ok"]
     assert report["load"] == {"pixels": 6, "events": 1000, "bins": 512, "lanes": 4}
     assert {"global", "window", "list", "pixels_memory", "cpu_1", "p99", "idle"} <= set(figures)
+    assert {figures[name]["base"] for name in ("crowded", "uneven", "periodic", "pooled")} == {
+        "sum"
+    }
     assert figures["daemon"]["base"] == "bare"
     assert figures["daemon_chunks"]["base"] == "bare_chunks"
     for figure in figures.values():

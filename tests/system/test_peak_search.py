@@ -6,10 +6,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-import h5py
+import measured
 import numpy as np
 import pytest
 import rows
+import spectra
 from harness import COUNTED, Daemon, header, program
 from numpy.testing import assert_allclose, assert_array_equal
 from rows import BINS, ROWS, Peaks
@@ -46,17 +47,6 @@ class Searcher:
         for key in ("count", *KEYS):
             result[key] = result[key][:n_pixels]
         return result
-
-
-@pytest.fixture(scope="module", params=["cpu", "cuda"])
-def backend(request):
-    """The compute.backend setting that gives each back end."""
-    if request.param == "cuda":
-        with tempfile.TemporaryDirectory() as folder, Daemon(Path(folder)) as daemon:
-            daemon.start()
-            if daemon.status()["backend"] != "cuda":
-                pytest.skip("there is no GPU")
-    return request.param
 
 
 def settings_for(backend, n_bins=BINS):
@@ -126,6 +116,7 @@ def test_the_benchmark_prints_every_row_and_draws_its_chart(tmp_path, monkeypatc
     assert done.returncode == ("MISSED" in done.stdout), done.stderr
     assert all(row.name in done.stdout for row in ROWS), done.stderr
     assert done.stdout.count("scipy, told the truth") == len(ROWS)
+    assert done.stdout.count("scipy, by prominence") == len(spectra.GAINS)
     assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -230,15 +221,13 @@ def test_uneven_bins_make_no_peaks_in_the_background_and_hide_none(search, rng):
 
 
 def test_a_spad_response_has_its_three_returns_and_no_peak_at_its_step(search, data):
-    with h5py.File(data / "capture_direct.mat") as file:
-        result = search(np.ravel(file["out"])[:BINS])
+    result = search(measured.spad_response(data))
     assert_allclose(result.position[0, :3], [3881.4, 4104.5, 5586.3], atol=1.5)
     assert not (result.position < 3800).any()
 
 
 def test_a_gamma_spectrum_with_its_own_gain_gives_the_known_energies(start_daemon, backend, data):
     lines = (data / "Mendocino_07-10-13_Acq-10-10-13.Spe").read_text().splitlines()
-    first = lines.index("$DATA:") + 2
     offset, gain = map(float, lines[lines.index("$ENER_FIT:") + 1].split())
     calibration = {
         "calibration.scale": gain,
@@ -246,7 +235,7 @@ def test_a_gamma_spectrum_with_its_own_gain_gives_the_known_energies(start_daemo
         "calibration.unit": "keV",
     }
     search = Searcher(start_daemon(settings_for(backend) | calibration))
-    result = search(np.array(lines[first : first + BINS], int))
+    result = search(measured.germanium(data))
     assert result.unit == "keV"
     for position in (3860.1, 1350.2, 6908.7):
         assert np.nanmin(np.abs(result.position[0] - position)) <= 0.5
@@ -255,8 +244,7 @@ def test_a_gamma_spectrum_with_its_own_gain_gives_the_known_energies(start_daemo
 
 
 def test_a_fluorescence_decay_is_the_first_peak(search, data):
-    histogram = np.bincount(np.load(data / "bh_spc132.npz")["arr_1"], minlength=4096)
-    assert 780 < search(histogram).position[0, 0] < 900
+    assert 780 < search(measured.fluorescence(data)).position[0, 0] < 900
 
 
 def test_real_noise_has_no_peak(search, start_daemon, backend, data):

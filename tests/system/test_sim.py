@@ -29,7 +29,15 @@ def verify(daemon, *arguments, status=0, to=None):
 
 @pytest.mark.parametrize(
     ("scene", "least_returns"),
-    [("lidar", 1), ("reference", 4), ("spectrum", 4), ("noise", 0), ("one-bin", 1)],
+    [
+        ("lidar", 1),
+        ("reference", 4),
+        ("spectrum", 4),
+        ("noise", 0),
+        ("one-bin", 1),
+        ("crowded", 4),
+        ("uneven", 4),
+    ],
 )
 def test_every_scene_verifies(start_daemon, scene, least_returns):
     daemon = start_daemon(SETTINGS, lanes=2)

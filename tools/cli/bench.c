@@ -129,6 +129,32 @@ static void measure_inputs(struct bench *bench)
     }
 }
 
+static void measure_search(struct bench *bench)
+{
+    static const struct {
+        const char *name, *label;
+        enum scene_kind scene;
+        const char *setting;
+    } SUMS[] = {
+        {"sum", "four returns", SCENE_REFERENCE, NULL},
+        {"crowded", "eight lines in a row", SCENE_CROWDED, NULL},
+        {"uneven", "four returns in very uneven bins", SCENE_UNEVEN, NULL},
+        {"periodic", "four returns, periodic", SCENE_REFERENCE, "peaks.periodic=true"},
+        {"pooled", "eight lines, in pools of 3 x 3", SCENE_CROWDED, "peaks.pool=3"},
+    };
+    const struct trial summed = with(with(bench->usual, "histogram.window=0"), "peaks.count=8");
+    for (size_t i = 0; i < ARRAY_SIZE(SUMS); i++) {
+        struct trial trial = with(summed, SUMS[i].setting);
+        trial.load.scene.kind = SUMS[i].scene;
+        const double rate =
+            attempt(bench, trial_ring, trial, SUMS[i].name, SUMS[i].label).frames_per_second;
+        if (rate > 0) {
+            sheet_add(&bench->sheet, (struct figure){SUMS[i].name, SUMS[i].label, 1e3 / rate, "ms",
+                                                     i ? SUMS[0].name : NULL});
+        }
+    }
+}
+
 static void measure_scaling(struct bench *bench)
 {
     static const char *const NAMES[][4] = {
@@ -233,6 +259,7 @@ static const struct section {
 } SECTIONS[] = {
     {"ring", "From the ring to results on the host", measure_ring},
     {"inputs", "The same by kind of input, in bytes of messages", measure_inputs},
+    {"search", "A frame's cost in an unbounded sum, with up to eight peaks", measure_search},
     {"scaling", "A frame's cost as the load grows", measure_scaling},
     {"cpu", "The CPU back end, from the ring to results", measure_cpu},
     {"wire", "End to end over loopback TCP, flat out", measure_wire},
@@ -255,7 +282,7 @@ static int parse(struct bench *bench, int argc, char **argv)
     struct scene *scene = &bench->usual.load.scene;
     const struct option_spec options[] = {
         option_texts("only", &bench->only, "SECTION",
-                     "ring, inputs, scaling, cpu, wire, chunks or paced; may be repeated"),
+                     "ring, inputs, search, scaling, cpu, wire, chunks or paced; may be repeated"),
         option_uint("rows", &scene->rows, 1, 1 << 20, "the detector's rows"),
         option_uint("columns", &scene->columns, 1, 1 << 20, "its columns"),
         option_uint("bins", &scene->bins, 16, 65536, "its bins"),

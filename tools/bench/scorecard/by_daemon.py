@@ -12,8 +12,10 @@ import numpy as np
 import pixhist
 from rows import BINS, Array, Peaks
 
-PIXELS = 25  # Histograms in a frame. That many dense ones fill most of a slot.
+PIXELS = 25  # The most histograms in a frame.
 SLOT_MIB = 64
+SLOT_EVENTS = (SLOT_MIB - 1) * 2**20 // 2
+MAX_PEAKS = 8
 PATIENCE_S = 60.0
 
 
@@ -23,22 +25,22 @@ class Daemon:
     subscriber: "pixhist.Subscriber[pixhist.Frame]"
     control: pixhist.Control
 
-    def search(self, histograms: Array, sigma: float) -> Peaks:
-        self.control.set({"peaks.sigma": sigma})
-        frames = []
-        for start in range(0, len(histograms), PIXELS):
-            batch = histograms[start : start + PIXELS]
+    def search(self, histograms: Array, sigma: float = 0, n_peaks: int = 4) -> Peaks:
+        """Histograms shorter than the detector's are searched in a gate of their own length."""
+        n_bins = histograms.shape[1]
+        self.control.set({"peaks.sigma": sigma, "peaks.last_bin": n_bins - 1})
+        found = []
+        while len(histograms):
+            fitting = np.cumsum(histograms[:PIXELS].sum(axis=1)) <= SLOT_EVENTS
+            batch, histograms = np.split(histograms, [max(np.count_nonzero(fitting), 1)])
             totals = np.pad(batch.sum(axis=1), (0, PIXELS - len(batch)))
-            bins = np.tile(np.arange(BINS, dtype=np.uint16), len(batch))
+            bins = np.tile(np.arange(n_bins, dtype=np.uint16), len(batch))
             self.sender.send_counted(totals, np.repeat(bins, batch.ravel()))
-            frames.append(self.subscriber.receive(PATIENCE_S))
-            if not np.array_equal(frames[-1].valid, totals):
+            frame = self.subscriber.receive(PATIENCE_S)
+            if not np.array_equal(frame.valid, totals):
                 raise RuntimeError("the daemon did not bin the events that were sent")
-
-        def joined(key: str) -> Array:
-            return np.concatenate([getattr(frame, key) for frame in frames])[: len(histograms)]
-
-        return Peaks(joined("position"), joined("counts"), joined("width"))
+            found.append(np.stack([frame.position, frame.counts, frame.width])[:, : len(batch)])
+        return Peaks(*np.concatenate(found, axis=1)[:, :, :n_peaks])
 
 
 @contextlib.contextmanager
@@ -50,6 +52,7 @@ def running(program: Path, backend: str) -> Iterator[Daemon]:
             "detector.rows": 1,
             "detector.columns": PIXELS,
             "detector.bins": BINS,
+            "peaks.count": MAX_PEAKS,
             "frames.ring": 2,
             "frames.slot_mib": SLOT_MIB,
             "frames.timeout_ms": 10_000,

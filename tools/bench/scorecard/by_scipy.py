@@ -1,4 +1,4 @@
-"""What a careful scipy user would write: Gaussian smoothing, Poisson deviance and find_peaks."""
+"""What a careful scipy user would write, for faint returns and for strong lines."""
 
 from dataclasses import dataclass
 
@@ -10,10 +10,14 @@ from scipy.special import xlogy
 
 MAX_PEAKS = 4
 BACKGROUND_BINS = 501
+LINE_SMOOTHING = 1.5  # The narrowest line's sigma.
+LINE_PROMINENCE = 2.5  # In the root of the counts, whose noise is 0.5 before smoothing.
 
 
 @dataclass
 class Scipy:
+    """For faint returns: Gaussian smoothing, Poisson deviance and find_peaks."""
+
     sigma: float
     background: Array | None = None  # If it is not told, it takes a running mean.
     threshold: float = np.inf
@@ -46,3 +50,15 @@ class Scipy:
             found[: len(bins)] = bins + 0.5 * (after - before) / bend
         unknown = np.full_like(position, np.nan)
         return Peaks(position, unknown, unknown)
+
+
+def prominent(histograms: Array, n_peaks: int) -> Peaks:
+    """For strong lines: the most prominent tops of the smoothed square root."""
+    position = np.full((len(histograms), n_peaks), np.nan)
+    for found, histogram in zip(position, histograms, strict=True):
+        smooth = gaussian_filter1d(np.sqrt(histogram), LINE_SMOOTHING)
+        bins, shape = find_peaks(smooth, prominence=LINE_PROMINENCE)
+        bins = bins[np.argsort(-shape["prominences"])][:n_peaks]
+        found[: len(bins)] = bins
+    unknown = np.full_like(position, np.nan)
+    return Peaks(position, unknown, unknown)

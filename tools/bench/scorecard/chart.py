@@ -1,10 +1,10 @@
-"""Draws the scorecard."""
+"""Draws the scorecard, and measured histograms with their peaks."""
 
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from rows import ERROR_OVER_BOUND, Row, Score
+from rows import ERROR_OVER_BOUND, Array, Row, Score
 
 STYLES = [("#0072b2", "o"), ("#56b4e9", "o"), ("#d55e00", "s"), ("#e69f00", "s")]
 
@@ -31,4 +31,27 @@ def draw_chart(scores: dict[Row, dict[str, Score]], path: Path) -> None:
         for place in places[::2]:
             axes.axhspan(place - 0.5, place + 0.5, color="black", alpha=0.04, linewidth=0)
     figure.legend(loc="outside upper center", ncols=6, frameon=False, columnspacing=1)
+    figure.savefig(path, dpi=110)
+
+
+def draw_files(files: dict[str, tuple[Array, dict[str, Array]]], path: Path) -> None:
+    """Of a file with many histograms, the first and the middle one of those with most peaks."""
+    panels = []
+    for name, (histograms, positions) in files.items():
+        n_peaks = np.isfinite(next(iter(positions.values()))).sum(axis=1)
+        fullest = np.flatnonzero(n_peaks == n_peaks.max())
+        for i in sorted({fullest[0], fullest[len(fullest) // 2]}):
+            panels.append((name, histograms[i], {by: own[i] for by, own in positions.items()}))
+    figure = Figure(figsize=(10, 7), layout="constrained")
+    for place, (name, histogram, marks) in enumerate(panels, 1):
+        axes = figure.add_subplot(-(-len(panels) // 2), 2, place, title=name, yscale="log")
+        bins = np.arange(len(histogram))
+        axes.plot(bins, np.where(histogram > 0, histogram, np.nan), color="0.3", linewidth=0.6)
+        for i, (by, own) in enumerate(marks.items()):
+            heights = np.interp(own, bins, histogram) * 1.6 * 2**i
+            axes.plot(own, heights, "v", color=STYLES[2 * i][0], ms=5, label=by)
+    figure.supxlabel("bin")
+    figure.supylabel("counts")
+    handles = figure.axes[0].get_legend_handles_labels()
+    figure.legend(*handles, loc="outside upper center", ncols=2, frameon=False)
     figure.savefig(path, dpi=110)

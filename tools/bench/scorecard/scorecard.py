@@ -1,7 +1,7 @@
-"""Scores the daemon's peak search on simulated histograms, beside scipy and the Cramer-Rao bound.
+"""Scores the daemon's peak search on faint returns, crowded spectra and real files, beside scipy.
 
-Exits with 1 if the search misses a limit. Needs scipy, the Python package (pip install
-tools/python) and, for --plot, matplotlib.
+Exits with 1 if the search misses a limit. Needs scipy, h5py, the Python package (pip install
+tools/python) and, for the plots, matplotlib.
 """
 
 import argparse
@@ -9,13 +9,16 @@ import sys
 from pathlib import Path
 
 import by_daemon
+import measured
 import numpy as np
 import rows
-from by_scipy import Scipy
-from rows import ROWS, Row, Score
+import spectra
+from by_scipy import Scipy, prominent
+from rows import ROWS, Array, Row, Score
 
 GIVEN, AUTOMATIC = "sigma given", "automatic"
 TOLD, FIXED = "scipy, told the truth", "scipy, one setting"
+OURS, PROMINENT = "pixhist", "scipy, by prominence"
 FIXED_SIGMA = 2
 NOISE_TRIALS = {"flat": 10, "slope": 10, "dense": 2}  # For each trial of a row.
 
@@ -29,6 +32,7 @@ class Scorecard:
         self.told: dict[tuple[str, float], Scipy] = {}
         self.fixed = Scipy(FIXED_SIGMA)
         self.scores: dict[Row, dict[str, Score]] = {}
+        self.files: dict[str, tuple[Array, dict[str, Array]]] = {}  # Histograms and positions.
         self.missed: list[str] = []
 
     def measure_background(self, name: str) -> None:
@@ -67,7 +71,32 @@ class Scorecard:
                 faults = rows.faults(row, score, given=name == GIVEN)
                 self.missed += [f"{row.name}, {name}: {fault}" for fault in faults]
 
-    def measure(self) -> None:
+    def measure_spectra(self, gain: int) -> None:
+        histograms, truth = spectra.draw(gain, -(-self.trials // 4), self.rng)
+        peaks = self.daemon.search(histograms, n_peaks=spectra.MAX_LINES)
+        scores = {OURS: spectra.score(truth, peaks)}
+        if self.with_scipy:
+            scores[PROMINENT] = spectra.score(truth, prominent(histograms, spectra.MAX_LINES), 1)
+        print(f"{len(truth)} spectra, counts x {gain}")
+        for name, score in scores.items():
+            counted = f"{score.counted:7.1f}%" if name == OURS else f"{'-':>8}"
+            print(f"  {name:24}{score.found:7.1f}%{score.false:7.1f}%{counted}", flush=True)
+        self.missed += [f"spectra, counts x {gain}: {fault}" for fault in scores[OURS].faults()]
+
+    def measure_file(self, file: measured.Measurement, folder: Path) -> None:
+        histograms = np.atleast_2d(file.read(folder))
+        positions = {OURS: self.daemon.search(histograms, n_peaks=file.n_peaks).position}
+        if self.with_scipy:
+            positions[PROMINENT] = prominent(histograms, file.n_peaks).position
+        self.files[file.name] = histograms, positions
+        print(file.name)
+        for name, own in positions.items():
+            found, wanted = file.score(histograms, own)
+            print(f"  {name:24}{found:8} of {wanted} {'lines' if file.lines else 'clear tops'}")
+            if name == OURS and found < measured.LEAST_FOUND * wanted:
+                self.missed.append(file.name)
+
+    def measure(self, folder: Path | None) -> None:
         status = self.daemon.control.status()
         print(f"The {status['backend']} back end on {status['device']}\n")
         print("False peaks for 1000 histograms of background alone")
@@ -78,6 +107,13 @@ class Scorecard:
         print(f"{'':26}{'found':>8}{'false':>8}{'error':>8}{'counts':>8}{'width':>8}")
         for row in ROWS:
             self.measure_row(row)
+        print("\nCrowded spectra: clear lines found, spectra with a false peak, counts within 15%")
+        for gain in spectra.GAINS:
+            self.measure_spectra(gain)
+        if folder:
+            print("\nMeasured histograms")
+            for file in measured.MEASUREMENTS:
+                self.measure_file(file, folder)
         print("\n" + ("\n".join(f"MISSED {one}" for one in self.missed) or "Every limit holds."))
 
 
@@ -89,7 +125,11 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--without-scipy", action="store_true", help="score only the daemon")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="also draw a chart")
+    parser.add_argument("--data", type=Path, metavar="FOLDER", help="also score the real files")
+    parser.add_argument("--plot-data", type=Path, metavar="FILE", help="also draw their peaks")
     arguments = parser.parse_args()
+    if arguments.plot_data and not arguments.data:
+        parser.error("--plot-data needs --data")
     if arguments.trials < 1 or arguments.seed < 0:
         parser.error("--trials must be 1 or more, and --seed 0 or more")
     return arguments
@@ -100,14 +140,17 @@ def main() -> int:
     try:
         with by_daemon.running(arguments.programs / "pixhistd", arguments.backend) as daemon:
             scorecard = Scorecard(daemon, arguments)
-            scorecard.measure()
+            scorecard.measure(arguments.data)
     except (OSError, RuntimeError) as error:
         print(f"scorecard: {error}", file=sys.stderr)
         return 1
-    if arguments.plot:
-        from chart import draw_chart  # Only this needs matplotlib.
+    if arguments.plot or arguments.plot_data:
+        import chart  # Only this needs matplotlib.
 
-        draw_chart(scorecard.scores, arguments.plot)
+        if arguments.plot:
+            chart.draw_chart(scorecard.scores, arguments.plot)
+        if arguments.plot_data:
+            chart.draw_files(scorecard.files, arguments.plot_data)
     return 1 if scorecard.missed else 0
 
 

@@ -6,11 +6,12 @@
 #include "support/numbers.h"
 #include "support/random.h"
 
-const char *const SCENE_NAMES[] = {"lidar", "reference", "spectrum", "noise", "one-bin", NULL};
+const char *const SCENE_NAMES[] = {"lidar",   "reference", "spectrum", "noise",
+                                   "one-bin", "crowded",   "uneven",   NULL};
 
 enum {
     MOTION_FRAMES = 400, /* One swing to and fro. */
-    N_VEILS = SCENE_MAX_RETURNS - 1,
+    N_VEILS = 3,
 };
 
 /* Depths are shares of the histogram's length. Veils hang at 0.25 or nearer and surfaces lie at
@@ -111,7 +112,7 @@ static void add_lidar_returns(struct scene_truth *truth, const struct scene_fram
 {
     static const double VEIL_SHARES[N_VEILS] = {0.15, 0.12, 0.09};
     const struct scene *scene = frame->scene;
-    const bool everywhere = scene->kind == SCENE_REFERENCE;
+    const bool everywhere = scene->kind != SCENE_LIDAR;
     const struct ray ray = ray_of(scene, pixel);
     const double depth = surface_depth(frame, ray);
     if (depth == SKY && !everywhere) {
@@ -137,6 +138,17 @@ static void add_spectrum_lines(struct scene_truth *truth, const struct scene *sc
     add_return(truth, scene, 0.16 * gain, 1.5, 0.08);
 }
 
+/* Strong and weak lines take turns, 7 sigma apart. */
+static void add_crowded_lines(struct scene_truth *truth, const struct scene *scene)
+{
+    const double gap = 7 * MIN(PULSE_SIGMA / (double)scene->bins, 1. / 128);
+    for (int i = 0; i < SCENE_MAX_RETURNS; i++) {
+        const bool is_weak = i >= SCENE_MAX_RETURNS / 2;
+        const int place = 2 * i % SCENE_MAX_RETURNS + is_weak;
+        add_return(truth, scene, 0.3 + gap * place, PULSE_SIGMA, is_weak ? 0.07 : 0.15);
+    }
+}
+
 struct scene_truth scene_truth(const struct scene_frame *frame, uint32_t pixel)
 {
     const struct scene *scene = frame->scene;
@@ -149,11 +161,16 @@ struct scene_truth scene_truth(const struct scene_frame *frame, uint32_t pixel)
         add_lidar_returns(&truth, frame, pixel);
         break;
     case SCENE_REFERENCE:
+    case SCENE_UNEVEN:
         add_lidar_returns(&truth, frame, pixel);
         break;
     case SCENE_SPECTRUM:
         truth.invalid = share_of(scene, 0.1 * random_unit(&random));
         add_spectrum_lines(&truth, scene, pixel);
+        break;
+    case SCENE_CROWDED:
+        truth.invalid = 0;
+        add_crowded_lines(&truth, scene);
         break;
     case SCENE_ONE_BIN:
         truth = (struct scene_truth){.n_returns = scene->events > 0};

@@ -12,12 +12,14 @@ enum scene_kind {
     SCENE_SPECTRUM,  /* Four lines on a falling continuum. */
     SCENE_NOISE,     /* Flat; 20% invalid. */
     SCENE_ONE_BIN,   /* Every event valid and in the middle bin. */
+    SCENE_CROWDED,   /* Eight lines in a row on a falling continuum, alike in every pixel. */
+    SCENE_UNEVEN,    /* The reference scene in bins of 0 to 2 times their nominal width. */
 };
 
 extern const char *const SCENE_NAMES[]; /* By kind; ends with NULL. */
 
 enum {
-    SCENE_MAX_RETURNS = 4, /* Fewer fit below 256 bins. */
+    SCENE_MAX_RETURNS = 8, /* Fewer fit below 256 bins. */
 };
 
 struct scene {

@@ -36,6 +36,7 @@ struct cursor {
     uint32_t place, step; /* ...the step is coprime to their number. */
     uint32_t to_skip, to_write;
     uint32_t bins;
+    bool is_uneven;
     struct random random;
 };
 
@@ -53,17 +54,26 @@ static void tabulate_normal(void)
     }
 }
 
-static inline uint32_t draw_bin(const struct source *source, uint64_t bits, uint32_t bins)
+/* In fixed point, from the lower edge of bin 0. */
+static inline int64_t draw_position(const struct source *source, uint64_t bits, uint32_t bins)
 {
     const uint32_t low = (uint32_t)bits, high = (uint32_t)(bits >> 32);
     if (source->shape == SHAPE_PULSE) {
-        const int64_t position =
-            source->centre + source->sigma * normal_quantile[low % N_QUANTILES];
-        const int64_t bin = MAX(position, 0) >> FRACTION_BITS;
-        return (uint32_t)MIN(bin, bins - 1);
+        return source->centre + source->sigma * normal_quantile[low % N_QUANTILES];
     }
-    const uint64_t share = source->shape == SHAPE_RAMP ? MIN(low, high) : low;
-    return (uint32_t)(share * bins >> FRACTION_BITS);
+    return (int64_t)(source->shape == SHAPE_RAMP ? MIN(low, high) : low) * bins;
+}
+
+/* An uneven bin's edge lies anywhere within half a bin of its place. */
+static inline uint32_t bin_of(int64_t position, const struct cursor *cursor)
+{
+    int64_t bin = position >> FRACTION_BITS;
+    if (cursor->is_uneven) {
+        const int64_t shifted = position + (INT64_C(1) << (FRACTION_BITS - 1));
+        const int64_t edge = shifted >> FRACTION_BITS;
+        bin = edge - ((uint32_t)shifted < (uint32_t)random_mix(0, (uint64_t)edge));
+    }
+    return (uint32_t)CLAMP(bin, 0, (int64_t)cursor->bins - 1);
 }
 
 static void draw_source(struct cursor *cursor, struct source source)
@@ -72,7 +82,8 @@ static void draw_source(struct cursor *cursor, struct source source)
     const uint32_t n_events = MIN(cursor->to_write, source.events - skipped);
     struct cursor at = *cursor; /* A copy stays in registers, since no word can alias it. */
     for (uint32_t i = 0; i < n_events; i++) {
-        const uint32_t word = draw_bin(&source, random_next(&at.random), at.bins) | source.flag;
+        const int64_t position = draw_position(&source, random_next(&at.random), at.bins);
+        const uint32_t word = bin_of(position, &at) | source.flag;
         if (at.word_bytes == 2) {
             ((uint16_t *)at.words)[at.place * at.stride] = (uint16_t)word;
         } else {
@@ -92,8 +103,9 @@ static void fill_pixel(const struct scene_frame *frame, uint32_t pixel, struct c
     cursor.random.state = random_mix(frame->seed, pixel);
     cursor.place = random_below(&cursor.random, cursor.n_places);
     random_skip(&cursor.random, cursor.to_skip);
+    const int kind = frame->scene->kind;
     struct source background = {
-        .shape = frame->scene->kind == SCENE_SPECTRUM ? SHAPE_RAMP : SHAPE_FLAT,
+        .shape = kind == SCENE_SPECTRUM || kind == SCENE_CROWDED ? SHAPE_RAMP : SHAPE_FLAT,
         .events = truth.valid,
     };
     for (unsigned i = 0; i < truth.n_returns; i++) {
@@ -152,6 +164,7 @@ void scene_fill(const struct scene_frame *frame, const struct pixhist_header *he
         .to_skip = first_event,
         .to_write = per_pixel,
         .bins = (uint32_t)frame->scene->bins,
+        .is_uneven = frame->scene->kind == SCENE_UNEVEN,
     };
     char *words = (char *)payload + pixhist_table_bytes(header);
     const size_t pixel_bytes = (size_t)(interleaved ? 1 : per_pixel) * header->word_bytes;
