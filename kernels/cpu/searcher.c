@@ -80,8 +80,7 @@ SEARCH_FN struct stretch stretch_of(const struct sums *sums, uint32_t counts, st
     return (struct stretch){scaled(sums, counts), (float)(edges.to - edges.from), 0};
 }
 
-/* sieve_plain_floor() of each listed tile, once its emptiest window is known. The counts are
- * gathered first so that it vectorises. */
+/* sieve_tile_floor() of each listed tile, with the counts gathered first so that it vectorises. */
 SEARCH_FN void find_floors(struct searcher *searcher, const struct sums *sums, int level)
 {
     const uint32_t *entries = sums->entries;
@@ -94,11 +93,38 @@ SEARCH_FN void find_floors(struct searcher *searcher, const struct sums *sums, i
     }
     for (int i = 0; i < n_tiles; i++) {
         const struct ground ground = sieve_ground(sums, tile_at(level, searcher->starts[i]));
-        const float floor = sieve_floor(stretch_of(sums, searcher->own_counts[i], ground.own),
-                                        stretch_of(sums, searcher->left_counts[i], ground.left),
-                                        stretch_of(sums, searcher->right_counts[i], ground.right));
-        searcher->floors[i] = sieve_capped_floor(floor, searcher->emptiest[i], level_width(level));
+        searcher->floors[i] =
+            sieve_floor(stretch_of(sums, searcher->own_counts[i], ground.own),
+                        stretch_of(sums, searcher->left_counts[i], ground.left),
+                        stretch_of(sums, searcher->right_counts[i], ground.right));
     }
+}
+
+SEARCH_FN void cap_floors(struct searcher *searcher, int level)
+{
+    for (int i = 0; i < searcher->n_tiles; i++) {
+        searcher->floors[i] =
+            sieve_capped_floor(searcher->floors[i], searcher->emptiest[i], level_width(level));
+    }
+}
+
+/* Leaves out the tiles that have too few counts for their own bar, however low its cap. */
+SEARCH_FN void drop_thin_tiles(struct searcher *searcher, const struct sums *sums, int level,
+                               float sigmas)
+{
+    const int width = level_width(level), n_tiles = searcher->n_tiles;
+    float *bars = searcher->bars[0];
+    for (int i = 0; i < n_tiles; i++) {
+        bars[i] = sieve_bar(sieve_capped_floor(searcher->floors[i], 0, width), width, sigmas);
+    }
+    int n_kept = 0;
+    for (int i = 0; i < n_tiles; i++) {
+        const struct tile tile = tile_at(level, searcher->starts[i]);
+        searcher->starts[n_kept] = tile.start;
+        searcher->floors[n_kept] = searcher->floors[i];
+        n_kept += scaled(sums, tile_counts(sums, tile)) > bars[i];
+    }
+    searcher->n_tiles = n_kept;
 }
 
 SEARCH_FN void find_bars(float *restrict bars, const struct searcher *searcher, int level,
@@ -182,6 +208,7 @@ SEARCH_FN void sieve_fine(struct searcher *searcher, const struct sums *sums, st
             emptiest(sums, entries + searcher->starts[i], level_span(FINE_LEVELS - 1), 0, LANES);
     }
     find_floors(searcher, sums, FINE_LEVELS - 1);
+    cap_floors(searcher, FINE_LEVELS - 1);
     for (int level = levels.first; level <= widest; level++) {
         find_bars(searcher->bars[level], searcher, level, sieve_sigmas(params));
     }
@@ -219,6 +246,8 @@ SEARCH_FN void sieve_coarse(struct searcher *searcher, const struct sums *sums, 
     float *bars = searcher->bars[0];
     const int stride = level_stride(level);
     list_tiles(searcher, sums, level, sieve_sigmas(params));
+    find_floors(searcher, sums, level);
+    drop_thin_tiles(searcher, sums, level, sieve_sigmas(params));
     for (int i = 0; i < searcher->n_tiles; i++) {
         gather_edges(searcher->edges[i], sums, tile_at(level, searcher->starts[i]));
     }
@@ -229,7 +258,7 @@ SEARCH_FN void sieve_coarse(struct searcher *searcher, const struct sums *sums, 
         searcher->emptiest[i] =
             emptiest(sums, searcher->edges[i] + COARSE_SPAN, COARSE_SPAN, first - lane, end - lane);
     }
-    find_floors(searcher, sums, level);
+    cap_floors(searcher, level);
     find_bars(bars, searcher, level, sieve_sigmas(params));
     for (int i = 0; i < searcher->n_tiles; i++) {
         const struct tile tile = {searcher->starts[i], stride, COARSE_SPAN};

@@ -6,10 +6,6 @@ enum {
     FLANK_DOUBLINGS = 7, /* A flank grows to at most 128 times its first length. */
 };
 
-/* Two neighbouring stretches differ if they do by this many sigmas. Few are compared, so it takes
- * less than a peak, which is sought all over the histogram. */
-#define DIFFER_SIGMAS 3.5f
-
 #define LINE_COUNTS 100.f /* Flanks known to 10% each are good enough to set a slope. */
 
 struct side {

@@ -90,10 +90,11 @@ SEARCH_FN bool candidate_replaces(const struct candidate *narrow, const struct c
     if (narrow->window.width > wide->window.width || !candidates_overlap(narrow, wide)) {
         return false;
     }
+    const bool is_sure = candidate_is_sure(narrow, params);
     return candidates_are_alike(narrow, wide)
-               ? candidate_is_stronger(narrow, wide)
-               : candidate_is_sure(narrow, params) &&
-                     candidate_height(narrow) > candidate_height(wide);
+               ? candidate_is_stronger(narrow, wide) &&
+                     (is_sure || !candidate_is_sure(wide, params))
+               : is_sure && candidate_height(narrow) > candidate_height(wide);
 }
 
 /* Whether a narrow candidate is only a worse view of a wide one, or noise on it. */

@@ -8,6 +8,10 @@ enum {
     SUMS_PADDING = 16, /* Entries past the last whole tile of LANES bins. */
 };
 
+/* Two neighbouring stretches differ if they do by this many sigmas. Few are compared, so it takes
+ * less than a peak, which is sought all over the histogram. */
+#define DIFFER_SIGMAS 3.5f
+
 /* The entries that a histogram needs. */
 PORTABLE size_t search_cells(uint32_t n_bins)
 {
@@ -118,6 +122,17 @@ struct extremes {
 /* The emptiest and the fullest of the LANES bins from an edge on, as far as the gate goes. */
 SEARCH_FN struct extremes sums_extremes(const struct sums *sums, int from)
 {
+    if (sums->entry_bytes == sizeof(uint32_t) && from + LANES <= sums->end) { /* Vectorises. */
+        const uint32_t *entries = (const uint32_t *)sums->entries + from;
+        uint32_t low = UINT32_MAX, high = 0;
+        for (int k = 0; k < LANES; k++) {
+            const uint32_t counts = entries[IN_TURN(k) + 1] - entries[IN_TURN(k)];
+            low = counts < low ? counts : low;
+            high = counts > high ? counts : high;
+        }
+        const struct extremes whole = {sums->scale * (float)low, sums->scale * (float)high};
+        return whole;
+    }
     struct extremes extremes = {INFINITY, 0};
     for (int k = 0; k < LANES; k++) {
         const int bin = min_int(from + (int)IN_TURN(k), sums->end - 1);

@@ -58,7 +58,7 @@ SEARCH_FN float end_sigmas(const struct sums *sums, struct stretch own, struct o
     const struct stretch last = sums_stretch(sums, end, -direction, width / 8);
     const struct stretch top =
         sums_stretch(sums, end - direction * (width / 4), -direction, width / 4);
-    return min_float(inward, stretch_sigmas(sums, top, last));
+    return stretch_sigmas(sums, top, last) > DIFFER_SIGMAS ? inward : 0;
 }
 
 /* The factor that two others share: the one nearer to 1, or 1 if they lie on either side of it. */

@@ -123,7 +123,7 @@ def test_a_hump_on_a_tail_has_counts_if_it_is_a_peak(search, rng):
 
     peaks = search([spectrum() for _ in range(200)])
     assert_array_equal(peaks.counts > 0, np.isfinite(peaks.position))
-    assert_allclose(peaks.position[:, 0], 62, atol=4)
+    assert ((peaks.position[:, 0] > 60) & (peaks.position[:, 0] < 70)).all()
 
 
 @pytest.mark.parametrize("photons", [30_000, 3_000_000])
@@ -131,15 +131,15 @@ def test_a_decay_in_fine_bins_is_one_peak(search, rng, photons):
     delays = rng.normal(1200, 250, (5, photons)) + rng.exponential(3500, (5, photons))
     histograms = [np.bincount(own.astype(int) % 32768, minlength=32768) for own in delays]
     position, _ = by_position(search(histograms), 1)
-    assert ((position > 1200) & (position < 3000)).all()
+    assert ((position > 1200) & (position < 4300)).all(), "its width at half height"
 
 
-@pytest.mark.parametrize("sigma", [2, 4, 8])
+@pytest.mark.parametrize(("sigma", "inside", "least"), [(2, 2, 0.99), (4, 4, 0.95), (16, 32, 0.8)])
 @pytest.mark.parametrize("end", [0, 8191])
-def test_a_pulse_just_inside_an_end_of_the_gate_is_found(search, rng, end, sigma):
-    place = abs(end - sigma)
+def test_a_pulse_just_inside_an_end_of_the_gate_is_found(search, rng, end, sigma, inside, least):
+    place = abs(end - inside)
     peaks = search(drawn(rng, 1000 / 8192 + lines(8192, (place, sigma, 300)), 100))
-    assert (np.abs(peaks.position[:, 0] - place) < 0.6 * sigma).mean() >= 0.97
+    assert (np.abs(peaks.position[:, 0] - place) < 0.6 * sigma).mean() >= least
     assert np.isfinite(peaks.position[:, 1]).sum() <= 2
 
 

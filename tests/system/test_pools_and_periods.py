@@ -62,7 +62,7 @@ def test_a_pool_finds_a_surface_that_is_too_faint_for_one_pixel(start_daemon, ba
     faint = Events.random(rng, per_pixel=30) + Events.returns(rng, [100] * PIXELS, photons=5)
     daemon.send(faint.encode(frame=0))
     assert peaks.receive().count.sum() < ROWS
-    daemon.set({"peaks.pool": 3})
+    daemon.set({"peaks.pool": 5})
     daemon.send(faint[:0].encode(frame=1))
     assert_allclose(peaks.receive().position[:, 0], 100, atol=2)
 

@@ -84,7 +84,7 @@ static void score_results(struct loop *loop, const struct results *results, uint
         for (unsigned r = 0; r < MIN(truth.n_returns, n_judged); r++) {
             bool found = false;
             for (unsigned p = 0; p < results->count[pixel]; p++) {
-                found |= fabs(position[p] - truth.returns[r].position) <= 1;
+                found |= fabs(position[p] - truth.returns[r].position) <= 1 + truth.slack;
             }
             loop->tally.returns++;
             loop->tally.found += found;

@@ -161,7 +161,10 @@ struct scene_truth scene_truth(const struct scene_frame *frame, uint32_t pixel)
         add_lidar_returns(&truth, frame, pixel);
         break;
     case SCENE_REFERENCE:
+        add_lidar_returns(&truth, frame, pixel);
+        break;
     case SCENE_UNEVEN:
+        truth.slack = PULSE_SIGMA;
         add_lidar_returns(&truth, frame, pixel);
         break;
     case SCENE_SPECTRUM:

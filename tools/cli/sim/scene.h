@@ -45,6 +45,7 @@ struct scene_return {
 
 struct scene_truth {
     uint32_t valid, invalid;
+    double slack; /* Bins by which uneven bins may move a return's peak. */
     unsigned n_returns;
     struct scene_return returns[SCENE_MAX_RETURNS]; /* Brightest first. */
 };

@@ -24,8 +24,9 @@ static void judge_peaks(struct tally *tally, const struct scene_truth *truth,
         }
         if (r < frame->max_peaks) { /* With fewer slots than returns, the brightest are due. */
             tally->returns++;
-            tally->found += nearest <= 1;
-            tally->squared_error += nearest <= 1 ? nearest * nearest : 0;
+            const bool is_found = nearest <= 1 + truth->slack;
+            tally->found += is_found;
+            tally->squared_error += is_found ? nearest * nearest : 0;
         }
     }
     tally->false_peaks += n_peaks - (unsigned)__builtin_popcount(explained);
