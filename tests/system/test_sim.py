@@ -35,12 +35,12 @@ def verify(daemon, *arguments, status=0, to=None):
         ("spectrum", 4),
         ("noise", 0),
         ("one-bin", 1),
-        ("crowded", 4),
+        ("crowded", 8),
         ("uneven", 4),
     ],
 )
 def test_every_scene_verifies(start_daemon, scene, least_returns):
-    daemon = start_daemon(SETTINGS, lanes=2)
+    daemon = start_daemon(SETTINGS | {"peaks.count": 8}, lanes=2)
     outcome = verify(daemon, "--scene", scene, "--modules", 3, "--layout", "list", "--parts", 2)
     seen = outcome.seen
     assert (outcome.ok, outcome.failures) == (True, [])

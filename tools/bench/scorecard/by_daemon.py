@@ -43,21 +43,24 @@ class Daemon:
         return Peaks(*np.concatenate(found, axis=1)[:, :, :n_peaks])
 
 
+@dataclass
+class Service:
+    lanes: list[str]
+    subscriber: "pixhist.Subscriber[pixhist.Frame]"
+    control: pixhist.Control
+
+
 @contextlib.contextmanager
-def running(program: Path, backend: str) -> Iterator[Daemon]:
+def started(program: Path, settings: dict[str, object], n_lanes: int = 1) -> Iterator[Service]:
+    """A daemon on endpoints of its own."""
     with contextlib.ExitStack() as cleanup:
         folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="pixhist-"))
-        ingest, publish, command = (f"ipc://{folder}/{name}" for name in ("in", "out", "control"))
-        settings = {
-            "detector.rows": 1,
-            "detector.columns": PIXELS,
-            "detector.bins": BINS,
+        names = ("out", "control", *range(n_lanes))
+        publish, command, *lanes = (f"ipc://{folder}/{name}" for name in names)
+        settings = settings | {
             "peaks.count": MAX_PEAKS,
-            "frames.ring": 2,
-            "frames.slot_mib": SLOT_MIB,
             "frames.timeout_ms": 10_000,
-            "compute.backend": backend,
-            "ingest.bind": ingest,
+            "ingest.bind": ",".join(lanes),
             "publish.bind": publish,
             "control.bind": command,
         }
@@ -73,11 +76,26 @@ def running(program: Path, backend: str) -> Iterator[Daemon]:
             if process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"{program} did not start:\n{log.read_text()}")
             time.sleep(0.01)
-        yield Daemon(
-            cleanup.enter_context(pixhist.Sender(ingest, timeout=PATIENCE_S)),
-            subscriber,
-            cleanup.enter_context(pixhist.Control(command, timeout=PATIENCE_S)),
+        yield Service(
+            lanes, subscriber, cleanup.enter_context(pixhist.Control(command, timeout=PATIENCE_S))
         )
+
+
+@contextlib.contextmanager
+def running(program: Path, backend: str) -> Iterator[Daemon]:
+    settings = {
+        "detector.rows": 1,
+        "detector.columns": PIXELS,
+        "detector.bins": BINS,
+        "frames.ring": 2,
+        "frames.slot_mib": SLOT_MIB,
+        "compute.backend": backend,
+    }
+    with (
+        started(program, settings) as service,
+        pixhist.Sender(service.lanes[0], timeout=PATIENCE_S) as sender,
+    ):
+        yield Daemon(sender, service.subscriber, service.control)
 
 
 def is_publishing(control: pixhist.Control) -> bool:
