@@ -272,11 +272,12 @@ SEARCH_FN uint32_t fit_candidates(struct searcher *searcher, const struct sums *
     struct candidates *list = &searcher->candidates;
     struct peak found[MAX_CANDIDATES];
     const uint32_t distinct = distinct_candidates(list, params);
-    for (uint32_t rest = distinct; rest != 0; rest &= rest - 1) {
+    const uint32_t contenders = contenders_among(list, distinct, params);
+    for (uint32_t rest = contenders; rest != 0; rest &= rest - 1) {
         const int place = lanes_first(rest);
         found[place] = peak_of_candidate(sums, list, distinct, place, params);
     }
-    return rank_peaks(found, list, distinct, searcher->turn, params, peaks);
+    return rank_peaks(found, list, contenders, searcher->turn, params, peaks);
 }
 
 /* Totals past 32 bits take long to gather, so their search does without the sieve's short cuts. */

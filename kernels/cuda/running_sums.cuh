@@ -260,7 +260,7 @@ __device__ extremes extremes_coarse(const sums &sums, tile tile)
     constexpr int RUN = 8;
     using sum = typename pack<Count>::sum;
     const auto *entries = static_cast<const Count *>(sums.entries);
-    const int last_start = sums.end - COARSE_SPAN * tile.stride;
+    const uint32_t n_starts = max(sums.end - sums.first - COARSE_SPAN * tile.stride + 1, 0);
     sum most = 0, least = ~sum{};
 #pragma unroll 1
     for (int turn = 0; turn < LANES / RUN; turn++) {
@@ -273,9 +273,9 @@ __device__ extremes extremes_coarse(const sums &sums, tile tile)
 #pragma unroll
         for (int i = 0; i < RUN; i++) {
             const sum counts = at[i + COARSE_SPAN] - at[i];
-            const int own = start + i * tile.stride;
+            const uint32_t into_gate = start - sums.first + i * tile.stride;
             most = max(most, counts);
-            least = own >= sums.first && own <= last_start ? min(least, counts) : least;
+            least = into_gate < n_starts ? min(least, counts) : least;
         }
     }
     return {static_cast<float>(least), static_cast<float>(most)};

@@ -24,7 +24,7 @@ struct search_scratch {
         peak found[MAX_CANDIDATES]; /* Once those have joined the list. */
     };
     uint64_t warp_totals[SEARCH_WARPS];
-    uint32_t distinct;
+    uint32_t distinct, contenders;
     int n_claimed;
     uint32_t n_peaks;
 };
@@ -126,14 +126,17 @@ __device__ float sieve_fine(hunt &hunt, levels levels)
             emptiest = extremes_fine(fullest, static_cast<const Count *>(hunt.sums.entries), index);
         }
         most = fmaxf(most, fullest[0]);
-        const float floor =
-            sieve_capped_floor(sieve_tile_floor(&hunt.sums, level_tile(0, index)),
-                               hunt.sums.scale * emptiest, level_width(FINE_LEVELS - 1));
+        float floor = 0;
         uint32_t hot = 0;
+        if (hunt.sums.scale * fullest[FINE_LEVELS - 1] >
+            sieve_bar(0, 1, z)) { /* Few, in a frame. */
+            floor = sieve_capped_floor(sieve_tile_floor(&hunt.sums, level_tile(0, index)),
+                                       hunt.sums.scale * emptiest, level_width(FINE_LEVELS - 1));
 #pragma unroll
-        for (int level = 0; level < FINE_LEVELS; level++) {
-            hot |= (hunt.sums.scale * fullest[level] > sieve_bar(floor, level_width(level), z))
-                   << level;
+            for (int level = 0; level < FINE_LEVELS; level++) {
+                hot |= (hunt.sums.scale * fullest[level] > sieve_bar(floor, level_width(level), z))
+                       << level;
+            }
         }
         for (hot &= (1u << levels.end) - (1u << levels.first); __any_sync(ALL_LANES, hot);
              hot &= hot - 1) {
@@ -187,8 +190,10 @@ __device__ inline void choose(search_scratch &scratch, const sums &sums,
         clear_tops_add(&scratch.list, &sums);
     }
     const uint32_t distinct = distinct_candidates(&scratch.list, &params);
+    const uint32_t contenders = contenders_among(&scratch.list, distinct, &params);
     if (lane_index() == 0) {
         scratch.distinct = distinct;
+        scratch.contenders = contenders;
         scratch.n_claimed = SEARCH_WARPS;
     }
 }
@@ -198,10 +203,10 @@ __device__ inline void choose(search_scratch &scratch, const sums &sums,
 __device__ inline void fit_candidates(search_scratch &scratch, const sums &sums,
                                       const search_params &params)
 {
-    const uint32_t distinct = scratch.distinct;
+    const uint32_t distinct = scratch.distinct, contenders = scratch.contenders;
     const int own_turn =
-        distinct >> lane_index() & 1 ? __popc(distinct & ((1u << lane_index()) - 1)) : -1;
-    for (int i = warp_index(); i < __popc(distinct); i = __shfl_sync(ALL_LANES, i, 0)) {
+        contenders >> lane_index() & 1 ? __popc(contenders & ((1u << lane_index()) - 1)) : -1;
+    for (int i = warp_index(); i < __popc(contenders); i = __shfl_sync(ALL_LANES, i, 0)) {
         const int place = lanes_first(__ballot_sync(ALL_LANES, own_turn == i));
         const peak found = peak_of_candidate(&sums, &scratch.list, distinct, place, &params);
         if (lane_index() == 0) {
@@ -252,7 +257,7 @@ __device__ uint32_t search_block(Count *counts, const search_params &params,
     __syncthreads();
     if (warp_index() == 0) {
         const uint32_t n_peaks =
-            rank_peaks(scratch.found, &scratch.list, scratch.distinct, turn, &params, peaks);
+            rank_peaks(scratch.found, &scratch.list, scratch.contenders, turn, &params, peaks);
         if (lane_index() == 0) {
             scratch.n_peaks = n_peaks;
         }

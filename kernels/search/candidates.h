@@ -4,12 +4,10 @@
 
 enum {
     MAX_CANDIDATES = LANES, /* Only the most significant are kept, which bounds the cost. */
-    ALIKE =
-        3, /* One pulse excites windows of the next width too, but none this many times wider. */
+    ALIKE = 3, /* One pulse excites windows of the next width too, but none 3 times wider. */
 };
 
-/* A valley is below this share of a top's height. Two equal Gaussians 3 sigma apart just make one.
- */
+/* A valley is below this share of a top's height, as between equal Gaussians 3 sigma apart. */
 #define VALLEY_DEPTH 0.7f
 
 struct candidate {
@@ -50,7 +48,7 @@ SEARCH_FN bool candidates_are_alike(const struct candidate *a, const struct cand
            ALIKE * min_int(a->window.width, b->window.width);
 }
 
-/* A strict order. */
+/* A strict order. It settles every tie, since the back ends list candidates in different orders. */
 SEARCH_FN bool candidate_outscores(const struct candidate *a, const struct candidate *b)
 {
     if (a->is_clear != b->is_clear) {
@@ -87,29 +85,6 @@ SEARCH_FN void candidates_add(struct candidates *list, const struct candidate *a
         if (i == 0 && place < MAX_CANDIDATES) {
             list->at[place] = *added;
             list->count = max_int(count, place + 1);
-        }
-    }
-    lanes_sync();
-}
-
-/* Puts the best first. The back ends find candidates in different orders, and agree from here on.
- */
-SEARCH_FN void candidates_sort(struct candidates *list)
-{
-    const int count = list->count;
-    struct candidate held[PER_LANE];
-    int rank[PER_LANE];
-    FOR_LANES (i, count) {
-        held[AT(i)] = list->at[min_int(i, count - 1)];
-        rank[AT(i)] = 0;
-        for (int other = 0; other < count; other++) {
-            rank[AT(i)] += candidate_outscores(&list->at[other], &held[AT(i)]);
-        }
-    }
-    lanes_sync();
-    FOR_LANES (i, count) {
-        if (i < count) {
-            list->at[rank[AT(i)]] = held[AT(i)];
         }
     }
     lanes_sync();

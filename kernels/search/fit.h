@@ -127,13 +127,12 @@ SEARCH_FN enum fit_outcome fit_settle(struct pulse *pulse, const struct sums *su
 }
 
 /* How many bins out a pulse's wings sink into the noise: 3 to 6 sigma by how high it stands, and
- * less if the gate has no such room. A float's bits are nearly its logarithm. */
+ * less if the gate has no such room. */
 SEARCH_FN float fit_reach(const struct sums *sums, const struct pulse *pulse, float sigmas)
 {
-    const float doublings = (float)(float_bits(sigmas) - float_bits(1)) * (1.f / (1 << 23));
     const float room =
         max_float(pulse->centre - (float)sums->first, (float)sums->end - pulse->centre);
-    const float wing = clamp_float(2.4f + 0.3f * doublings, 3, 6);
+    const float wing = clamp_float(2.4f + 0.3f * doublings(sigmas), 3, 6);
     return pulse->sigma * min_float(wing, max_float(over(room, pulse->sigma) - 1, 2)) + 0.75f;
 }
 

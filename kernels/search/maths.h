@@ -7,6 +7,7 @@
 
 #include "kernels/search/lanes.h"
 
+#define LN_TWO 0.69314718f
 #define ROOT_TWO 1.4142136f
 #define ROOT_TWO_PI 2.5066283f
 
@@ -112,8 +113,13 @@ SEARCH_FN float log_ratio(float a, float b)
     const float near = float_from_bits(float_bits(b) + octaves * (1 << 23));
     const float t = over(a - near, a + near);
     const float t2 = t * t;
-    return (float)octaves * 0.69314718f +
-           t * (2 + t2 * (2.f / 3 + t2 * (2.f / 5 + t2 * (2.f / 7))));
+    return (float)octaves * LN_TWO + t * (2 + t2 * (2.f / 3 + t2 * (2.f / 5 + t2 * (2.f / 7))));
+}
+
+/* The logarithm to base 2 of a positive number, within 0.09: a float's bits are nearly that. */
+SEARCH_FN float doublings(float value)
+{
+    return (float)(float_bits(value) - float_bits(1)) * (1.f / (1 << 23));
 }
 
 /* exp(-z2 / 2), as the 16th power of a series: within 0.0001 of it, and exactly 1 at 0. */

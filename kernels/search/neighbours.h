@@ -42,7 +42,7 @@ SEARCH_FN float neighbour_wing(const struct candidate *other)
 }
 
 /* The nearest neighbour beyond an edge in direction -1 or 1 whose wing comes within `reach` bins of
- * that edge, or NULL. */
+ * that edge, or NULL. Of two with one middle, it is the wider. */
 SEARCH_FN const struct candidate *neighbours_next(const struct neighbours *neighbours, float edge,
                                                   int direction, float reach)
 {
@@ -55,7 +55,7 @@ SEARCH_FN const struct candidate *neighbours_next(const struct neighbours *neigh
     FOR_LANES (i, count) {
         const struct candidate *other = &neighbours->list->at[min_int(i, count - 1)];
         const float distance = (float)direction * (neighbour_middle(neighbours, other) - edge);
-        spare[AT(i)] = SEARCH_MAX_BINS - distance;
+        spare[AT(i)] = SEARCH_MAX_BINS - distance + (float)lanes_last(other->window.width) / 64;
         near |= lanes_vote(i, count, (distance > 0) & (distance <= reach + neighbour_wing(other)));
     }
     near &= neighbours->set;

@@ -110,7 +110,9 @@ SEARCH_FN float stretch_rate(struct stretch stretch)
 SEARCH_FN float stretch_sigmas(const struct sums *sums, struct stretch a, struct stretch b)
 {
     const float counts = a.counts + b.counts;
-    const float scatter = 1 + sums->unevenness * over(counts, max_float(a.bins + b.bins, 1));
+    const float scatter = sums->unevenness > 0
+                              ? 1 + sums->unevenness * over(counts, max_float(a.bins + b.bins, 1))
+                              : 1;
     return over(a.counts * b.bins - b.counts * a.bins,
                 root(max_float(counts * scatter * a.bins * b.bins, 1e-9f)));
 }

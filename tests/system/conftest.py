@@ -70,8 +70,8 @@ def start_pixhist():
 
 @pytest.fixture
 def rng(request):
-    """Random numbers seeded by the test's name, so that a failure repeats."""
-    return np.random.default_rng(zlib.crc32(request.node.name.encode()))
+    """Random numbers seeded by the test's name, so that a failure repeats, on either back end."""
+    return np.random.default_rng(zlib.crc32(request.node.name.replace("cuda", "cpu").encode()))
 
 
 @pytest.fixture(scope="session")

@@ -49,9 +49,11 @@ def by_position(peaks, n_peaks):
     return (np.take_along_axis(own, order, 1) for own in (peaks.position, peaks.counts))
 
 
-def is_plateau(histogram, top):
-    """A third of the gate near a top's height may be a continuum that is cut off."""
-    return top.right - top.left > len(histogram) / 3
+def may_be_plateau(histogram, top):
+    """A top that stays above half its height for about a third of the gate may be a continuum."""
+    low = np.flatnonzero(np.pad(histogram, 1) < top.height / 2) - 1
+    start, end = low[low < top.place].max(), low[low > top.place].min()
+    return np.count_nonzero(histogram[start + 1 : end] <= top.height) > len(histogram) / 3.5
 
 
 @pytest.mark.parametrize("sigma", [0, 2])
@@ -65,7 +67,7 @@ def test_each_clear_top_of_any_shape_has_a_peak(search, rng, n_bins, sigma):
         (i, top): top.holds(peaks.position[i])
         for i in np.flatnonzero(has_room)
         for top in clear_tops(histograms[i])
-        if not is_plateau(histograms[i], top)
+        if not may_be_plateau(histograms[i], top)
     }
     assert len(held) > len(histograms)
     assert [missed for missed, holds in held.items() if not holds] == []

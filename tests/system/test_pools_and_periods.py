@@ -28,10 +28,10 @@ def pooled_pixels(side, present):
 def test_both_are_live_and_leave_the_totals_alone(start_daemon, backend, rng, kind, layout):
     daemon = start_daemon(SUMS[kind] | {"compute.backend": backend})
     peaks = daemon.subscribe("peaks")
-    events = Events.of(np.rint(rng.normal(0, 3, (PIXELS, PHOTONS))) % BINS)
     changes = [(1, True), (3, True), (1, False)]
     for frame, (side, periodic) in enumerate(changes):
         daemon.set({"peaks.pool": side, "peaks.periodic": periodic})
+        events = Events.of(np.rint(rng.normal(0, 3, (PIXELS, PHOTONS))) % BINS)
         daemon.send(events.encode(layout, frame=frame))
         result = peaks.receive()
         own = PHOTONS * FRAMES_SUMMED.get(kind, [1, 1, 1])[frame]
