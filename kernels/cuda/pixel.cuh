@@ -7,7 +7,7 @@
 /* For histograms of 8192 bins in shared memory; caps the registers. 16-bit counts, which hold any
  * frame that fits a packed_store, leave room for more blocks to cover each other's latency. */
 template <typename Count>
-constexpr int BLOCKS_PER_SM = sizeof(Count) == sizeof(uint16_t) ? 8 : 6;
+constexpr int BLOCKS_PER_SM = sizeof(Count) == sizeof(uint16_t) ? 9 : 6;
 
 constexpr uint32_t QUAD = 4; /* Bins that a thread moves at once. */
 
