@@ -150,8 +150,7 @@ SEARCH_FN void walk_tiles(struct walk *walk, const struct sums *sums, int origin
     }
 }
 
-/* The first bin from an edge on, in direction -1 or 1, that lies between two levels. There is one.
- */
+/* The first bin from an edge on, in direction -1 or 1, that lies between two levels; one must. */
 SEARCH_FN int first_bin_within(const struct sums *sums, int edge, int direction, float low,
                                float high)
 {

@@ -62,8 +62,7 @@ SEARCH_FN bool candidate_is_several(const struct candidates *list, const struct 
 }
 
 /* A clear top's width may take in more than its own pulse: a neighbour with a shallow valley, or
- * the hump under a line. Then this is the part that holds its highest bin. Otherwise it is itself.
- */
+ * the hump under a line. Then this is the part that holds its highest bin, and else the whole. */
 SEARCH_FN const struct candidate *summit_of(const struct candidates *list,
                                             const struct candidate *own, uint32_t company,
                                             bool is_several, const struct search_params *params)

@@ -14,11 +14,9 @@ enum {
 
 #define NOISE_QUARTILE 0.634f /* Of a chi-square with NOISE_TRIPLES degrees, divided by them. */
 #define NOISE_MIN_UNIT 1.5f   /* Poisson counts pass this in 3 histograms of 10,000. */
-#define UNEVEN_MIN_UNIT                                                                            \
-    1.8f                    /* This in 2 of 10 million: an error here would hide clear tops.       \
-                             */
-#define NOISE_MARGIN 1.33f  /* Two standard errors: too small a unit lets noise through. */
-#define MAX_UNEVENNESS 0.1f /* About that of widths spread evenly from 0.5 to 1.5. */
+#define UNEVEN_MIN_UNIT 1.8f  /* And this in 2 of 10 million; it can hide clear tops. */
+#define NOISE_MARGIN 1.33f    /* Two standard errors: too small a unit lets noise through. */
+#define MAX_UNEVENNESS 0.1f   /* About that of widths spread evenly from 0.5 to 1.5. */
 
 SEARCH_FN uint32_t noise_runs_above(const float *values, float limit)
 {

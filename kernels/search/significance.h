@@ -4,9 +4,7 @@
 #include "kernels/search/plateau.h"
 
 /* A narrow pulse fits into more places, and with its width free into many more, so noise has more
- * chances to make one: 1 + this / sigma times as many. These set the scorecard's rate of false
- * peaks.
- */
+ * chances to make one: 1 + this / sigma times as many. They set the rate of false peaks. */
 #define CHANCES_GIVEN 2.f
 #define CHANCES_AUTO 17.f
 

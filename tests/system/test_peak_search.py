@@ -107,17 +107,37 @@ def test_false_peaks_are_rare(search, rng, background):
     assert sum(int(search(batch).count.sum()) for batch in batches) <= 3
 
 
+def run_benchmark(script, *options):
+    folder = Path(program("pixhistd")).parent
+    command = [sys.executable, TOOLS / "bench/scorecard" / script, "--programs", folder, *options]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, env=environment)
+
+
 @pytest.mark.no_sanitizer
-def test_the_benchmark_prints_every_row_and_draws_its_chart(tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(TOOLS / "python/src"), prepend=os.pathsep)
-    options = ["--programs", Path(program("pixhistd")).parent, "--plot", tmp_path / "chart.png"]
-    command = [sys.executable, TOOLS / "bench/scorecard/scorecard.py", "--trials", "3", *options]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+def test_the_benchmark_prints_every_row_and_draws_its_chart(tmp_path):
+    done = run_benchmark("scorecard.py", "--trials", "3", "--plot", tmp_path / "chart.png")
     assert done.returncode == ("MISSED" in done.stdout), done.stderr
     assert all(row.name in done.stdout for row in ROWS), done.stderr
     assert done.stdout.count("scipy, told the truth") == len(ROWS)
     assert done.stdout.count("scipy, by prominence") == len(spectra.GAINS)
     assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.no_sanitizer
+def test_the_benchmark_scores_and_draws_the_measured_files(tmp_path, data):
+    options = ["--data", data, "--plot-data", tmp_path / "files.png"]
+    done = run_benchmark("scorecard.py", "--trials", "1", *options)
+    assert "1582 of 1582 clear tops" in done.stdout, done.stderr
+    assert not any(f"MISSED {file.name}" in done.stdout for file in measured.MEASUREMENTS)
+    assert (tmp_path / "files.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.no_sanitizer
+def test_a_sum_of_streamed_lidar_events_is_exact_and_has_its_clear_tops(data):
+    done = run_benchmark("stream.py", data, "--rows", "1", "--seconds", "1")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "6400000 of 6400000 events in the sum" in done.stdout
 
 
 # ---- Shapes ----
