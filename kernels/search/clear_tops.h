@@ -175,7 +175,8 @@ SEARCH_FN float level_crossing(const struct sums *sums, int below, int toward, f
     return (float)below + 0.5f + (float)toward * over(level - low, high - low);
 }
 
-/* Its window is the top's width at half prominence, and the peak must lie within that. */
+/* Its window is the top's width at half prominence, and the peak must lie within that. Its sigmas
+ * take the base as known, as a fit does its background, so that the two compete fairly. */
 SEARCH_FN struct candidate top_as_candidate(const struct sums *sums, struct top top)
 {
     const float level = 0.5f * (top.height + top.base);
@@ -188,7 +189,7 @@ SEARCH_FN struct candidate top_as_candidate(const struct sums *sums, struct top 
     const float excess = own.counts - clamp_float(side, top.base, level) * own.bins;
     const struct candidate candidate = {{before + 1, after - before - 1},
                                         max_float(excess, top.height - level),
-                                        over(top.height - top.base, root(top.height + top.base)),
+                                        2 * (root(top.height) - root(top.base)),
                                         level_crossing(sums, before, 1, level),
                                         level_crossing(sums, after, -1, level),
                                         true,

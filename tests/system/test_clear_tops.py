@@ -167,3 +167,12 @@ def test_a_scintillators_lines_are_found_on_its_steep_continuum(search, data):
     position = search(measured.sodium_iodide(data)).position[0]
     for line in (107, 185, 210, 228, 401):
         assert np.nanmin(np.abs(position - line)) <= 3
+
+
+@pytest.mark.parametrize("n_events", [10**6, 10**8])
+def test_clear_tops_outrank_the_ripples_of_a_long_sum(search, rng, data, n_events):
+    """Drawn from a measured histogram, a long sum makes each ripple of its noise significant."""
+    shapes = measured.lidar_chip(data)
+    sums = rng.multinomial(n_events, shapes / shapes.sum(axis=1, keepdims=True))
+    found, n_tops = tops_found(sums, search(sums).position)
+    assert found >= 0.98 * n_tops
