@@ -101,7 +101,8 @@ SEARCH_FN void narrow_clear_tops(struct candidates *list, const uint32_t *compan
     lanes_sync();
 }
 
-/* Whether a wide candidate is only a worse view of a narrow one, or that one's tail. */
+/* Whether a wide candidate is only a worse view of a narrow one, or that one's tail. The top of
+ * a decay stands about as high over its tail as the tail does over the background. */
 SEARCH_FN bool candidate_replaces(const struct candidate *narrow, const struct candidate *wide,
                                   const struct search_params *params)
 {
@@ -109,10 +110,11 @@ SEARCH_FN bool candidate_replaces(const struct candidate *narrow, const struct c
         return false;
     }
     const bool is_sure = candidate_is_sure(narrow, params);
+    const float least = wide->window.width < LINE_RATIO * narrow->window.width ? VALLEY_DEPTH : 1;
     return candidates_are_alike(narrow, wide)
                ? candidate_is_stronger(narrow, wide) &&
                      (is_sure || !candidate_is_sure(wide, params))
-               : is_sure && candidate_height(narrow) > candidate_height(wide);
+               : is_sure && candidate_height(narrow) > least * candidate_height(wide);
 }
 
 /* Whether a narrow candidate is only a worse view of a wide one, or noise on it. */

@@ -123,9 +123,16 @@ def test_a_hump_on_a_tail_has_counts_if_it_is_a_peak(search, rng):
         shelf = 400 / (1 + np.exp((x - 300) / 20))
         return rng.poisson(60 + tail + shelf + lines(750, (60, 4, 30_000), hump))
 
-    peaks = search([spectrum() for _ in range(200)])
+    histograms = [spectrum() for _ in range(200)]
+    peaks = search(histograms)
     assert_array_equal(peaks.counts > 0, np.isfinite(peaks.position))
-    assert ((peaks.position[:, 0] > 60) & (peaks.position[:, 0] < 70)).all()
+    for histogram, position in zip(histograms, peaks.position, strict=True):
+        assert clear_tops(histogram)[0].holds(position[:1])
+
+
+def test_a_step_elsewhere_does_not_make_a_wide_pulse_a_plateau(search, rng):
+    mean = lines(4096, (1400, 800, 5e6)) + 2000 * (np.arange(4096) > 3000)
+    assert (np.nanmin(abs(search(drawn(rng, mean)).position - 1400), axis=1) < 200).all()
 
 
 @pytest.mark.parametrize("photons", [30_000, 3_000_000])
@@ -161,6 +168,14 @@ def test_a_lidar_chips_clear_tops_have_their_peaks(search, data):
     found, n_tops = tops_found(histograms, search(histograms).position)
     assert n_tops == 1582
     assert found >= 0.98 * n_tops
+
+
+@pytest.mark.parametrize("channel", [0, 1, 8, 9])
+def test_a_fluorescence_decay_is_one_peak(search, rng, data, channel):
+    photons = np.load(data / "bh_spc132.npz")
+    decay = np.bincount(photons["arr_1"][photons["arr_0"] == channel], minlength=4096)
+    position = search(rng.binomial(decay, 0.9, (50, 4096))).position
+    assert_array_equal(((position > 750) & (position < 1500)).sum(axis=1), 1)
 
 
 def test_a_scintillators_lines_are_found_on_its_steep_continuum(search, data):
