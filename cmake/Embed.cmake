@@ -1,4 +1,4 @@
-# Run with -P: writes every file of the folder FOLDER into OUTPUT, as the table of view_page.h.
+# Run with -P: writes every file of the folder FOLDER into OUTPUT, as the table of page_files.h.
 set(type_css "text/css; charset=utf-8")
 set(type_html "text/html; charset=utf-8")
 set(type_js "text/javascript; charset=utf-8")
@@ -15,5 +15,5 @@ foreach(name IN LISTS names)
     string(APPEND table
            "    {\"/${name}\", \"${type_${extension}}\", ${size}, (const uint8_t[]){${bytes}}},\n")
 endforeach()
-file(WRITE ${OUTPUT} "#include \"tools/cli/view_page.h\"\n\n"
+file(WRITE ${OUTPUT} "#include \"tools/cli/view/page_files.h\"\n\n"
                      "const struct view_file VIEW_FILES[] = {\n${table}    {0},\n};\n")

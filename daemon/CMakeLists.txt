@@ -1,60 +1,55 @@
-add_library(pixhist_daemon STATIC
-    assembly.c
-    breakaway.c
-    collector.c
-    counters.c
-    coverage.c
-    doorman.c
-    engine.c
-    exporter.c
-    intake.c
-    lane.c
-    latency.c
-    lineup.c
-    pipeline.c
-    plan.c
-    port.c
-    publisher.c
-    report.c
-    ring.c
-    streaks.c
-    summary.c
-    topics.c
-    window.c
-)
-target_link_libraries(pixhist_daemon PUBLIC pixhist_kernels PkgConfig::ZMQ PkgConfig::JANSSON)
-
 pkg_check_modules(CONFIG REQUIRED IMPORTED_TARGET libconfig)
-target_link_libraries(pixhist_daemon PUBLIC PkgConfig::CONFIG)
-target_sources(pixhist_daemon PRIVATE
-    settings.c
+add_library(pixhist_config STATIC
+    config/calibration_file.c
+    config/cross_checks.c
     config/csv.c
-    config/endpoint.c
-    config/given.c
-    config/knots.c
+    config/libconfig_guard.c
     config/print.c
-    config/rules.c
-    config/screen.c
+    config/settings.c
+    config/sources.c
     config/table.c
     config/text_file.c
     config/value.c
 )
+target_link_libraries(pixhist_config PUBLIC pixhist_kernels pixhist_net PkgConfig::CONFIG)
 
-# The main thread's side, which `pixhist` has no use for.
+# The stages that a frame passes, and their wiring.
+add_library(pixhist_daemon STATIC
+    assembly/assembly.c
+    assembly/breakaway.c
+    assembly/builder.c
+    assembly/open_frames.c
+    assembly/pixel_coverage.c
+    assembly/ring.c
+    assembly/streaks.c
+    compute/bulk_readout.c
+    compute/collector.c
+    compute/live_settings.c
+    compute/submitter.c
+    compute/sum_window.c
+    compute/summary.c
+    engine.c
+    ingest/zmq.c
+    publish/encode.c
+    publish/publisher.c
+    publish/subscriptions.c
+)
+target_link_libraries(pixhist_daemon PUBLIC pixhist_config)
+
 pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd)
 find_library(CIVETWEB_LIBRARY civetweb REQUIRED)
-add_library(pixhist_service STATIC
-    service/caller.c
-    service/configuration.c
-    service/metrics.c
-    service/request.c
-    service/service.c
-    service/signals.c
-    service/snapshots.c
-    service/status.c
-    service/systemd.c
+add_library(pixhist_control STATIC
+    control/main_loop.c
+    control/metrics.c
+    control/reload.c
+    control/request.c
+    control/router.c
+    control/signals.c
+    control/snapshots.c
+    control/status.c
+    control/systemd.c
 )
-target_link_libraries(pixhist_service PUBLIC pixhist_daemon PkgConfig::SYSTEMD ${CIVETWEB_LIBRARY})
+target_link_libraries(pixhist_control PUBLIC pixhist_daemon PkgConfig::SYSTEMD ${CIVETWEB_LIBRARY})
 
 add_executable(pixhistd main.c)
-target_link_libraries(pixhistd PRIVATE pixhist_service)
+target_link_libraries(pixhistd PRIVATE pixhist_control)

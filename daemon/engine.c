@@ -7,8 +7,8 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "daemon/lane.h"
-#include "daemon/pipeline.h"
+#include "daemon/compute/submitter.h"
+#include "daemon/ingest/zmq.h"
 #include "support/clock.h"
 
 enum {

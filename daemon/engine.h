@@ -6,9 +6,9 @@
 #include <stdint.h>
 #include <zmq.h>
 
-#include "daemon/counters.h"
-#include "daemon/latency.h"
+#include "proto/counters.h"
 #include "support/error.h"
+#include "support/latency_histogram.h"
 
 struct engine;
 struct settings;

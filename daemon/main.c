@@ -7,9 +7,9 @@
 #include <sysexits.h>
 #include <unistd.h>
 
-#include "daemon/service/service.h"
-#include "daemon/service/signals.h"
-#include "daemon/service/systemd.h"
+#include "daemon/control/main_loop.h"
+#include "daemon/control/signals.h"
+#include "daemon/control/systemd.h"
 #include "support/log.h"
 #include "support/numbers.h"
 

@@ -5,21 +5,21 @@ add_library(pixhist_kernels STATIC
     results.c
     cpu/analyse.c
     cpu/backend.c
-    cpu/pool.c
+    cpu/events_by_pixel.c
+    cpu/peak_search.c
+    cpu/prefix_sums.c
     cpu/readout.c
-    cpu/running_sums.c
-    cpu/searcher.c
-    cpu/sorted.c
+    cpu/thread_pool.c
     cuda/schedule.c
 )
 target_link_libraries(pixhist_kernels PUBLIC pixhist_proto pixhist_support m)
 
 # The first keeps the rounding equal to the GPU's; the others let loops with roots and branches vectorise.
-set_source_files_properties(cpu/searcher.c PROPERTIES
+set_source_files_properties(cpu/peak_search.c PROPERTIES
                             COMPILE_OPTIONS "-ffp-contract=off;-fno-math-errno;-fno-trapping-math")
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     # The search gains from AVX-512's masks and registers, but its loops are too short for its width.
-    set_property(SOURCE cpu/searcher.c APPEND PROPERTY COMPILE_OPTIONS -mprefer-vector-width=256)
+    set_property(SOURCE cpu/peak_search.c APPEND PROPERTY COMPILE_OPTIONS -mprefer-vector-width=256)
 endif()
 
 if(PIXHIST_HAVE_CUDA)

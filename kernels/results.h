@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 #include "kernels/calibration.h"
-#include "kernels/search/search.h"
+#include "kernels/peaks/search.h"
 
 /* What became of a batch's events: each has the first fate that applies. */
 enum fate {

@@ -1,2 +1,12 @@
-add_library(pixhist_support STATIC copy.c error.c keys.c log.c thread.c)
-target_link_libraries(pixhist_support PUBLIC Threads::Threads PkgConfig::ZMQ)
+add_library(pixhist_support STATIC copy.c error.c latency_histogram.c log.c thread.c)
+target_link_libraries(pixhist_support PUBLIC Threads::Threads)
+
+add_library(pixhist_net STATIC
+    net/client.c
+    net/curve_auth.c
+    net/curve_keys.c
+    net/endpoint.c
+    net/socket.c
+)
+target_link_libraries(pixhist_net PUBLIC pixhist_support pixhist_proto PkgConfig::ZMQ
+                                         PkgConfig::JANSSON)

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/config/given.h"
+#include "daemon/config/settings.h"
+#include "daemon/config/sources.h"
 #include "daemon/config/value.h"
-#include "daemon/settings.h"
 
 static bool starts_group(const struct setting *setting)
 {

@@ -6,7 +6,7 @@
 #include <sched.h>
 #include <string.h>
 
-#include "daemon/settings.h"
+#include "daemon/config/settings.h"
 #include "kernels/backend.h"
 #include "support/numbers.h"
 

@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/config/endpoint.h"
 #include "daemon/config/text_file.h"
-#include "support/keys.h"
+#include "support/net/curve_keys.h"
+#include "support/net/endpoint.h"
 
 static json_t *faulty(const char **fault, const char *text)
 {

@@ -4,8 +4,8 @@
 #pragma once
 #include <jansson.h>
 
+#include "daemon/config/settings.h"
 #include "daemon/config/table.h"
-#include "daemon/settings.h"
 
 /* Returns a new reference to the plain form, or NULL and an error that starts with the key.
  * Paths are relative to the folder of `file`, or to the working directory if that is NULL. */

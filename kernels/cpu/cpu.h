@@ -1,7 +1,7 @@
 /* cpu.h - the CPU back end's objects, and the passes that it makes over a sorted frame. */
 #pragma once
-#include "kernels/cpu/searcher.h"
-#include "kernels/cpu/sorted.h"
+#include "kernels/cpu/events_by_pixel.h"
+#include "kernels/cpu/peak_search.h"
 
 struct recipe {
     struct recipe_spec spec; /* Owns its mask and knots. */

@@ -2,7 +2,7 @@
  * it, hands it to search_block() and writes the results. */
 #pragma once
 #include "kernels/cuda/device.cuh"
-#include "kernels/cuda/search.cuh"
+#include "kernels/cuda/peak_search.cuh"
 
 /* For histograms of 8192 bins in shared memory; caps the registers. 16-bit counts, which hold any
  * frame that fits a packed_store, leave room for more blocks to cover each other's latency. */

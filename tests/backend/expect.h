@@ -1,6 +1,6 @@
 /* expect.h - fails the test unless a back end's output agrees with the reference. */
 #pragma once
-#include "kernels/cpu/searcher.h"
+#include "kernels/cpu/peak_search.h"
 #include "tests/backend/reference.h"
 
 /* The peaks must be those that `searcher` finds in the reference's histograms. */

@@ -1,7 +1,7 @@
 #include "tests/fuzz/fake_files.h"
 
 #include "daemon/config/text_file.h"
-#include "support/keys.h"
+#include "support/net/curve_keys.h"
 #include "support/numbers.h"
 #include "tests/fuzz/fuzzing.h"
 

@@ -1,5 +1,5 @@
 /* Calibration CSV: refused by file name, or accepted as knots that can be interpolated. */
-#include "daemon/config/knots.h"
+#include "daemon/config/calibration_file.h"
 #include "tests/fuzz/fuzzing.h"
 
 static const struct knots_share SHARE = {

@@ -1,5 +1,5 @@
 /* Control requests: refused with a reason, or understood; a `set` leaves usable settings. */
-#include "daemon/service/request.h"
+#include "daemon/control/request.h"
 #include "tests/fuzz/fake_files.h"
 #include "tests/fuzz/fuzzing.h"
 #include "tests/fuzz/settings_check.h"

@@ -1,9 +1,9 @@
 /* Result messages: whatever the reader accepts can be walked, and lies inside the message. */
 #include <pixhist.h>
 
+#include "proto/decode.h"
 #include "support/numbers.h"
 #include "tests/fuzz/fuzzing.h"
-#include "tools/cli/peaks_frame.h"
 
 static volatile uint64_t sink;
 

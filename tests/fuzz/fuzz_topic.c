@@ -1,6 +1,6 @@
 /* Subscription notices: every topic that is served lies within the detector, once. The input has a
  * notice on each line, after a byte that says which endpoint it came by. */
-#include "daemon/topics.h"
+#include "daemon/publish/subscriptions.h"
 #include "tests/fuzz/fuzzing.h"
 
 enum {

@@ -4,7 +4,7 @@
  * A mild schedule has only faults that the frame rules promise to absorb. A wild one has any, in
  * any strength, and then calms down. */
 #pragma once
-#include "daemon/assembly.h"
+#include "daemon/assembly/builder.h"
 
 enum {
     MAX_MODULES = 4,

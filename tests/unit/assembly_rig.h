@@ -2,7 +2,7 @@
 #pragma once
 #include "tests/testing.h"
 
-#include "daemon/assembly.h"
+#include "daemon/assembly/builder.h"
 
 enum {
     RIG_PIXELS = 4,

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "daemon/breakaway.h"
+#include "daemon/assembly/breakaway.h"
 #include "support/clock.h"
 
 #define ONE .pixels = {3, 1}

@@ -2,7 +2,7 @@
 
 #include <stdalign.h>
 
-#include "daemon/ring.h"
+#include "daemon/assembly/ring.h"
 
 enum {
     SLOT_BYTES = 512,

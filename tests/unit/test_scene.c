@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "support/numbers.h"
-#include "tools/cli/sim/scene.h"
+#include "tools/cli/loadgen/scene.h"
 
 enum {
     SIDE = 8,

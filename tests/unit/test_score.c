@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "support/numbers.h"
-#include "tools/cli/sim/report.h"
+#include "tools/cli/loadgen/report.h"
 
 enum {
     P = 3,

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/config/settings.h"
 #include "daemon/config/table.h"
-#include "daemon/settings.h"
-#include "kernels/search/search.h"
+#include "kernels/peaks/search.h"
 #include "support/numbers.h"
 #include "support/random.h"
 

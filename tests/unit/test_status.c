@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "daemon/service/status.h"
+#include "daemon/control/status.h"
 #include "support/clock.h"
 
 static struct status status;

@@ -1,60 +1,61 @@
 # Everything but main(), so that tests and fuzzers can link it. One file a line.
 add_library(pixhist_cli STATIC
-    bench.c
-    bench/sheet.c
+    bench/bench.c
+    bench/figures.c
     bench/trial.c
     bench/trial_ring.c
     bench/trial_wire.c
-    capture.c
+    capture/capture.c
+    capture/pull_socket.c
     capture_file.c
-    client.c
     ctl.c
-    inlet.c
     keygen.c
+    loadgen/child_daemon.c
+    loadgen/faults.c
+    loadgen/lane_sender.c
+    loadgen/load.c
+    loadgen/load_options.c
+    loadgen/message_cache.c
+    loadgen/report.c
+    loadgen/scene.c
+    loadgen/scene_fill.c
+    loadgen/score.c
+    loadgen/sender.c
+    loadgen/verifier.c
     options.c
-    outlet.c
-    peaks_frame.c
+    push_socket.c
+    record/nexus.c
+    record/record.c
+    record/recorder.c
+    record/recording.c
+    record/series.c
     replay.c
     sim.c
-    sim/faults.c
-    sim/feed.c
-    sim/load.c
-    sim/load_options.c
-    sim/report.c
-    sim/scene.c
-    sim/scene_fill.c
-    sim/score.c
-    sim/sender.c
-    sim/stock.c
-    sim/verifier.c
-    soak.c
-    soak/child.c
     soak/memory.c
+    soak/soak.c
     status_reply.c
     stop.c
-    view.c
-    view_feed.c
-    watch.c
+    view/relay.c
+    view/view.c
     watch/picture.c
     watch/vitals.c
+    watch/watch.c
 )
 target_link_libraries(pixhist_cli PUBLIC pixhist_daemon pixhist_proto pixhist_support PkgConfig::ZMQ
                                          PkgConfig::JANSSON m)
 
 # The viewer's page. civetweb's own CMake files want its server program too, so they are not used.
 find_library(CIVETWEB_LIBRARY civetweb REQUIRED)
-file(GLOB page_files CONFIGURE_DEPENDS page/*)
-add_custom_command(OUTPUT view_page.c
-    COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/page -DOUTPUT=view_page.c
+file(GLOB page_files CONFIGURE_DEPENDS view/page/*)
+add_custom_command(OUTPUT page_files.c
+    COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/view/page -DOUTPUT=page_files.c
             -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
     DEPENDS ${page_files} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake VERBATIM)
-target_sources(pixhist_cli PRIVATE view_page.c)
+target_sources(pixhist_cli PRIVATE page_files.c)
 target_link_libraries(pixhist_cli PUBLIC ${CIVETWEB_LIBRARY})
 
 # Recordings. Only HDF5's C library is linked, and only into this program.
 pkg_check_modules(HDF5 REQUIRED IMPORTED_TARGET hdf5)
-target_sources(pixhist_cli PRIVATE record.c record/nexus.c record/recorder.c record/recording.c
-                                   record/series.c)
 target_link_libraries(pixhist_cli PRIVATE PkgConfig::HDF5)
 
 add_executable(pixhist main.c)

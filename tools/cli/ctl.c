@@ -5,11 +5,11 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "daemon/config/given.h"
+#include "daemon/config/sources.h"
 #include "daemon/config/value.h"
 #include "support/clock.h"
+#include "support/net/client.h"
 #include "support/numbers.h"
-#include "tools/cli/client.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/status_reply.h"
 

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "support/keys.h"
+#include "support/net/curve_keys.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/options.h"
 

@@ -12,7 +12,7 @@
 #include "support/thread.h"
 #include "tools/cli/capture_file.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/outlet.h"
+#include "tools/cli/push_socket.h"
 #include "tools/cli/stop.h"
 
 enum {

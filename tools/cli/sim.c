@@ -1,7 +1,7 @@
 /* sim.c - `pixhist sim`: a front end whose true peaks are known. */
 #include "tools/cli/commands.h"
-#include "tools/cli/sim/load_options.h"
-#include "tools/cli/sim/report.h"
+#include "tools/cli/loadgen/load_options.h"
+#include "tools/cli/loadgen/report.h"
 #include "tools/cli/stop.h"
 
 struct sim {

@@ -2,7 +2,7 @@
 #pragma once
 #include <jansson.h>
 
-#include "daemon/counters.h"
+#include "proto/counters.h"
 
 /* The member at a dotted path such as "config.detector.rows", or NULL. */
 const json_t *status_find(const json_t *status, const char *path);

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "support/numbers.h"
-#include "tools/cli/sim/report.h"
+#include "tools/cli/loadgen/report.h"
 
 enum {
     /* The faintest return then has 90 events. With fewer, finding it to a bin is up to chance. */

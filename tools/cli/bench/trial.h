@@ -2,9 +2,9 @@
  * fails with -EPROTO if that is wrong. They return 0 or a negative errno. */
 #pragma once
 #include "kernels/backend.h"
+#include "tools/cli/loadgen/load.h"
+#include "tools/cli/loadgen/score.h"
 #include "tools/cli/options.h"
-#include "tools/cli/sim/load.h"
-#include "tools/cli/sim/score.h"
 
 enum {
     TRIAL_SETTINGS = 4,

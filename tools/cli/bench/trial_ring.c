@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "daemon/plan.h"
+#include "daemon/compute/live_settings.h"
 #include "support/clock.h"
 #include "support/numbers.h"
 #include "tools/cli/bench/trial.h"

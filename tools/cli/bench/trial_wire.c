@@ -7,15 +7,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/port.h"
-#include "daemon/settings.h"
+#include "daemon/config/settings.h"
 #include "support/clock.h"
 #include "support/copy.h"
+#include "support/net/socket.h"
 #include "support/numbers.h"
 #include "tools/cli/bench/trial.h"
-#include "tools/cli/sim/sender.h"
-#include "tools/cli/sim/verifier.h"
-#include "tools/cli/soak/child.h"
+#include "tools/cli/loadgen/child_daemon.h"
+#include "tools/cli/loadgen/sender.h"
+#include "tools/cli/loadgen/verifier.h"
 #include "tools/cli/stop.h"
 
 enum {

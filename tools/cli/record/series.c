@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/decode.h"
 #include "support/numbers.h"
-#include "tools/cli/peaks_frame.h"
 
 enum extent {
     NUMBER,

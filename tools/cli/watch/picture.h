@@ -2,7 +2,7 @@
 #pragma once
 #include <stdio.h>
 
-#include "tools/cli/peaks_frame.h"
+#include "proto/decode.h"
 
 enum picture_quantity {
     PICTURE_RANGE, /* A peak's position, or its calibrated value. */

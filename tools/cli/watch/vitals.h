@@ -2,7 +2,7 @@
 #pragma once
 #include <pixhist.h>
 
-#include "daemon/counters.h"
+#include "proto/counters.h"
 
 enum {
     VITALS_TEXT_BYTES = 80,

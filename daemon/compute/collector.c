@@ -1,0 +1,274 @@
+#include "daemon/compute/collector.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "support/clock.h"
+#include "support/log.h"
+#include "support/trace.h"
+
+enum {
+    MAX_STEPS = 2 * SETTINGS_MAX_STREAMS,
+};
+
+struct collector {
+    struct collector_config config;
+    struct thread thread;
+    struct summary summary; /* Of the last frame collected. */
+    struct log_limit limits[N_COUNTERS];
+    struct step steps[MAX_STEPS];
+
+    pthread_mutex_t mutex; /* Guards the rest. */
+    pthread_cond_t has_step, has_room;
+    uint64_t n_pushed, n_done;
+    uint64_t n_frames_pushed, n_frames_done;
+    bool stopping;
+    struct latency latency;
+};
+
+/* One frame's results being published. */
+struct draft {
+    const struct collector *collector;
+    const struct plan *plan;
+    struct results results;
+    uint64_t sequence;
+    uint64_t last_message_ns, latency_ns;
+    const uint64_t *region;
+    bool one_pixel;
+};
+
+static void write_peaks(struct pixhist_writer *writer, void *context)
+{
+    struct draft *draft = context;
+    const struct collector *collector = draft->collector;
+    const uint32_t n_pixels = collector->config.identity.share.count;
+    report_summary(writer, &collector->config.identity, draft->sequence, &collector->summary);
+    report_peaks(writer, n_pixels, &draft->results, draft->plan);
+    report_pixel_state(writer, n_pixels, &collector->summary);
+    draft->latency_ns = clock_now_ns() - draft->last_message_ns;
+    pixhist_put_wide_uint(writer, "latency_ns", draft->latency_ns);
+}
+
+static void write_watch(struct pixhist_writer *writer, void *context)
+{
+    const struct draft *draft = context;
+    const struct collector *collector = draft->collector;
+    report_summary(writer, &collector->config.identity, draft->sequence, &collector->summary);
+    report_region(writer, collector->config.identity.n_bins, draft->region, draft->one_pixel);
+}
+
+static void publish(const struct collector *collector, const struct demand *demand,
+                    struct draft *draft)
+{
+    struct publisher *publisher = collector->config.publisher;
+    draft->sequence = collector->n_frames_done;
+    publisher_publish(publisher, TOPIC_NAMES[TOPIC_PEAKS], write_peaks, draft);
+    for (size_t i = 0; i < demand->n_watches; i++) {
+        const struct watch *watch = &demand->watches[i];
+        if (publisher_next_of_watch(publisher, watch->name, &draft->sequence)) {
+            draft->region = draft->results.regions + i * 2 * collector->config.identity.n_bins;
+            draft->one_pixel = watch->one_pixel;
+            publisher_publish(publisher, watch->name, write_watch, draft);
+        }
+    }
+}
+
+static void log_missing(struct collector *collector, uint32_t n_missing)
+{
+    const struct summary *summary = &collector->summary;
+    const struct pixel_range share = collector->config.identity.share;
+    uint32_t first = 0, last = share.count - 1;
+    while (!(summary->flags[first] & PIXHIST_MISSING)) {
+        first++;
+    }
+    while (!(summary->flags[last] & PIXHIST_MISSING)) {
+        last--;
+    }
+    log_limited(&collector->limits[FRAMES_INCOMPLETE], COUNTERS[FRAMES_INCOMPLETE].name,
+                "run %" PRIu64 ", frame %" PRIu64 ": data is missing for %u of pixels %u-%u",
+                summary->run, summary->frame, n_missing, share.first + first, share.first + last);
+}
+
+static struct counters count_outcome(struct collector *collector, const uint32_t *fates,
+                                     uint32_t n_missing)
+{
+    static const struct {
+        enum counter counter;
+        const char *cause; /* Of a loss that the user did not ask for. */
+    } LEDGER[N_FATES] = {
+        [FATE_FOREIGN] = {EVENTS_FOREIGN, "are not this daemon's, or are listed for a pixel "
+                                          "outside their message's range"},
+        [FATE_DUPLICATE] = {EVENTS_DUPLICATE, "are in a part that had come before"},
+        [FATE_MASKED] = {EVENTS_MASKED, NULL},
+        [FATE_IGNORED] = {EVENTS_IGNORED, NULL},
+        [FATE_OUT_OF_RANGE] = {EVENTS_OUT_OF_RANGE, "have a bin at or past detector.bins; check "
+                                                    "it and the events.* settings"},
+        [FATE_BINNED] = {EVENTS_BINNED, NULL},
+    };
+    struct counters outcome = {.value[FRAMES_PUBLISHED] = 1};
+    for (enum fate fate = 0; fate < N_FATES; fate++) {
+        const enum counter counter = LEDGER[fate].counter;
+        outcome.value[counter] = fates[fate];
+        if (fates[fate] && LEDGER[fate].cause) {
+            log_limited(&collector->limits[counter], COUNTERS[counter].name,
+                        "run %" PRIu64 ", frame %" PRIu64 ": %u events %s", collector->summary.run,
+                        collector->summary.frame, fates[fate], LEDGER[fate].cause);
+        }
+    }
+    if (n_missing) {
+        outcome.value[FRAMES_INCOMPLETE] = 1;
+        log_missing(collector, n_missing);
+    }
+    return outcome;
+}
+
+static int collect_frame(struct collector *collector, const struct step *step, uint64_t *latency_ns,
+                         struct error *error)
+{
+    struct backend *backend = collector->config.backend;
+    struct summary *summary = &collector->summary;
+    struct census *census = step->plan->accumulator->census;
+    struct draft draft = {collector, step->plan, .last_message_ns = step->frame->last_ns};
+    const int err = backend->ops->wait(backend, step->stream, &draft.results, error);
+    if (err) {
+        return err;
+    }
+    trace_begin("publish");
+    const uint32_t n_missing = summary_set_frame(summary, step->frame, step->plan->mask,
+                                                 draft.results.saturated, census->n_pixels);
+    summary->received_ns = clock_unix_ns() - (clock_now_ns() - step->frame->first_ns);
+    census_add(census, step->restart, summary->frame, summary->flags);
+    summary_set_sum(summary, census);
+
+    /* Counted before it is sent, so that whoever has seen a frame finds it in the counters. */
+    const struct counters outcome = count_outcome(collector, draft.results.fates, n_missing);
+    intake_release(collector->config.intake, &outcome);
+    publish(collector, &step->demand, &draft);
+    *latency_ns = draft.latency_ns;
+    trace_end();
+    return 0;
+}
+
+/* NULL when it is time to stop. */
+static const struct step *await_step(struct collector *collector)
+{
+    pthread_mutex_lock(&collector->mutex);
+    while (collector->n_done == collector->n_pushed && !collector->stopping) {
+        pthread_cond_wait(&collector->has_step, &collector->mutex);
+    }
+    const bool any = collector->n_done < collector->n_pushed;
+    pthread_mutex_unlock(&collector->mutex);
+    return any ? &collector->steps[collector->n_done % MAX_STEPS] : NULL;
+}
+
+static void finish_step(struct collector *collector, const struct step *step, uint64_t latency_ns)
+{
+    if (step->exporter) {
+        exporter_dispatch(step->exporter, &collector->summary, step->plan);
+    }
+    plan_release(step->plan);
+
+    pthread_mutex_lock(&collector->mutex);
+    if (step->kind == STEP_FRAME) {
+        collector->n_frames_done++;
+        latency_add(&collector->latency, latency_ns);
+    }
+    collector->n_done++;
+    pthread_cond_signal(&collector->has_room);
+    pthread_mutex_unlock(&collector->mutex);
+}
+
+static void *run(void *argument)
+{
+    struct collector *collector = argument;
+    for (const struct step *step; (step = await_step(collector));) {
+        uint64_t latency_ns = 0;
+        struct error error;
+        if (step->kind == STEP_FRAME && collect_frame(collector, step, &latency_ns, &error)) {
+            collector->config.failed(collector->config.context, &error);
+            break;
+        }
+        if (step->kind == STEP_RESET) {
+            summary_set_empty(&collector->summary, collector->config.identity.share.count);
+        }
+        finish_step(collector, step, latency_ns);
+    }
+    return NULL;
+}
+
+int collector_create(struct collector **out, const struct collector_config *config,
+                     struct error *error)
+{
+    struct collector *collector = calloc(1, sizeof(*collector));
+    if (!collector) {
+        return error_set(error, ENOMEM, "no memory for the collector");
+    }
+    collector->config = *config;
+    pthread_mutex_init(&collector->mutex, NULL);
+    pthread_cond_init(&collector->has_step, NULL);
+    pthread_cond_init(&collector->has_room, NULL);
+    const int err =
+        summary_init(&collector->summary, config->identity.share.count)
+            ? thread_start(&collector->thread, "collect", config->cores, run, collector, error)
+            : error_set(error, ENOMEM, "no memory for the collector");
+    if (err) {
+        collector_destroy(collector);
+        return err;
+    }
+    *out = collector;
+    return 0;
+}
+
+void collector_destroy(struct collector *collector)
+{
+    if (!collector) {
+        return;
+    }
+    pthread_mutex_lock(&collector->mutex);
+    collector->stopping = true;
+    pthread_cond_signal(&collector->has_step);
+    pthread_mutex_unlock(&collector->mutex);
+    thread_join(&collector->thread);
+    summary_clear(&collector->summary);
+    free(collector);
+}
+
+uint32_t collector_next_stream(const struct collector *collector)
+{
+    return (uint32_t)(collector->n_frames_pushed % collector->config.backend->config.n_streams);
+}
+
+struct step *collector_next(struct collector *collector, enum step_kind kind)
+{
+    const uint32_t n_streams = collector->config.backend->config.n_streams;
+    pthread_mutex_lock(&collector->mutex);
+    while (collector->n_pushed - collector->n_done == MAX_STEPS ||
+           (kind == STEP_FRAME &&
+            collector->n_frames_pushed - collector->n_frames_done == n_streams)) {
+        pthread_cond_wait(&collector->has_room, &collector->mutex);
+    }
+    struct step *step = &collector->steps[collector->n_pushed % MAX_STEPS];
+    step->kind = kind;
+    step->plan = NULL;
+    step->exporter = NULL;
+    step->stream = collector_next_stream(collector);
+    pthread_mutex_unlock(&collector->mutex);
+    return step;
+}
+
+void collector_push(struct collector *collector)
+{
+    pthread_mutex_lock(&collector->mutex);
+    collector->n_frames_pushed +=
+        collector->steps[collector->n_pushed++ % MAX_STEPS].kind == STEP_FRAME;
+    pthread_cond_signal(&collector->has_step);
+    pthread_mutex_unlock(&collector->mutex);
+}
+
+void collector_latency(struct collector *collector, struct latency *latency)
+{
+    pthread_mutex_lock(&collector->mutex);
+    *latency = collector->latency;
+    pthread_mutex_unlock(&collector->mutex);
+}

@@ -1,0 +1,54 @@
+/* collector.h - the thread that waits for the back end's jobs in order, counts their outcome, frees
+ * their slots and publishes their results. The submitting thread tells it what is coming. */
+#pragma once
+#include "daemon/compute/bulk_readout.h"
+#include "daemon/publish/publisher.h"
+#include "support/latency_histogram.h"
+
+enum step_kind {
+    STEP_FRAME,  /* A job has been submitted. */
+    STEP_EXPORT, /* The histograms of the last frame's sum are being put into a parcel. */
+    STEP_RESET,  /* The sum has been emptied. */
+};
+
+struct step {
+    enum step_kind kind;
+    struct plan *plan;         /* The collector takes over the hold on it; NULL for a reset. */
+    struct exporter *exporter; /* With a claim to dispatch, or NULL. */
+
+    /* STEP_FRAME only. */
+    struct frame *frame;
+    uint32_t stream;
+    bool restart;
+    struct demand demand;
+};
+
+/* Called at most once, on the collector's thread. */
+typedef void failure_sink(void *context, const struct error *error);
+
+struct collector_config {
+    struct backend *backend;
+    struct intake *intake;
+    struct publisher *publisher;
+    struct identity identity;
+    struct core_list cores;
+    failure_sink *failed;
+    void *context;
+};
+
+struct collector;
+
+int collector_create(struct collector **out, const struct collector_config *config,
+                     struct error *error);
+void collector_destroy(struct collector *collector); /* Finishes the steps first. Accepts NULL. */
+
+/* The submitting thread. Waits until there is room for a step and, for a frame, until a stream is
+ * free, which the step then names. Fill it in, then push it. */
+struct step *collector_next(struct collector *collector, enum step_kind kind);
+void collector_push(struct collector *collector);
+
+/* The submitting thread. The stream that the next frame will get, free or not. */
+uint32_t collector_next_stream(const struct collector *collector);
+
+/* Any thread. */
+void collector_latency(struct collector *collector, struct latency *latency);

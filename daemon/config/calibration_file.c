@@ -1,0 +1,356 @@
+#include "daemon/config/calibration_file.h"
+
+#include <errno.h>
+#include <float.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/config/csv.h"
+#include "support/numbers.h"
+
+#define ANY_PIXEL UINT32_MAX /* Written as *. It sorts last. */
+
+enum {
+    MAX_FILE_MIB = 128,
+    MAX_TITLE_LINES = 1000,
+};
+
+enum column {
+    COLUMN_PIXEL,
+    COLUMN_BIN,
+    COLUMN_VALUE,
+    N_COLUMNS,
+};
+
+static const char *const COLUMN_NAMES[N_COLUMNS] = {"pixel", "bin", "value"};
+
+struct knot {
+    uint32_t pixel;
+    float bin, value;
+    unsigned line;
+};
+
+struct sheet {
+    const char *name;
+    struct knots_share share;
+    struct csv body; /* What follows the header. */
+    size_t column[N_COLUMNS];
+    size_t n_columns;
+    char decimal_mark;
+    struct knot *knots;
+    size_t n_knots;
+};
+
+/* "Value" and "value (keV)" both head the value column; "value error" does not. */
+static bool heads(struct span field, const char *name)
+{
+    if (span_bytes(field) < strlen(name) || strncasecmp(field.start, name, strlen(name)) != 0) {
+        return false;
+    }
+    field.start += strlen(name);
+    while (field.start < field.end && *field.start == ' ') {
+        field.start++;
+    }
+    return field.start == field.end || strchr("([/", *field.start);
+}
+
+/* Returns 0 if the row is no header, 1 if it is, and more if it names a column twice. */
+static unsigned match_header(const struct csv_row *row, size_t column[N_COLUMNS])
+{
+    unsigned n_ways = 1;
+    for (int c = 0; c < N_COLUMNS; c++) {
+        unsigned n_found = 0;
+        for (size_t i = 0; i < MIN(row->n_fields, CSV_MAX_FIELDS); i++) {
+            if (heads(row->fields[i], COLUMN_NAMES[c])) {
+                column[c] = i;
+                n_found++;
+            }
+        }
+        n_ways *= n_found;
+    }
+    return n_ways;
+}
+
+static bool looks_like_a_knot(const struct csv_row *row)
+{
+    for (size_t i = 0; i < N_COLUMNS; i++) {
+        if (row->n_fields != N_COLUMNS || !span_bytes(row->fields[i]) ||
+            !strchr("0123456789*+-.", *row->fields[i].start)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Tries the separators on one line, and takes the first with which it is a header, or a knot. */
+static unsigned try_line(struct sheet *sheet, struct csv line, bool as_knot)
+{
+    for (const char *separator = "\t;|, "; *separator; separator++) {
+        struct csv attempt = {line.rest, *separator, line.line};
+        struct csv_row row;
+        if (!csv_next_row(&attempt, &row)) {
+            continue;
+        }
+        const unsigned n_ways =
+            as_knot ? looks_like_a_knot(&row) : match_header(&row, sheet->column);
+        if (n_ways) {
+            sheet->body.separator = *separator;
+            sheet->n_columns = row.n_fields;
+            return n_ways;
+        }
+    }
+    return 0;
+}
+
+/* A file that starts with a knot needs no header. */
+static bool take_as_headless(struct sheet *sheet, struct csv whole)
+{
+    struct csv rest = whole;
+    struct csv_row first;
+    if (!csv_next_row(&rest, &first)) {
+        return false;
+    }
+    while (whole.line < first.line) {
+        csv_take_line(&whole);
+    }
+    sheet->body = whole;
+    for (size_t c = 0; c < N_COLUMNS; c++) {
+        sheet->column[c] = c;
+    }
+    return try_line(sheet, csv_take_line(&whole), true);
+}
+
+static int find_header(struct sheet *sheet, struct span text, struct error *error)
+{
+    const struct csv whole = {text, ',', 1};
+    sheet->body = whole;
+    while (span_bytes(sheet->body.rest) && sheet->body.line <= MAX_TITLE_LINES) {
+        struct csv line = csv_take_line(&sheet->body);
+        const bool commented = span_bytes(line.rest) && *line.rest.start == '#';
+        line.rest.start += commented; /* As numpy.savetxt writes a header. */
+        const unsigned n_ways = try_line(sheet, line, false);
+        if (n_ways > 1) {
+            return error_set(error, EINVAL, "%s:%u: the header has pixel, bin or value twice",
+                             sheet->name, line.line);
+        }
+        if (n_ways == 1 && (!commented || sheet->n_columns == N_COLUMNS)) {
+            return 0;
+        }
+    }
+    return take_as_headless(sheet, whole)
+               ? 0
+               : error_set(error, EINVAL, "%s:1: no header names the columns pixel, bin and value",
+                           sheet->name);
+}
+
+/* Returns the number of rows. The first number that shows a decimal mark decides for the file. */
+static size_t survey(struct sheet *sheet)
+{
+    struct csv rest = sheet->body;
+    struct csv_row row;
+    size_t n_rows = 0;
+    for (; csv_next_row(&rest, &row); n_rows++) {
+        for (int c = 0; c < N_COLUMNS && !sheet->decimal_mark; c++) {
+            sheet->decimal_mark = csv_decimal_mark(csv_field(&row, sheet->column[c]));
+        }
+    }
+    return n_rows;
+}
+
+static int read_number(double *out, const struct sheet *sheet, const struct csv_row *row,
+                       enum column column, struct error *error)
+{
+    const struct span field = csv_field(row, sheet->column[column]);
+    if (!span_bytes(field)) {
+        return error_set(error, EINVAL, "%s:%u: the %s is missing", sheet->name, row->line,
+                         COLUMN_NAMES[column]);
+    }
+    const char *fault = csv_number(out, field, sheet->decimal_mark, sheet->body.separator);
+    if (!fault && fabs(*out) > FLT_MAX) {
+        fault = "is too large";
+    }
+    return !fault ? 0
+                  : error_set(error, EINVAL, "%s:%u: the %s \"%.*s\" %s", sheet->name, row->line,
+                              COLUMN_NAMES[column], (int)MIN(span_bytes(field), 40), field.start,
+                              fault);
+}
+
+static int read_pixel(uint32_t *out, const struct sheet *sheet, const struct csv_row *row,
+                      struct error *error)
+{
+    const struct span field = csv_field(row, sheet->column[COLUMN_PIXEL]);
+    *out = ANY_PIXEL;
+    if (span_bytes(field) == 1 && *field.start == '*') {
+        return 0;
+    }
+    double pixel = 0;
+    if (read_number(&pixel, sheet, row, COLUMN_PIXEL, error)) {
+        return -EINVAL;
+    }
+    if (pixel < 0 || pixel >= sheet->share.n_detector_pixels || pixel != floor(pixel)) {
+        return error_set(error, EINVAL,
+                         "%s:%u: pixel %.15g is outside the detector; allowed: 0 to %u, or *",
+                         sheet->name, row->line, pixel, sheet->share.n_detector_pixels - 1);
+    }
+    *out = (uint32_t)pixel;
+    return 0;
+}
+
+static int read_knot(struct sheet *sheet, const struct csv_row *row, struct error *error)
+{
+    if (row->quote_left_open) {
+        return error_set(error, EINVAL, "%s:%u: a quote is not closed", sheet->name, row->line);
+    }
+    if (row->n_fields > sheet->n_columns) {
+        return error_set(error, EINVAL,
+                         "%s:%u: the row has %zu fields, not %zu; a number that holds the "
+                         "separator needs quotes",
+                         sheet->name, row->line, row->n_fields, sheet->n_columns);
+    }
+    uint32_t pixel;
+    double bin = 0, value = 0;
+    if (read_pixel(&pixel, sheet, row, error) || read_number(&bin, sheet, row, COLUMN_BIN, error) ||
+        read_number(&value, sheet, row, COLUMN_VALUE, error)) {
+        return -EINVAL;
+    }
+    sheet->knots[sheet->n_knots++] = (struct knot){pixel, (float)bin, (float)value, row->line};
+    return 0;
+}
+
+/* Files that were joined end to end have their header again. */
+static bool repeats_header(const struct sheet *sheet, const struct csv_row *row)
+{
+    for (int c = 0; c < N_COLUMNS; c++) {
+        if (!heads(csv_field(row, sheet->column[c]), COLUMN_NAMES[c])) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static int read_knots(struct sheet *sheet, struct error *error)
+{
+    sheet->knots = calloc(survey(sheet) + 1, sizeof(*sheet->knots));
+    if (!sheet->knots) {
+        return error_set(error, ENOMEM, "no memory to read %s", sheet->name);
+    }
+    struct csv rest = sheet->body;
+    for (struct csv_row row; csv_next_row(&rest, &row);) {
+        if (!repeats_header(sheet, &row) && read_knot(sheet, &row, error)) {
+            return -EINVAL;
+        }
+    }
+    return sheet->n_knots ? 0
+                          : error_set(error, EINVAL, "%s:%u: no knots follow the header",
+                                      sheet->name, sheet->body.line - 1);
+}
+
+static int compare_knots(const void *left, const void *right)
+{
+    const struct knot *a = left, *b = right;
+    if (a->pixel != b->pixel) {
+        return a->pixel < b->pixel ? -1 : 1;
+    }
+    if (a->bin != b->bin) {
+        return a->bin < b->bin ? -1 : 1;
+    }
+    return (a->line > b->line) - (a->line < b->line);
+}
+
+static int check_sorted_knot(const struct sheet *sheet, size_t i, struct error *error)
+{
+    const struct knot *knot = &sheet->knots[i];
+    const bool follows = i > 0 && knot[-1].pixel == knot->pixel;
+    const bool leads = i + 1 < sheet->n_knots && knot[1].pixel == knot->pixel;
+    if (follows ? knot[-1].bin != knot->bin : leads) {
+        return 0;
+    }
+    char pixel[16] = "*";
+    if (knot->pixel != ANY_PIXEL) {
+        snprintf(pixel, sizeof(pixel), "%u", knot->pixel);
+    }
+    if (follows) {
+        return error_set(error, EINVAL, "%s:%u: pixel %s repeats the knot at bin %g from line %u",
+                         sheet->name, knot->line, pixel, knot->bin, knot[-1].line);
+    }
+    return error_set(error, EINVAL, "%s:%u: pixel %s has only one knot; it needs two or more",
+                     sheet->name, knot->line, pixel);
+}
+
+static bool is_needed(const struct sheet *sheet, const struct knot *knot)
+{
+    return knot->pixel == ANY_PIXEL ||
+           knot->pixel - sheet->share.first_pixel < sheet->share.pixel_count;
+}
+
+static void fill(struct calibration *out, const struct sheet *sheet)
+{
+    uint32_t n_shared = 0;
+    for (const struct knot *knot = sheet->knots; knot < sheet->knots + sheet->n_knots; knot++) {
+        if (!is_needed(sheet, knot)) {
+            continue;
+        }
+        if (knot->pixel == ANY_PIXEL) {
+            n_shared++;
+        } else if (out->knot_count[knot->pixel - sheet->share.first_pixel]++ == 0) {
+            out->knot_start[knot->pixel - sheet->share.first_pixel] = out->n_knots;
+        }
+        out->knot_bin[out->n_knots] = knot->bin;
+        out->knot_value[out->n_knots++] = knot->value;
+    }
+    for (uint32_t p = 0; n_shared && p < out->n_pixels; p++) {
+        if (out->knot_count[p] == 0) {
+            out->knot_start[p] = out->n_knots - n_shared;
+            out->knot_count[p] = n_shared;
+        }
+    }
+}
+
+static int build(struct calibration *out, struct sheet *sheet, struct error *error)
+{
+    qsort(sheet->knots, sheet->n_knots, sizeof(*sheet->knots), compare_knots);
+    size_t n_needed = 0;
+    for (size_t i = 0; i < sheet->n_knots; i++) {
+        if (check_sorted_knot(sheet, i, error)) {
+            return -EINVAL;
+        }
+        n_needed += is_needed(sheet, &sheet->knots[i]);
+    }
+    *out = (struct calibration){.kind = CALIBRATION_KNOTS, .n_pixels = sheet->share.pixel_count};
+    out->knot_start = calloc(out->n_pixels, sizeof(uint32_t));
+    out->knot_count = calloc(out->n_pixels, sizeof(uint32_t));
+    out->knot_bin = calloc(n_needed + 1, sizeof(float));
+    out->knot_value = calloc(n_needed + 1, sizeof(float));
+    if (!out->knot_start || !out->knot_count || !out->knot_bin || !out->knot_value) {
+        calibration_clear(out);
+        return error_set(error, ENOMEM, "no memory to read %s", sheet->name);
+    }
+    fill(out, sheet);
+    return 0;
+}
+
+int knots_parse(struct calibration *out, struct span text, const char *name,
+                struct knots_share share, struct error *error)
+{
+    struct sheet sheet = {.name = name, .share = share};
+    int result = text_file_body(&text, name, error);
+    result = result ? result : find_header(&sheet, text, error);
+    result = result ? result : read_knots(&sheet, error);
+    result = result ? result : build(out, &sheet, error);
+    free(sheet.knots);
+    return result;
+}
+
+int knots_load(struct calibration *out, const char *path, struct knots_share share,
+               struct error *error)
+{
+    char *text;
+    size_t bytes;
+    int result = text_file_read(&text, &bytes, path, MAX_FILE_MIB, error);
+    if (result == 0) {
+        result = knots_parse(out, (struct span){text, text + bytes}, path, share, error);
+        free(text);
+    }
+    return result;
+}

@@ -1,0 +1,19 @@
+/* calibration_file.h - reads a calibration from a CSV of pixel, bin and value. */
+#pragma once
+#include <stdint.h>
+
+#include "daemon/config/text_file.h"
+#include "kernels/calibration.h"
+#include "support/error.h"
+
+/* Knots of the detector's other pixels are checked, then left out. */
+struct knots_share {
+    uint32_t n_detector_pixels;
+    uint32_t first_pixel, pixel_count;
+};
+
+/* Both return 0, -ENOMEM, or -EINVAL with an error that gives the file and the line. */
+int knots_load(struct calibration *out, const char *path, struct knots_share share,
+               struct error *error);
+int knots_parse(struct calibration *out, struct span text, const char *name,
+                struct knots_share share, struct error *error);

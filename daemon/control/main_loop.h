@@ -1,0 +1,16 @@
+/* main_loop.h - the main thread's loop: commands, signals, status, metrics and the watchdog. */
+#pragma once
+#include "daemon/control/reload.h"
+#include "support/error.h"
+
+struct service;
+
+/* Opens every socket and starts the engine. Borrows the loaded configuration. Call signals_start()
+ * first. Returns 0, -EINVAL for settings that can never work here, or another negative errno. */
+int service_create(struct service **out, struct configuration *configuration, struct error *error);
+
+/* Returns 0 once a signal has asked for a stop and the open frames are out. After a negative errno
+ * the engine is beyond stopping, and the process must end without service_destroy(). */
+int service_run(struct service *service, struct error *error);
+
+void service_destroy(struct service *service); /* Accepts NULL. */

@@ -1,0 +1,29 @@
+/* router.h - requests and replies on a ROUTER socket, for REQ and DEALER clients. Nothing waits. */
+#pragma once
+#include <jansson.h>
+#include <stdbool.h>
+#include <zmq.h>
+
+#include "support/error.h"
+
+enum {
+    CALLER_MAX_PARTS = 6,
+};
+
+/* The way back: a routing id, then any further ids and the empty part that REQ puts in front. */
+struct caller {
+    size_t n_parts;
+    struct {
+        unsigned char bytes, data[255];
+    } parts[CALLER_MAX_PARTS];
+};
+
+/* Takes one request into an initialised message. Returns 0, -EAGAIN if there is none, or -EINVAL
+ * if there is a caller but not a body of one part. */
+int caller_receive(struct caller *caller, void *socket, zmq_msg_t *body, struct error *error);
+
+/* Takes over `reply`, and empties `second_part` if there is one. */
+void caller_reply(const struct caller *caller, void *socket, json_t *reply, zmq_msg_t *second_part);
+void caller_refuse(const struct caller *caller, void *socket, const struct error *error);
+
+bool caller_is(const struct caller *caller, const struct caller *other); /* The same connection. */

@@ -1,0 +1,198 @@
+#include "daemon/control/snapshots.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "support/numbers.h"
+
+enum {
+    MAX_ORDERS = 1024,
+    MAX_ORDERS_OF_ONE_CLIENT = 64,
+};
+
+/* More snapshots are refused while both figures are reached by those that lie unread. */
+struct unread {
+    size_t n_snapshots, bytes;
+};
+
+static const struct unread CLIENT_LIMIT = {2, 64 * MIB};
+static const struct unread TOTAL_LIMIT = {4, GIB};
+
+enum stage {
+    WAITING,
+    BEING_MADE,
+    SENT,
+    DONE, /* From SENT, this is set by ZeroMQ's I/O thread. */
+};
+
+struct order {
+    struct caller caller;
+    _Atomic enum stage stage;
+    zmq_msg_t snapshot; /* While SENT: a reference to the bytes that its batch shares. */
+    uint64_t batch;
+    size_t bytes;
+};
+
+struct snapshots {
+    void *socket;
+    struct order *orders[MAX_ORDERS]; /* Oldest first. */
+    size_t n_orders;
+    uint64_t batch;
+    bool in_progress;
+};
+
+struct snapshots *snapshots_create(void *socket)
+{
+    struct snapshots *snapshots = calloc(1, sizeof(*snapshots));
+    if (snapshots) {
+        snapshots->socket = socket;
+    }
+    return snapshots;
+}
+
+static void forget(struct snapshots *snapshots, bool all)
+{
+    size_t n_kept = 0;
+    for (size_t i = 0; i < snapshots->n_orders; i++) {
+        struct order *order = snapshots->orders[i];
+        if (all || order->stage == DONE) {
+            zmq_msg_close(&order->snapshot);
+            free(order);
+        } else {
+            snapshots->orders[n_kept++] = order;
+        }
+    }
+    snapshots->n_orders = n_kept;
+}
+
+void snapshots_destroy(struct snapshots *snapshots)
+{
+    if (snapshots) {
+        forget(snapshots, true);
+        free(snapshots);
+    }
+}
+
+/* Over the orders of one caller, or of all if that is NULL. */
+static bool over_limit(const struct snapshots *snapshots, const struct caller *caller)
+{
+    struct unread unread = {0};
+    size_t n_orders = 0;
+    uint64_t counted_batch = 0;
+    for (size_t i = 0; i < snapshots->n_orders; i++) {
+        const struct order *order = snapshots->orders[i];
+        if (caller && !caller_is(caller, &order->caller)) {
+            continue;
+        }
+        n_orders++;
+        if (order->stage == SENT && order->batch != counted_batch) {
+            unread.n_snapshots++;
+            unread.bytes += order->bytes;
+            counted_batch = order->batch;
+        }
+    }
+    const struct unread limit = caller ? CLIENT_LIMIT : TOTAL_LIMIT;
+    return n_orders >= (caller ? MAX_ORDERS_OF_ONE_CLIENT : MAX_ORDERS) ||
+           (unread.n_snapshots >= limit.n_snapshots && unread.bytes >= limit.bytes);
+}
+
+int snapshots_request(struct snapshots *snapshots, const struct caller *caller, struct error *error)
+{
+    forget(snapshots, false);
+    if (over_limit(snapshots, caller)) {
+        return error_set(error, EBUSY,
+                         "this client has too many snapshots unread; read them first");
+    }
+    if (over_limit(snapshots, NULL)) {
+        return error_set(error, EBUSY, "other clients have too many snapshots unread; try again");
+    }
+    struct order *order = calloc(1, sizeof(*order));
+    if (!order) {
+        return error_set(error, ENOMEM, "no memory for a snapshot");
+    }
+    order->caller = *caller;
+    zmq_msg_init(&order->snapshot);
+    snapshots->orders[snapshots->n_orders++] = order;
+    return 0;
+}
+
+static void note_delivery(void *data, void *hint)
+{
+    (void)data;
+    struct order *order = hint;
+    /* This load also shows ThreadSanitizer the ordering that libzmq keeps out of its sight. */
+    assert(order->stage == SENT);
+    order->stage = DONE;
+}
+
+/* Lends the bytes under a message of the order's own, which tells us when they have left. */
+static bool deliver(struct snapshots *snapshots, struct order *order, zmq_msg_t *snapshot)
+{
+    zmq_msg_copy(&order->snapshot, snapshot);
+    order->batch = snapshots->batch;
+    order->bytes = zmq_msg_size(snapshot);
+    zmq_msg_t loan;
+    if (zmq_msg_init_data(&loan, zmq_msg_data(&order->snapshot), order->bytes, note_delivery,
+                          order)) {
+        return false;
+    }
+    order->stage = SENT;
+    caller_reply(&order->caller, snapshots->socket, json_pack("{s:b}", "ok", true), &loan);
+    zmq_msg_close(&loan);
+    return true;
+}
+
+/* With the snapshot, or with the error if that is NULL. */
+static void answer_batch(struct snapshots *snapshots, zmq_msg_t *snapshot,
+                         const struct error *error)
+{
+    snapshots->in_progress = false;
+    snapshots->batch++;
+    for (size_t i = 0; i < snapshots->n_orders; i++) {
+        struct order *order = snapshots->orders[i];
+        if (order->stage == BEING_MADE && !(snapshot && deliver(snapshots, order, snapshot))) {
+            caller_refuse(&order->caller, snapshots->socket, error);
+            order->stage = DONE;
+        }
+    }
+}
+
+static void finish_batch(struct snapshots *snapshots, struct engine *engine)
+{
+    static const struct error NO_MEMORY = {"no memory for a snapshot"};
+    zmq_msg_t snapshot;
+    zmq_msg_init(&snapshot);
+    const int result = engine_snapshot_take(engine, &snapshot);
+    if (result != -EAGAIN) {
+        answer_batch(snapshots, result == 0 ? &snapshot : NULL, &NO_MEMORY);
+    }
+    zmq_msg_close(&snapshot);
+}
+
+static void start_batch(struct snapshots *snapshots, struct engine *engine)
+{
+    for (size_t i = 0; i < snapshots->n_orders; i++) {
+        struct order *order = snapshots->orders[i];
+        if (order->stage == WAITING) {
+            order->stage = BEING_MADE;
+            snapshots->in_progress = true;
+        }
+    }
+    struct error error;
+    if (snapshots->in_progress && engine_snapshot_start(engine, &error)) {
+        answer_batch(snapshots, NULL, &error);
+    }
+}
+
+void snapshots_tend(struct snapshots *snapshots, struct engine *engine)
+{
+    forget(snapshots, false);
+    if (snapshots->in_progress) {
+        finish_batch(snapshots, engine);
+    }
+    if (!snapshots->in_progress) {
+        start_batch(snapshots, engine);
+    }
+}

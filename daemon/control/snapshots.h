@@ -1,0 +1,20 @@
+/* snapshots.h - the clients that wait for a snapshot, and the snapshots on their way to clients.
+ * Each gets one that was begun after its request came; those that wait together share one.
+ * A client that does not read is refused more, so that it holds bounded memory. Main thread. */
+#pragma once
+#include "daemon/control/router.h"
+#include "daemon/engine.h"
+
+struct snapshots;
+
+struct snapshots *snapshots_create(void *socket); /* NULL if memory is short. */
+
+/* After the socket's context has ended, so that ZeroMQ holds no snapshot. Accepts NULL. */
+void snapshots_destroy(struct snapshots *snapshots);
+
+/* Returns 0 if snapshots_tend() will answer the caller, or else -EBUSY or -ENOMEM. */
+int snapshots_request(struct snapshots *snapshots, const struct caller *caller,
+                      struct error *error);
+
+/* Call after each request, and after each engine_tend(). */
+void snapshots_tend(struct snapshots *snapshots, struct engine *engine);

@@ -1,0 +1,247 @@
+#include "daemon/ingest/zmq.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+#include <zmq.h>
+
+#include "support/clock.h"
+#include "support/log.h"
+#include "support/net/socket.h"
+#include "support/numbers.h"
+#include "support/trace.h"
+
+enum {
+    /* Small messages are delivered together, so that they share two trips through the lock. */
+    DELIVERY_BYTES = 256 << 10,
+    CHORES_PERIOD_MS = 50, /* How often a lane that never runs dry looks up from its socket. */
+    REDIAL_AFTER_MS = 200,
+};
+
+static const char MONITOR_ENDPOINT[] = "inproc://monitor";
+
+struct lane {
+    struct intake *intake;
+    char *endpoint;
+    bool connects, refused;
+    struct port *port;
+    void *monitor;
+    int stop_fd;
+    struct thread thread;
+
+    uint64_t redial_ns; /* When to connect anew, unless ZeroMQ does so first; or 0. */
+    zmq_msg_t buffers[INTAKE_MAX_MESSAGES];
+    struct log_limit malformed_limit, lost_limit;
+};
+
+/* Returns the bytes in the parts that follow a message's first. */
+static size_t discard_further_parts(void *socket, zmq_msg_t *buffer)
+{
+    size_t bytes = 0;
+    while (zmq_msg_more(buffer) && zmq_msg_recv(buffer, socket, 0) >= 0) {
+        bytes += zmq_msg_size(buffer);
+    }
+    return bytes;
+}
+
+static bool check(struct lane *lane, zmq_msg_t *buffer, struct message *message,
+                  struct counters *malformed)
+{
+    const char *fault = "it has several ZeroMQ parts";
+    message->bytes = zmq_msg_size(buffer);
+    if (zmq_msg_more(buffer)) {
+        message->bytes += discard_further_parts(port_socket(lane->port), buffer);
+    } else {
+        fault = pixhist_events_decode(&message->events, zmq_msg_data(buffer), message->bytes);
+    }
+    if (fault) {
+        malformed->value[MESSAGES_RECEIVED]++;
+        malformed->value[MESSAGES_MALFORMED]++;
+        malformed->value[BYTES_RECEIVED] += message->bytes;
+        log_limited(&lane->malformed_limit, COUNTERS[MESSAGES_MALFORMED].name,
+                    "a message of %zu bytes on %s: %s", message->bytes, lane->endpoint, fault);
+    }
+    return !fault;
+}
+
+/* Delivers what is waiting, up to a limit. Returns false if nothing was. */
+static bool receive(struct lane *lane)
+{
+    struct message messages[INTAKE_MAX_MESSAGES];
+    struct counters malformed = {0};
+    size_t n_buffers = 0, n_messages = 0, bytes = 0;
+    while (n_buffers < INTAKE_MAX_MESSAGES && bytes < DELIVERY_BYTES &&
+           zmq_msg_recv(&lane->buffers[n_buffers], port_socket(lane->port), ZMQ_DONTWAIT) >= 0) {
+        bytes += zmq_msg_size(&lane->buffers[n_buffers]);
+        n_messages += check(lane, &lane->buffers[n_buffers++], &messages[n_messages], &malformed);
+    }
+    if (n_messages > 0) {
+        trace_begin("deliver");
+        lane->refused = !intake_deliver(lane->intake, lane, messages, n_messages, clock_now_ns());
+        trace_end();
+    }
+    if (n_messages < n_buffers) {
+        intake_count(lane->intake, &malformed);
+    }
+    for (size_t i = 0; i < n_buffers; i++) {
+        zmq_msg_close(&lane->buffers[i]);
+        zmq_msg_init(&lane->buffers[i]);
+    }
+    return n_buffers > 0;
+}
+
+static void read_monitor(struct lane *lane)
+{
+    uint16_t event; /* An event is two parts, and its number comes first. */
+    while (zmq_recv(lane->monitor, &event, sizeof(event), ZMQ_DONTWAIT) >= 0 &&
+           zmq_recv(lane->monitor, NULL, 0, 0) >= 0) {
+        if (event == ZMQ_EVENT_CONNECT_RETRIED) {
+            lane->redial_ns = 0;
+            continue;
+        }
+        intake_count(lane->intake, &(struct counters){.value[CONNECTIONS_LOST] = 1});
+        log_limited(&lane->lost_limit, COUNTERS[CONNECTIONS_LOST].name,
+                    "a front end on %s is gone: it closed, died, failed the handshake, or sent a "
+                    "message larger than frames.slot_mib",
+                    lane->endpoint);
+        lane->redial_ns = lane->connects ? clock_now_ns() + REDIAL_AFTER_MS * NS_PER_MS : 0;
+    }
+}
+
+/* ZeroMQ reconnects by itself, except after it has cut a connection for an oversize message.
+ * Disconnecting discards what is queued, so this is only for a lane that has run dry. */
+static void redial(struct lane *lane)
+{
+    struct error error;
+    lane->redial_ns = 0;
+    zmq_disconnect(port_socket(lane->port), lane->endpoint);
+    if (port_connect(lane->port, "ingest.connect", lane->endpoint, &error)) {
+        log_error("%s", error.text);
+    }
+}
+
+/* Waits for a message if the lane has run dry. Returns false when it is time to stop. */
+static bool do_chores(struct lane *lane, bool dry)
+{
+    zmq_pollitem_t items[] = {
+        {.socket = port_socket(lane->port), .events = ZMQ_POLLIN},
+        {.socket = lane->monitor, .events = ZMQ_POLLIN},
+        {.fd = lane->stop_fd, .events = ZMQ_POLLIN},
+    };
+    zmq_poll(items, ARRAY_SIZE(items), !dry ? 0 : lane->redial_ns ? CHORES_PERIOD_MS : -1);
+    if (items[1].revents) {
+        read_monitor(lane);
+    }
+    if (lane->redial_ns && !items[0].revents && clock_now_ns() >= lane->redial_ns) {
+        redial(lane);
+    }
+    return !items[2].revents;
+}
+
+static void *run(void *argument)
+{
+    struct lane *lane = argument;
+    uint64_t chores_ns = 0;
+    for (;;) {
+        const bool dry = !receive(lane);
+        if (lane->refused) {
+            return NULL;
+        }
+        if (dry || clock_now_ns() >= chores_ns) {
+            if (!do_chores(lane, dry)) {
+                return NULL;
+            }
+            chores_ns = clock_now_ns() + CHORES_PERIOD_MS * NS_PER_MS;
+        }
+    }
+}
+
+static int configure(struct lane *lane, const struct settings *settings, struct error *error)
+{
+    void *socket = port_socket(lane->port);
+    const int queue = (int)settings->ingest.queue;
+    const int64_t largest = (int64_t)(settings->frames.slot_mib * MIB);
+    const int unbounded = 0; /* A full monitor would block the I/O thread. */
+    lane->stop_fd = eventfd(0, EFD_CLOEXEC);
+    lane->monitor = zmq_socket(port_context(lane->port), ZMQ_PAIR);
+    if (lane->stop_fd < 0 || !lane->monitor ||
+        zmq_setsockopt(socket, ZMQ_RCVHWM, &queue, sizeof(queue)) ||
+        zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &largest, sizeof(largest)) ||
+        zmq_socket_monitor(socket, MONITOR_ENDPOINT,
+                           ZMQ_EVENT_DISCONNECTED | ZMQ_EVENT_CONNECT_RETRIED) ||
+        zmq_setsockopt(lane->monitor, ZMQ_RCVHWM, &unbounded, sizeof(unbounded)) ||
+        zmq_connect(lane->monitor, MONITOR_ENDPOINT)) {
+        return error_set(error, errno, "cannot set up %s: %s", lane->endpoint, zmq_strerror(errno));
+    }
+    return lane->connects ? port_connect(lane->port, "ingest.connect", lane->endpoint, error)
+                          : port_bind(lane->port, "ingest.bind", lane->endpoint, error);
+}
+
+static struct core_list one_of(struct core_list list, size_t index)
+{
+    return list.n_cores ? (struct core_list){&list.cores[index % list.n_cores], 1} : list;
+}
+
+int lane_create(struct lane **out, const struct settings *settings, size_t index,
+                struct intake *intake, struct error *error)
+{
+    const size_t n_bound = settings->ingest.bind.n_items;
+    const bool connects = index >= n_bound;
+    struct lane *lane = calloc(1, sizeof(*lane));
+    char *endpoint = strdup(connects ? settings->ingest.connect.items[index - n_bound]
+                                     : settings->ingest.bind.items[index]);
+    if (!lane || !endpoint) {
+        free(lane);
+        free(endpoint);
+        return error_set(error, ENOMEM, "no memory for a lane");
+    }
+    lane->intake = intake;
+    lane->endpoint = endpoint;
+    lane->connects = connects;
+    lane->stop_fd = -1;
+    for (size_t i = 0; i < INTAKE_MAX_MESSAGES; i++) {
+        zmq_msg_init(&lane->buffers[i]);
+    }
+    const struct core_list cores = settings->ingest.cores;
+    int err = port_create(&lane->port, ZMQ_PULL, &settings->ingest.security,
+                          one_of(cores, 2 * index + 1), error);
+    if (!err) {
+        err = configure(lane, settings, error);
+    }
+    if (!err) {
+        err = thread_start(&lane->thread, "lane", one_of(cores, 2 * index), run, lane, error);
+    }
+    if (err) {
+        lane_destroy(lane);
+        return err;
+    }
+    *out = lane;
+    return 0;
+}
+
+void lane_stop(struct lane *lane)
+{
+    eventfd_write(lane->stop_fd, 1);
+}
+
+void lane_destroy(struct lane *lane)
+{
+    if (!lane) {
+        return;
+    }
+    if (lane->stop_fd >= 0) {
+        lane_stop(lane);
+        thread_join(&lane->thread);
+        close(lane->stop_fd);
+    }
+    if (lane->monitor) {
+        /* The monitor stops before its reader closes, or the I/O thread can block on it. */
+        zmq_socket_monitor(port_socket(lane->port), NULL, 0);
+        zmq_close(lane->monitor);
+    }
+    port_destroy(lane->port, 0);
+    free(lane->endpoint);
+    free(lane);
+}

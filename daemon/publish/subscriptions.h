@@ -1,0 +1,42 @@
+/* subscriptions.h - what the subscribers have asked for, from the notices that an XPUB socket
+ * gives. Pure logic, and not thread-safe. */
+#pragma once
+#include "kernels/backend.h"
+
+enum topic {
+    TOPIC_PEAKS,
+    TOPIC_STATUS,
+    TOPIC_CALIBRATION,
+    TOPIC_EXPOSURE,
+    TOPIC_CUBE,
+    N_TOPICS,
+};
+
+extern const char *const TOPIC_NAMES[N_TOPICS];
+
+/* A `hist` or `sum` topic. */
+struct watch {
+    char name[48];
+    struct region region;
+    bool one_pixel; /* A `hist`. */
+    uint64_t sequence;
+};
+
+/* Starts zeroed but for the first three members. */
+struct topics {
+    uint32_t rows, columns;
+    struct pixel_range share;
+
+    uint32_t prefixes[N_TOPICS]; /* Bit n: somebody subscribes to the topic's first n bytes. */
+    bool calibration_due;        /* Set by each new subscriber to it; the publisher clears it. */
+    struct watch watches[BACKEND_MAX_REGIONS];
+    uint32_t n_watches;
+};
+
+/* A notice is 1 to subscribe or 0 to cancel, then the prefix. It must come for every subscriber,
+ * but only for the last to cancel. Returns 0, or -EINVAL if the subscription is refused. */
+int topics_update(struct topics *topics, bool on_bulk, const uint8_t *notice, size_t bytes,
+                  struct error *error);
+
+bool topics_wanted(const struct topics *topics, enum topic topic);
+struct watch *topics_find(struct topics *topics, const char *name); /* Or NULL. */

@@ -1,0 +1,291 @@
+/* A counting sort. Each task owns a stretch of pixels and reads whatever the batch has for them. */
+#include "kernels/cpu/events_by_pixel.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+#include "kernels/cpu/vectors.h"
+#include "support/numbers.h"
+
+struct sorting {
+    struct sorted *frame;
+    const struct backend_config *config;
+    const struct batch *batch;
+    const uint8_t *mask;
+    uint32_t *cursors; /* First each pixel's number of events, then where its next one goes. */
+    uint32_t n_tasks;
+    _Atomic uint32_t n_duplicate, n_masked;
+};
+
+static uint32_t cells_per_pixel(const struct backend_config *config)
+{
+    return 2 * config->n_bins + N_SPARE_CELLS;
+}
+
+size_t sorted_bytes(const struct backend_config *config)
+{
+    const size_t n_pixels = config->share.count;
+    const size_t max_entries = MIN(n_pixels * cells_per_pixel(config), config->slot_bytes / 2);
+    return (n_pixels + 1 + max_entries) * sizeof(uint32_t);
+}
+
+struct sorted sorted_within(void *block, const struct backend_config *config)
+{
+    uint32_t *start = block;
+    return (struct sorted){cells_per_pixel(config), start, start + config->share.count + 1};
+}
+
+static uint32_t length_of(const struct sorted *frame, uint32_t pixel)
+{
+    return frame->start[pixel + 1] - frame->start[pixel];
+}
+
+static uint32_t *entries_of(const struct sorted *frame, uint32_t pixel)
+{
+    return frame->entries + frame->start[pixel];
+}
+
+static bool is_dense(const struct sorted *frame, uint32_t pixel)
+{
+    return length_of(frame, pixel) == frame->n_cells;
+}
+
+/* The task's own pixels that a chunk covers. Both count from the share's first. */
+static struct pixel_range covered_by(const struct sorting *sorting, const struct chunk *chunk,
+                                     struct pixel_range own)
+{
+    const struct pixel_range wide = {sorting->config->share.first + own.first, own.count};
+    const struct pixel_range overlap = pixel_overlap(wide, chunk->first_pixel, chunk->pixel_count);
+    return (struct pixel_range){own.first + overlap.first, overlap.count};
+}
+
+static enum fate fate_of(const struct sorting *sorting, const struct chunk *chunk, uint32_t pixel)
+{
+    if (chunk_skips(sorting->batch->data, chunk, pixel)) {
+        return FATE_DUPLICATE;
+    }
+    return sorting->mask && sorting->mask[pixel] ? FATE_MASKED : FATE_BINNED;
+}
+
+static void count_events(const struct sorting *sorting, const struct chunk *chunk, uint32_t pixel,
+                         uint32_t n_events, uint32_t *fates)
+{
+    const enum fate fate = fate_of(sorting, chunk, pixel);
+    *(fate == FATE_BINNED ? &sorting->cursors[pixel] : &fates[fate]) += n_events;
+}
+
+static void count_chunk(const struct sorting *sorting, const struct chunk *chunk,
+                        struct pixel_range pixels, uint32_t *fates)
+{
+    const uint8_t *data = sorting->batch->data;
+    const uint32_t share_first = sorting->config->share.first;
+    if (chunk->layout != PIXHIST_LIST) {
+        for (uint32_t p = pixels.first; p < pixels.first + pixels.count; p++) {
+            count_events(sorting, chunk, p, chunk_run(data, chunk, share_first + p).count, fates);
+        }
+        return;
+    }
+    const uint32_t *list = (const uint32_t *)(data + chunk->table_offset);
+    for (uint32_t i = 0; i < chunk->event_count; i++) {
+        const uint32_t pixel = list[i] - share_first;
+        if (pixel - pixels.first < pixels.count) {
+            count_events(sorting, chunk, pixel, 1, fates);
+        }
+    }
+}
+
+static void count_task(void *context, uint32_t task, uint32_t worker)
+{
+    (void)worker;
+    struct sorting *sorting = context;
+    const struct chunk *chunks = batch_chunks(sorting->batch);
+    const struct pixel_range own = pixel_part(sorting->config->share.count, sorting->n_tasks, task);
+    uint32_t fates[N_FATES] = {0};
+    memset(sorting->cursors + own.first, 0, own.count * sizeof(uint32_t));
+    for (uint32_t i = 0; i < sorting->batch->n_chunks; i++) {
+        const struct pixel_range pixels = covered_by(sorting, &chunks[i], own);
+        if (pixels.count) {
+            count_chunk(sorting, &chunks[i], pixels, fates);
+        }
+    }
+    sorting->n_duplicate += fates[FATE_DUPLICATE];
+    sorting->n_masked += fates[FATE_MASKED];
+}
+
+/* The usual case, on its own so that the compiler makes a vector loop of it. */
+static inline void decode_adjacent(struct word_format format, const uint16_t *restrict words,
+                                   size_t n_words, uint32_t *restrict cells)
+{
+    for (size_t i = 0; i < n_words; i++) {
+        cells[i] = word_cell(&format, words[i]);
+    }
+}
+
+WITH_AVX2 static void decode_avx2(struct word_format format, const uint16_t *words, size_t n_words,
+                                  uint32_t *cells)
+{
+    decode_adjacent(format, words, n_words, cells);
+}
+
+static inline void place_run(const struct sorting *sorting, const struct chunk *chunk,
+                             const struct word_format *format, uint32_t pixel, struct word_run run)
+{
+    const uint8_t *data = sorting->batch->data;
+    if (is_dense(sorting->frame, pixel)) {
+        uint32_t *counts = entries_of(sorting->frame, pixel);
+        for (uint32_t i = 0; i < run.count; i++) {
+            counts[word_cell(format, chunk_word(data, chunk, run.first + i * run.stride))]++;
+        }
+        return;
+    }
+    uint32_t *cells = sorting->frame->entries + sorting->cursors[pixel];
+    sorting->cursors[pixel] += run.count;
+    if (chunk->word_bytes == 2 && run.stride == 1) {
+        const uint16_t *words = (const uint16_t *)(data + chunk->words_offset);
+        if (has_avx2()) {
+            decode_avx2(*format, words + run.first, run.count, cells);
+        } else {
+            decode_adjacent(*format, words + run.first, run.count, cells);
+        }
+        return;
+    }
+    for (uint32_t i = 0; i < run.count; i++) {
+        cells[i] = word_cell(format, chunk_word(data, chunk, run.first + i * run.stride));
+    }
+}
+
+static void place_chunk(const struct sorting *sorting, const struct chunk *chunk,
+                        struct pixel_range pixels)
+{
+    const uint8_t *data = sorting->batch->data;
+    const struct backend_config *config = sorting->config;
+    const struct word_format format =
+        word_format_of(&config->words, chunk->word_bytes, config->n_bins);
+    if (chunk->layout != PIXHIST_LIST) {
+        for (uint32_t p = pixels.first; p < pixels.first + pixels.count; p++) {
+            if (fate_of(sorting, chunk, p) == FATE_BINNED) {
+                place_run(sorting, chunk, &format, p,
+                          chunk_run(data, chunk, config->share.first + p));
+            }
+        }
+        return;
+    }
+    const uint32_t *list = (const uint32_t *)(data + chunk->table_offset);
+    for (uint32_t i = 0; i < chunk->event_count; i++) {
+        const uint32_t p = list[i] - config->share.first;
+        if (p - pixels.first < pixels.count && fate_of(sorting, chunk, p) == FATE_BINNED) {
+            place_run(sorting, chunk, &format, p, (struct word_run){i, 1, 0});
+        }
+    }
+}
+
+static void place_task(void *context, uint32_t task, uint32_t worker)
+{
+    (void)worker;
+    const struct sorting *sorting = context;
+    const struct sorted *frame = sorting->frame;
+    const struct chunk *chunks = batch_chunks(sorting->batch);
+    const struct pixel_range own = pixel_part(sorting->config->share.count, sorting->n_tasks, task);
+    for (uint32_t p = own.first; p < own.first + own.count; p++) {
+        sorting->cursors[p] = frame->start[p];
+        if (is_dense(frame, p)) {
+            memset(entries_of(frame, p), 0, frame->n_cells * sizeof(uint32_t));
+        }
+    }
+    for (uint32_t i = 0; i < sorting->batch->n_chunks; i++) {
+        const struct pixel_range pixels = covered_by(sorting, &chunks[i], own);
+        if (pixels.count) {
+            place_chunk(sorting, &chunks[i], pixels);
+        }
+    }
+}
+
+void sorted_fill(struct sorted *frame, const struct backend_config *config,
+                 const struct batch *batch, const uint8_t *mask, uint32_t *cursors,
+                 struct pool *pool, uint32_t fates[N_FATES])
+{
+    struct sorting sorting = {
+        .frame = frame,
+        .config = config,
+        .batch = batch,
+        .mask = mask,
+        .cursors = cursors,
+        .n_tasks = MIN(config->n_threads, config->share.count),
+    };
+    pool_run(pool, sorting.n_tasks, count_task, &sorting);
+
+    uint32_t n_kept = 0;
+    frame->start[0] = 0;
+    for (uint32_t p = 0; p < config->share.count; p++) {
+        frame->start[p + 1] = frame->start[p] + MIN(cursors[p], frame->n_cells);
+        n_kept += cursors[p];
+    }
+    fates[FATE_DUPLICATE] = sorting.n_duplicate;
+    fates[FATE_MASKED] = sorting.n_masked;
+    fates[FATE_FOREIGN] = batch->n_events - n_kept - fates[FATE_DUPLICATE] - fates[FATE_MASKED];
+
+    pool_run(pool, sorting.n_tasks, place_task, &sorting);
+}
+
+const uint32_t *sorted_counts(const struct sorted *frame, uint32_t pixel, uint32_t *zeros)
+{
+    const uint32_t *entries = entries_of(frame, pixel);
+    if (is_dense(frame, pixel)) {
+        return entries;
+    }
+#pragma GCC unroll 4
+    for (size_t i = 0, n = length_of(frame, pixel); i < n; i++) {
+        zeros[entries[i]]++;
+    }
+    return zeros;
+}
+
+void sorted_return(const struct sorted *frame, uint32_t pixel, uint32_t *zeros)
+{
+    const uint32_t *entries = entries_of(frame, pixel);
+#pragma GCC unroll 4
+    for (size_t i = 0, n = is_dense(frame, pixel) ? 0 : length_of(frame, pixel); i < n; i++) {
+        zeros[entries[i]] = 0;
+    }
+}
+
+struct pixel_totals sorted_totals(const struct sorted *frame, uint32_t pixel)
+{
+    const uint32_t *entries = entries_of(frame, pixel);
+    const uint32_t length = length_of(frame, pixel);
+    const uint32_t n_bins = (frame->n_cells - N_SPARE_CELLS) / 2;
+    struct pixel_totals totals = {0};
+    if (is_dense(frame, pixel)) {
+        for (size_t bin = 0; bin < n_bins; bin++) {
+            totals.valid += entries[bin];
+            totals.invalid += entries[n_bins + bin];
+        }
+        totals.ignored = entries[2 * n_bins + CELL_IGNORED];
+        totals.out_of_range = entries[2 * n_bins + CELL_OUT_OF_RANGE];
+        return totals;
+    }
+    for (size_t i = 0; i < length; i++) {
+        totals.valid += entries[i] < n_bins;
+        totals.ignored += entries[i] == 2 * n_bins + CELL_IGNORED;
+        totals.out_of_range += entries[i] == 2 * n_bins + CELL_OUT_OF_RANGE;
+    }
+    totals.invalid = length - totals.valid - totals.ignored - totals.out_of_range;
+    return totals;
+}
+
+void sorted_add(const struct sorted *frame, uint32_t pixel, uint64_t factor, uint64_t *counts)
+{
+    const uint32_t *entries = entries_of(frame, pixel);
+    const uint32_t n_binned_cells = frame->n_cells - N_SPARE_CELLS;
+    if (is_dense(frame, pixel)) {
+        for (size_t cell = 0; cell < n_binned_cells; cell++) {
+            counts[cell] += factor * entries[cell];
+        }
+        return;
+    }
+    for (uint32_t i = 0, n = length_of(frame, pixel); i < n; i++) {
+        if (entries[i] < n_binned_cells) {
+            counts[entries[i]] += factor;
+        }
+    }
+}

@@ -1,0 +1,46 @@
+/* events_by_pixel.h - a frame's events, decoded into cells and grouped by pixel.
+ *
+ * With its events side by side, a pixel's histogram is built, searched and cleared within one
+ * core's cache, with no atomics. A pixel holds a list of cells, one for each event, unless it has
+ * as many events as there are cells: then it holds the counts themselves. */
+#pragma once
+#include "kernels/backend.h"
+#include "kernels/cpu/thread_pool.h"
+
+struct sorted {
+    uint32_t n_cells; /* Of a pixel, the spare ones included. */
+    uint32_t *start;  /* Pixel p has entries[start[p]] up to entries[start[p + 1]]. */
+    uint32_t *entries;
+};
+
+/* One of n_parts nearly equal stretches of pixels. */
+static inline struct pixel_range pixel_part(uint64_t n_pixels, uint32_t n_parts, uint32_t part)
+{
+    const uint32_t first = (uint32_t)(n_pixels * part / n_parts);
+    return (struct pixel_range){first, (uint32_t)(n_pixels * (part + 1) / n_parts) - first};
+}
+
+/* A sorted frame needs a block of this size, and touches as much of it as the events need. */
+size_t sorted_bytes(const struct backend_config *config);
+struct sorted sorted_within(void *block, const struct backend_config *config);
+
+/* Sorts a batch, and sets the fates that it decides: foreign, duplicate and masked.
+ * `cursors` is working memory, an element for each pixel. */
+void sorted_fill(struct sorted *frame, const struct backend_config *config,
+                 const struct batch *batch, const uint8_t *mask, uint32_t *cursors,
+                 struct pool *pool, uint32_t fates[N_FATES]);
+
+/* A pixel's n_cells counts. `zeros` lends room for them, and must be handed to sorted_return()
+ * before its next use, which leaves it all zero again. */
+const uint32_t *sorted_counts(const struct sorted *frame, uint32_t pixel, uint32_t *zeros);
+void sorted_return(const struct sorted *frame, uint32_t pixel, uint32_t *zeros);
+
+/* A pixel's events, by kind. */
+struct pixel_totals {
+    uint32_t valid, invalid, ignored, out_of_range;
+};
+
+struct pixel_totals sorted_totals(const struct sorted *frame, uint32_t pixel);
+
+/* Adds `factor` times a pixel's counts, without the spare cells; UINT64_MAX subtracts. */
+void sorted_add(const struct sorted *frame, uint32_t pixel, uint64_t factor, uint64_t *counts);

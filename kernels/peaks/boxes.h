@@ -1,0 +1,162 @@
+/* boxes.h - makes candidates of the windows that stand above both their sides.
+ *
+ * A window's excess over the mean of the two beside it is blind to any straight background. Divided
+ * by the root of the width it is the window's response, which is greatest where the window has a
+ * pulse's place and about 2.8 times its sigma. A candidate is such a maximum, over both place and
+ * width, from which the histogram falls on both sides. So a step, a ramp or a tail makes none, and
+ * two that do not overlap have a valley between them. */
+#pragma once
+#include "kernels/peaks/valleys.h"
+
+enum {
+    GROUND_WIDTHS = 4, /* On each side; together they add an eighth to a window's variance. */
+};
+
+/* A faint window's neighbours have too few counts to say much, so it need stand above them by only
+ * this share of the sieve's sigmas. A larger one loses faint returns in the scorecard. */
+#define TOP_SHARE 0.38f
+
+/* How much better half the width must respond to rule a window out. Among equal counts it responds
+ * ROOT_TWO times better, and this is midway. */
+#define WIDTH_SLACK 1.2f
+
+/* The counts in a window, and the mean of those in the two windows beside it. */
+struct bump {
+    float own, beside;
+};
+
+/* Of a tile's windows. */
+struct bumps {
+    float own[PER_LANE], beside[PER_LANE];
+};
+
+/* At an end of the gate, one side stands for both. */
+SEARCH_FN float bump_beside(const struct sums *sums, struct window window, float left, float right)
+{
+    return 0.5f * ((window.start - window.width < sums->first ? right : left) +
+                   (window.start + 2 * window.width > sums->end ? left : right));
+}
+
+/* A window that crosses an end of the gate holds nothing. */
+SEARCH_FN struct bump bump_at(const struct sums *sums, int start, int width)
+{
+    const struct window window = {start, width};
+    const bool inside = window_is_inside(sums, window);
+    const int from = inside ? start : sums->first;
+    const int to = inside ? start + width : sums->first;
+    const float left = sums_between(sums, max_int(from - width, sums->first), from);
+    const float right = sums_between(sums, to, min_int(to + width, sums->end));
+    const struct bump bump = {sums_between(sums, from, to), bump_beside(sums, window, left, right)};
+    return bump;
+}
+
+/* bump_at() of a tile's windows. Away from the gate's ends it needs no care. */
+SEARCH_FN void bumps_of_tile(struct bumps *bumps, const struct sums *sums, struct tile tile)
+{
+    const int width = tile.span * tile.stride;
+    if (tile.start - width < sums->first ||
+        tile.start + LANES * tile.stride + 2 * width > sums->end) {
+        FOR_LANES (i, LANES) {
+            const struct bump bump = bump_at(sums, tile_window(tile, i).start, width);
+            bumps->own[AT(i)] = bump.own;
+            bumps->beside[AT(i)] = bump.beside;
+        }
+        return;
+    }
+    FOR_LANES (i, LANES) {
+        const int start = tile_window(tile, i).start;
+        bumps->own[AT(i)] = sums_between(sums, start, start + width);
+        bumps->beside[AT(i)] = 0.5f * (sums_between(sums, start - width, start) +
+                                       sums_between(sums, start + width, start + 2 * width));
+    }
+}
+
+SEARCH_FN float excess_at(const struct sums *sums, int start, int width)
+{
+    const struct bump bump = bump_at(sums, start, width);
+    return bump.own - bump.beside;
+}
+
+/* Whether own - beside passes so many sigmas of what three windows of one mean would give. */
+SEARCH_FN bool bump_exceeds(float own, float beside, float sigmas)
+{
+    return (own - beside) * fabsf(own - beside) > square(sigmas) * (0.5f * own + beside);
+}
+
+/* The set of a hot tile's windows that pass its bar and have the greatest excess around them. */
+SEARCH_FN uint32_t bumps_tops(const struct bumps *bumps, int span, float bar, float sigmas)
+{
+    const float *own = bumps->own, *beside = bumps->beside;
+    float excess[PER_LANE];
+    uint32_t left = 0;
+    FOR_LANES (i, LANES) {
+        excess[AT(i)] = own[AT(i)] - beside[AT(i)];
+        left |= lanes_vote(i, LANES,
+                           (own[AT(i)] > bar) &
+                               bump_exceeds(own[AT(i)], beside[AT(i)], TOP_SHARE * sigmas));
+    }
+    const uint32_t run = (1u << span) - 1;
+    uint32_t tops = 0;
+    while (left != 0) {
+        const int top = lanes_greatest(excess, left);
+        tops |= 1u << top;
+        left &= ~(run << top | run << (LANES - span) >> (LANES - 1 - top));
+    }
+    return tops;
+}
+
+/* Whether a half of the window responds clearly better, or twice the width has twice the excess.
+ * Only centred windows count for that, or a pair of pulses would rule out each of them. */
+SEARCH_FN bool window_has_wrong_width(const struct sums *sums, struct window window, float excess,
+                                      const struct search_params *params)
+{
+    const int start = window.start, width = window.width;
+    const int half = (width + 1) / 2, spare = width - half;
+    const float in_half =
+        max_float(max_float(excess_at(sums, start, half), excess_at(sums, start + spare, half)),
+                  excess_at(sums, start + spare / 2, half));
+    if (width > 1 && in_half > excess * (WIDTH_SLACK / ROOT_TWO)) {
+        return true;
+    }
+    return width < level_width(sieve_levels(params).end - 1) &&
+           max_float(excess_at(sums, start - spare, 2 * width),
+                     excess_at(sums, start - half, 2 * width)) > 2 * excess;
+}
+
+/* The background per bin at a window, from long stretches beyond its neighbours. Where it is over
+ * twice as high as those neighbours the lower stretch will do, since the other may hold a peak. */
+SEARCH_FN float window_ground(const struct sums *sums, struct window window, struct bump bump)
+{
+    const int width = window.width, length = GROUND_WIDTHS * width;
+    const struct stretch left = sums_stretch(sums, window.start - width, -1, length);
+    const struct stretch right = sums_stretch(sums, window.start + 2 * width, 1, length);
+    return bump.own > 2 * bump.beside
+               ? min_float(stretch_rate(left), stretch_rate(right))
+               : over(left.counts + right.counts, max_float(left.bins + right.bins, 1));
+}
+
+/* Judges one of the tops. The sieve's floor may have been far too low, so the window must also be
+ * significant against its neighbours or against the ground. Its peak may lie a quarter of its width
+ * outside it, which is most of a stride. Unlike the rest of the search, each lane may have a window
+ * of its own. */
+SEARCH_FN struct candidate window_as_candidate(const struct sums *sums, struct window window,
+                                               const struct search_params *params)
+{
+    const struct bump bump = bump_at(sums, window.start, window.width);
+    const float leeway = 0.25f * (float)window.width;
+    struct candidate candidate = {window,
+                                  bump.own - bump.beside,
+                                  0,
+                                  (float)window.start - leeway,
+                                  (float)(window.start + window.width) + leeway,
+                                  false,
+                                  0};
+    const float z = sieve_sigmas(params);
+    if ((params->sigma > 0 || !window_has_wrong_width(sums, window, candidate.excess, params)) &&
+        (bump_exceeds(bump.own, bump.beside, z) ||
+         bump.own > sieve_bar(window_ground(sums, window, bump), window.width, z))) {
+        const float sigmas = valleys_sigmas(sums, window);
+        candidate.sigmas = sigmas > TOP_SHARE * z ? sigmas : 0;
+    }
+    return candidate;
+}

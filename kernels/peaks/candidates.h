@@ -1,0 +1,91 @@
+/* candidates.h - the short list of places that may be peaks. windows.h and clear_tops.h fill it. */
+#pragma once
+#include "kernels/peaks/sieve.h"
+
+enum {
+    MAX_CANDIDATES = LANES, /* Only the most significant are kept, which bounds the cost. */
+    ALIKE = 3, /* One pulse excites windows of the next width too, but none 3 times wider. */
+};
+
+/* A valley is below this share of a top's height, as between equal Gaussians 3 sigma apart. */
+#define VALLEY_DEPTH 0.7f
+
+struct candidate {
+    struct window window;
+    float excess;   /* Its counts above its sides'; positive. */
+    float sigmas;   /* How surely it falls on both sides; 0 if the window is no candidate. */
+    float from, to; /* The peak must lie between these edges. */
+    bool is_clear;  /* It stands for a clear top... */
+    int top;        /* ...and this is its highest bin. */
+};
+
+struct candidates {
+    int count;
+    struct candidate at[MAX_CANDIDATES];
+};
+
+SEARCH_FN float candidate_height(const struct candidate *candidate)
+{
+    return over(candidate->excess, (float)candidate->window.width);
+}
+
+/* Whether its valleys alone prove a peak, so that no fit may overrule them. */
+SEARCH_FN bool candidate_is_sure(const struct candidate *candidate,
+                                 const struct search_params *params)
+{
+    return candidate->sigmas > search_sigmas(params);
+}
+
+SEARCH_FN bool candidates_overlap(const struct candidate *a, const struct candidate *b)
+{
+    return (a->window.start < b->window.start + b->window.width) &
+           (b->window.start < a->window.start + a->window.width);
+}
+
+SEARCH_FN bool candidates_are_alike(const struct candidate *a, const struct candidate *b)
+{
+    return max_int(a->window.width, b->window.width) <
+           ALIKE * min_int(a->window.width, b->window.width);
+}
+
+/* A strict order. It settles every tie, since the back ends list candidates in different orders. */
+SEARCH_FN bool candidate_outscores(const struct candidate *a, const struct candidate *b)
+{
+    if (a->is_clear != b->is_clear) {
+        return a->is_clear;
+    }
+    if (a->sigmas != b->sigmas) {
+        return a->sigmas > b->sigmas;
+    }
+    return a->window.start != b->window.start ? a->window.start < b->window.start
+                                              : a->window.width < b->window.width;
+}
+
+/* The set of those in a full list that a candidate outscores. */
+SEARCH_FN uint32_t candidates_below(const struct candidates *list, const struct candidate *one)
+{
+    uint32_t below = 0;
+    FOR_LANES (i, MAX_CANDIDATES) {
+        below |= lanes_vote(i, MAX_CANDIDATES, candidate_outscores(one, &list->at[i]));
+    }
+    return below;
+}
+
+/* Adds a candidate at the end of the list, in place of the worst of a full one, or nowhere. */
+SEARCH_FN void candidates_add(struct candidates *list, const struct candidate *added)
+{
+    const int count = list->count;
+    int place = count;
+    for (uint32_t below = count < MAX_CANDIDATES ? 0 : candidates_below(list, added); below != 0;
+         below = candidates_below(list, &list->at[place])) {
+        place = lanes_first(below);
+    }
+    lanes_sync();
+    FOR_LANES (i, 1) {
+        if (i == 0 && place < MAX_CANDIDATES) {
+            list->at[place] = *added;
+            list->count = max_int(count, place + 1);
+        }
+    }
+    lanes_sync();
+}

@@ -1,0 +1,225 @@
+/* clear_tops.h - finds every top that anyone would see in a plot, with no model of the pulse.
+ *
+ * A clear top is a bin from which the histogram falls clearly, on both sides, before it gets any
+ * higher. One walk through the gate finds them all: it follows the highest bin so far until another
+ * lies clearly below that, then the lowest until another lies clearly above, and so on. Tiles whose
+ * extremes allow no such turn are passed whole. */
+#pragma once
+#include "kernels/peaks/candidates.h"
+
+enum {
+    MAX_CLEAR_TOPS = 2 * SEARCH_MAX_PEAKS, /* The most prominent; the rest could get no place. */
+};
+
+/* A clear fall, in the square root of the counts. That has a sigma of 0.5, so that noise spans no
+ * more than half of this over all the bins there can be. */
+#define CLEAR_FALL 10.f
+
+struct top {
+    float height, base; /* The base is the higher of the valleys on its two sides. */
+    int tile;           /* The edge at or after which its bin is the first of that height. */
+};
+
+struct walk {
+    float sign;      /* 1 while it looks for a top, -1 for a valley. */
+    float extreme;   /* The sign times the highest or lowest bin since the last turn... */
+    int where;       /* ...and the edge from which that lies within LANES bins. */
+    float fall;      /* What counts as clear: CLEAR_FALL, or more once enough tops are known. */
+    struct top last; /* Its height is 0 before the first top. */
+    float valley;    /* The last one. */
+
+    int n_tops;
+    float prominence[PER_LANE], height[PER_LANE], base[PER_LANE], tile[PER_LANE];
+};
+
+/* No histogram has a clear top unless one of its bins reaches this. */
+SEARCH_FN bool clear_tops_may_exist(float fullest_bin)
+{
+    return fullest_bin >= square(CLEAR_FALL);
+}
+
+/* Uneven bins make spikes, so the fall must be as many times their scatter too. */
+SEARCH_FN bool walk_falls(const struct walk *walk, const struct sums *sums, float high, float low)
+{
+    return (low <= VALLEY_DEPTH * high) & (root(high) - root(low) >= walk->fall) &
+           (square(high - low) >= square(CLEAR_FALL * high) * sums->unevenness);
+}
+
+SEARCH_FN int walk_least_prominent(const struct walk *walk)
+{
+    float flatness[PER_LANE];
+    FOR_LANES (i, MAX_CLEAR_TOPS) {
+        flatness[AT(i)] = over(1, walk->prominence[AT(i)]);
+    }
+    return lanes_greatest(flatness, (1u << MAX_CLEAR_TOPS) - 1);
+}
+
+/* The walk has reached the bottom of a valley, which completes the top before it. */
+SEARCH_FN void walk_keep_top(struct walk *walk)
+{
+    const float base = max_float(walk->valley, -walk->extreme);
+    const float prominence = root(walk->last.height) - root(base);
+    walk->valley = -walk->extreme;
+    if (prominence < walk->fall) {
+        return;
+    }
+    const int place = walk->n_tops < MAX_CLEAR_TOPS ? walk->n_tops++ : walk_least_prominent(walk);
+    FOR_LANES (i, MAX_CLEAR_TOPS) {
+        if (i == place) {
+            walk->prominence[AT(i)] = prominence;
+            walk->height[AT(i)] = walk->last.height;
+            walk->base[AT(i)] = base;
+            walk->tile[AT(i)] = (float)walk->last.tile;
+        }
+    }
+    if (walk->n_tops == MAX_CLEAR_TOPS) { /* Just above it, so that equals stay with the first. */
+        const float least = lanes_get(walk->prominence, walk_least_prominent(walk));
+        walk->fall = float_from_bits(float_bits(least) + 1);
+    }
+}
+
+/* Takes in lanes `from` to `end`, which hold the extremes of stretches `stride` apart. Stops before
+ * the first in which the walk may turn, and returns that lane or `end`. */
+SEARCH_FN int walk_on(struct walk *walk, const struct sums *sums, const float *low,
+                      const float *high, int from, int end, int origin, int stride)
+{
+    float so_far[PER_LANE];
+    FOR_LANES (i, LANES) {
+        const float own = walk->sign > 0 ? high[AT(i)] : -low[AT(i)];
+        so_far[AT(i)] = (i >= from) & (own > walk->extreme) ? own : walk->extreme;
+    }
+    lanes_running_max(so_far);
+    uint32_t turns = 0;
+    FOR_LANES (i, LANES) {
+        const bool falls = walk_falls(walk, sums, walk->sign > 0 ? so_far[AT(i)] : high[AT(i)],
+                                      walk->sign > 0 ? low[AT(i)] : -so_far[AT(i)]);
+        turns |= lanes_vote(i, LANES, (i >= from) & (i < end) & falls);
+    }
+    const int stop = turns != 0 ? lanes_first(turns) : end;
+    const float extreme = stop > from ? lanes_get(so_far, stop - 1) : walk->extreme;
+    if (extreme > walk->extreme) {
+        uint32_t reached = 0;
+        FOR_LANES (i, LANES) {
+            reached |= lanes_vote(i, LANES, so_far[AT(i)] == extreme);
+        }
+        walk->extreme = extreme;
+        walk->where = origin + stride * lanes_first(reached);
+    }
+    return stop;
+}
+
+/* The bins from an edge on in direction -1 or 1, one to a lane; 0 outside the gate. */
+SEARCH_FN void bins_from(float *bins, const struct sums *sums, int edge, int direction)
+{
+    FOR_LANES (i, LANES) {
+        bins[AT(i)] = sums_stretch(sums, edge + direction * i, direction, 1).counts;
+    }
+}
+
+SEARCH_FN void walk_bins(struct walk *walk, const struct sums *sums, int origin)
+{
+    const int end = min_int(sums->end - origin, LANES);
+    float bins[PER_LANE];
+    bins_from(bins, sums, origin, 1);
+    for (int lane = 0; (lane = walk_on(walk, sums, bins, bins, lane, end, origin, 1)) < end;) {
+        if (walk->sign > 0) {
+            walk->last.height = walk->extreme;
+            walk->last.tile = walk->where;
+        } else {
+            walk_keep_top(walk);
+        }
+        walk->sign = -walk->sign;
+        walk->extreme = walk->sign * lanes_get(bins, lane);
+        walk->where = origin + lane;
+    }
+}
+
+/* Through LANES tiles. */
+SEARCH_FN void walk_tiles(struct walk *walk, const struct sums *sums, int origin)
+{
+    const int end = min_int((sums->end - origin + LANES - 1) / LANES, LANES);
+    float low[PER_LANE], high[PER_LANE];
+    FOR_LANES (i, LANES) {
+        const struct extremes bins = sums_extremes(sums, origin + min_int(i, end - 1) * LANES);
+        low[AT(i)] = bins.low;
+        high[AT(i)] = bins.high;
+    }
+    for (int lane = 0; (lane = walk_on(walk, sums, low, high, lane, end, origin, LANES)) < end;
+         lane++) {
+        walk_bins(walk, sums, origin + lane * LANES);
+    }
+}
+
+/* The first bin from an edge on, in direction -1 or 1, that lies between two levels; one must. */
+SEARCH_FN int first_bin_within(const struct sums *sums, int edge, int direction, float low,
+                               float high)
+{
+    for (;; edge += direction * LANES) {
+        float bins[PER_LANE];
+        bins_from(bins, sums, edge, direction);
+        uint32_t within = 0;
+        FOR_LANES (i, LANES) {
+            within |= lanes_vote(i, LANES, (bins[AT(i)] >= low) & (bins[AT(i)] <= high));
+        }
+        if (within != 0) {
+            return edge + direction * lanes_first(within) - (direction < 0);
+        }
+    }
+}
+
+/* Where the line through the bins' middles crosses a level, next to a bin that is not above it. */
+SEARCH_FN float level_crossing(const struct sums *sums, int below, int toward, float level)
+{
+    const float low = sums_between(sums, below, below + 1);
+    const float high = sums_between(sums, below + toward, below + toward + 1);
+    return (float)below + 0.5f + (float)toward * over(level - low, high - low);
+}
+
+/* Its window is the top's width at half prominence, and the peak must lie within that. Its sigmas
+ * take the base as known, as a fit does its background, so that the two compete fairly. */
+SEARCH_FN struct candidate top_as_candidate(const struct sums *sums, struct top top)
+{
+    const float level = 0.5f * (top.height + top.base);
+    const int bin = first_bin_within(sums, top.tile, 1, top.height, top.height);
+    const int before = first_bin_within(sums, bin, -1, 0, level);
+    const int after = first_bin_within(sums, bin, 1, 0, level);
+    const struct stretch own = sums_inside(sums, before + 1, after);
+    const float side = min_float(stretch_rate(sums_beyond(sums, own, -1)),
+                                 stretch_rate(sums_beyond(sums, own, 1)));
+    const float excess = own.counts - clamp_float(side, top.base, level) * own.bins;
+    const struct candidate candidate = {{before + 1, after - before - 1},
+                                        max_float(excess, top.height - level),
+                                        2 * (root(top.height) - root(top.base)),
+                                        level_crossing(sums, before, 1, level),
+                                        level_crossing(sums, after, -1, level),
+                                        true,
+                                        bin};
+    return candidate;
+}
+
+SEARCH_FN void clear_tops_add(struct candidates *list, const struct sums *sums)
+{
+    struct walk walk;
+    walk.sign = -1;
+    walk.valley = sums_between(sums, sums->first, sums->first + 1);
+    walk.extreme = -walk.valley;
+    walk.where = walk.last.tile = sums->first;
+    walk.fall = CLEAR_FALL;
+    walk.last.height = 0;
+    walk.n_tops = 0;
+    FOR_LANES (i, LANES) {
+        walk.prominence[AT(i)] = walk.height[AT(i)] = walk.base[AT(i)] = walk.tile[AT(i)] = 1;
+    }
+    for (int origin = sums->first; origin < sums->end; origin += LANES * LANES) {
+        walk_tiles(&walk, sums, origin);
+    }
+    if (walk.sign < 0) {
+        walk_keep_top(&walk);
+    }
+    for (int i = 0; i < walk.n_tops; i++) {
+        const struct top top = {lanes_get(walk.height, i), lanes_get(walk.base, i),
+                                (int)lanes_get(walk.tile, i)};
+        const struct candidate candidate = top_as_candidate(sums, top);
+        candidates_add(list, &candidate);
+    }
+}

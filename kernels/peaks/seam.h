@@ -1,0 +1,38 @@
+/* seam.h - joins the ends of a periodic gate. The back ends turn the histogram round, so that the
+ * gate begins where the histogram is quietest, and search it like any other. */
+#pragma once
+#include "kernels/peaks/prefix_sums.h"
+
+/* The counts per bin within `reach` bins of an edge, round the seam if need be. */
+SEARCH_FN float seam_rate(const struct sums *sums, int edge, int reach)
+{
+    const int gate = sums->end - sums->first;
+    const float counts = sums_stretch(sums, edge - reach, 1, 2 * reach).counts +
+                         sums_stretch(sums, edge - reach - gate, 1, 2 * reach).counts +
+                         sums_stretch(sums, edge - reach + gate, 1, 2 * reach).counts;
+    return over(counts, (float)(2 * reach));
+}
+
+/* How many bins to move from the start of the gate to its end. Of LANES places, it takes the one
+ * with the fewest counts around it at every scale, which is the furthest from any peak. */
+SEARCH_FN int seam_turn(const struct sums *sums)
+{
+    const int gate = sums->end - sums->first;
+    float quietness[PER_LANE];
+    FOR_LANES (i, LANES) {
+        float rates = 1;
+        for (int reach = gate / 4; reach > gate / (4 * LANES); reach /= 2) {
+            rates += seam_rate(sums, sums->first + i * gate / LANES, reach);
+        }
+        quietness[AT(i)] = over(1, rates);
+    }
+    return lanes_greatest(quietness, UINT32_MAX) * gate / LANES;
+}
+
+/* A position in the turned histogram, as it was before. */
+SEARCH_FN float seam_turn_back(float position, int turn, const struct search_params *params)
+{
+    const int gate = (int)(params->last_bin - params->first_bin) + 1;
+    const bool wraps = position >= (float)((int)params->last_bin - turn) + 0.5f;
+    return position + (float)(wraps ? turn - gate : turn);
+}

@@ -1,0 +1,175 @@
+/* sieve.h - the windows that the search looks through, and the cheap test that rules out most.
+ *
+ * Windows come in levels of doubling width, and each level in tiles of LANES windows. A tile is hot
+ * if its fullest window passes sieve_bar(). Each back end finds the hot tiles in its own way. */
+#pragma once
+#include "kernels/peaks/prefix_sums.h"
+
+enum {
+    FINE_LEVELS = 4, /* Widths 1, 2, 4 and 8, at every bin. They share their tiles. */
+    COARSE_SPAN = 3, /* Strides in a window of any other level. */
+    TILE_REACH = 8,  /* Tiles on each side that set a tile's floor. */
+    TILE_LAP = 4,    /* Strides of its own that count with them, so that a side is never empty. */
+};
+
+/* A window catches less of a pulse than the fit will, so it needs only this share of the sigmas. */
+#define SIEVE_SHARE 0.8f
+
+/* The emptiest of no windows. Such a tile has no tops, whatever its bar. */
+#define NO_WINDOW 1e30f
+
+struct window {
+    int start, width;
+};
+
+struct tile {
+    int start;
+    int stride; /* Bins from one window to the next. */
+    int span;   /* Strides in a window. */
+};
+
+struct levels {
+    int first, end;
+};
+
+/* The sigmas that make a peak real. A higher threshold only picks among real peaks. */
+SEARCH_FN float search_sigmas(const struct search_params *params)
+{
+    return min_float(params->threshold, (float)SEARCH_DEFAULT_THRESHOLD);
+}
+
+SEARCH_FN float sieve_sigmas(const struct search_params *params)
+{
+    return SIEVE_SHARE * search_sigmas(params);
+}
+
+/* Bins from one window to the next: 1, 1, 1, 1, 5, 11, 21, 43 ... Being odd, they spread a tile's
+ * windows over the banks of the GPU's shared memory. */
+SEARCH_FN int level_stride(int level)
+{
+    return level < FINE_LEVELS ? 1 : (((1 << level) + 1) / COARSE_SPAN) | 1;
+}
+
+/* Strides in a window. */
+SEARCH_FN int level_span(int level)
+{
+    return level < FINE_LEVELS ? 1 << level : COARSE_SPAN;
+}
+
+SEARCH_FN int level_width(int level)
+{
+    return level_span(level) * level_stride(level);
+}
+
+SEARCH_FN int level_tiles(int level, int n_bins)
+{
+    const int tile_bins = LANES * level_stride(level);
+    return (n_bins + tile_bins - 1) / tile_bins;
+}
+
+SEARCH_FN struct tile level_tile(int level, int index)
+{
+    const struct tile tile = {index * LANES * level_stride(level), level_stride(level),
+                              level_span(level)};
+    return tile;
+}
+
+SEARCH_FN bool window_is_inside(const struct sums *sums, struct window window)
+{
+    return (window.start >= sums->first) & (window.start + window.width <= sums->end);
+}
+
+SEARCH_FN struct window tile_window(struct tile tile, int lane)
+{
+    const struct window window = {tile.start + lane * tile.stride, tile.span * tile.stride};
+    return window;
+}
+
+/* Windows of up to a third of the gate; with sigma given, those of 1 to 4 sigma. */
+SEARCH_FN struct levels sieve_levels(const struct search_params *params)
+{
+    const uint32_t gate = params->last_bin - params->first_bin + 1;
+    const int widest = lanes_last(gate / 3 | 1);
+    struct levels levels = {0, widest + 1};
+    if (params->sigma > 0) {
+        const float width = clamp_float(4 * params->sigma, 1, SEARCH_MAX_BINS);
+        levels.end = min_int(lanes_last((uint32_t)width), widest) + 1;
+        levels.first = max_int(levels.end - 2, 0);
+    }
+    return levels;
+}
+
+/* A low estimate of the background per bin in a tile, from the tile and the TILE_REACH tiles on
+ * either side. On a slope it is the level at the tile's lower end; where peaks fill the tile and
+ * one side, it stays near the other side. Two counts are added to each side, so that a short one
+ * is not low by chance. */
+SEARCH_FN float sieve_floor(struct stretch own, struct stretch left, struct stretch right)
+{
+    const float in_own = stretch_rate(own);
+    const float in_left = over(left.counts + 2, max_float(left.bins, 1));
+    const float in_right = over(right.counts + 2, max_float(right.bins, 1));
+    const float lower = min_float(in_left, in_right);
+    const float fall = fabsf(in_left - in_right) * (0.5f / (TILE_REACH + 1));
+    const float low_end = min_float(in_own, 0.5f * (in_left + in_right)) - fall;
+    return clamp_float(low_end, min_float(in_own, lower), 1.25f * lower);
+}
+
+struct edges {
+    int from, to;
+};
+
+/* Where those three stretches lie. */
+struct ground {
+    struct edges own, left, right;
+};
+
+SEARCH_FN struct ground sieve_ground(const struct sums *sums, struct tile tile)
+{
+    const int bins = LANES * tile.stride;
+    const int lap = TILE_LAP * tile.stride;
+    const int from = sums_clamp(sums, tile.start);
+    const int to = sums_clamp(sums, tile.start + bins);
+    const int before = sums_clamp(sums, tile.start - TILE_REACH * bins);
+    const int after = sums_clamp(sums, tile.start + (TILE_REACH + 1) * bins);
+    const struct ground ground = {
+        {from, to}, {before, min_int(from + lap, to)}, {max_int(to - lap, from), after}};
+    return ground;
+}
+
+SEARCH_FN float sieve_tile_floor(const struct sums *sums, struct tile tile)
+{
+    const struct ground ground = sieve_ground(sums, tile);
+    return sieve_floor(sums_inside(sums, ground.own.from, ground.own.to),
+                       sums_inside(sums, ground.left.from, ground.left.to),
+                       sums_inside(sums, ground.right.from, ground.right.to));
+}
+
+/* Among strong peaks the means above are all too high, but the valleys still show: the floor is no
+ * higher than the tile's emptiest window allows. That is the least of LANES, hence four sigmas.
+ * Fine levels all go by their widest windows, and coarse ones by those that are inside the gate. */
+SEARCH_FN float sieve_capped_floor(float floor, float emptiest, int width)
+{
+    return min_float(floor, over(square(root(emptiest) + 2), (float)width));
+}
+
+/* The floor as just described, in the plainest way. */
+SEARCH_FN float sieve_plain_floor(const struct sums *sums, int level, int index)
+{
+    const struct tile tile = level_tile(max_int(level, FINE_LEVELS - 1), index);
+    float emptiest = NO_WINDOW;
+    for (int i = 0; i < LANES; i++) {
+        const struct window window = tile_window(tile, i);
+        if (level < FINE_LEVELS || window_is_inside(sums, window)) {
+            emptiest =
+                min_float(emptiest, sums_stretch(sums, window.start, 1, window.width).counts);
+        }
+    }
+    return sieve_capped_floor(sieve_tile_floor(sums, tile), emptiest, tile.span * tile.stride);
+}
+
+/* The count that a window must pass: a Poisson quantile, to second order. */
+SEARCH_FN float sieve_bar(float floor, int width, float z)
+{
+    const float mean = floor * (float)width;
+    return mean + z * root(mean) + z * z * (1.f / 6);
+}

@@ -1,0 +1,198 @@
+#include "support/net/client.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "support/net/curve_keys.h"
+
+enum {
+    KEEPALIVE_S = 10,
+};
+
+static int fail(struct error *error, const char *action, const char *object)
+{
+    return error_set(error, errno, "cannot %s %s: %s", action, object, zmq_strerror(errno));
+}
+
+static int read_own_keys(struct key *public_key, struct key *secret, const char *key_file,
+                         struct error *error)
+{
+    if (!key_file) {
+        return key_generate(public_key, secret, error);
+    }
+    const int result = key_read_file(secret, key_file, error);
+    return result ? result : key_derive_public(public_key, secret, error);
+}
+
+static int set_keys(void *socket, const struct client_keys *keys, struct error *error)
+{
+    if (!keys->server_key) {
+        return keys->key_file ? error_set(error, EINVAL, "--key needs --server-key") : 0;
+    }
+    struct key server, public_key, secret;
+    int result = key_read_public(&server, keys->server_key, error);
+    if (!result) {
+        result = read_own_keys(&public_key, &secret, keys->key_file, error);
+    }
+    if (!result &&
+        (zmq_setsockopt(socket, ZMQ_CURVE_SERVERKEY, server.z85, sizeof(server.z85)) ||
+         zmq_setsockopt(socket, ZMQ_CURVE_PUBLICKEY, public_key.z85, sizeof(public_key.z85)) ||
+         zmq_setsockopt(socket, ZMQ_CURVE_SECRETKEY, secret.z85, sizeof(secret.z85)))) {
+        result = fail(error, "use", "the CURVE keys");
+    }
+    return result;
+}
+
+void client_set(void *socket, int option, int value)
+{
+    zmq_setsockopt(socket, option, &value, sizeof(value));
+}
+
+int client_open(void **socket, void *zmq, int type, const struct client_keys *keys,
+                struct error *error)
+{
+    *socket = zmq_socket(zmq, type);
+    if (!*socket) {
+        return fail(error, "open", "a socket");
+    }
+    client_set(*socket, ZMQ_LINGER, 0);
+    client_set(*socket, ZMQ_TCP_KEEPALIVE, 1);
+    client_set(*socket, ZMQ_TCP_KEEPALIVE_IDLE, KEEPALIVE_S);
+    client_set(*socket, ZMQ_TCP_KEEPALIVE_INTVL, KEEPALIVE_S);
+    const int result = set_keys(*socket, keys, error);
+    if (result) {
+        zmq_close(*socket);
+        *socket = NULL;
+    }
+    return result;
+}
+
+int client_connect(void *socket, const char *endpoint, struct error *error)
+{
+    /* Not for names: "localhost" would then mean ::1, where the daemon may not listen. */
+    client_set(socket, ZMQ_IPV6, strchr(endpoint, '[') != NULL);
+    if (zmq_connect(socket, endpoint) == 0) {
+        return 0;
+    }
+    if (errno == EINVAL) {
+        return error_set(error, EINVAL, "'%s' is no endpoint like tcp://HOST:PORT or ipc://PATH",
+                         endpoint);
+    }
+    return fail(error, "connect to", endpoint);
+}
+
+int client_open_subscriber(void **socket, void *zmq, const char *endpoint, int queue,
+                           const struct client_keys *keys, struct error *error)
+{
+    int result = client_open(socket, zmq, ZMQ_SUB, keys, error);
+    if (result) {
+        return result;
+    }
+    client_set(*socket, ZMQ_RCVHWM, queue);
+    result = client_connect(*socket, endpoint, error);
+    if (result) {
+        zmq_close(*socket);
+        *socket = NULL;
+    }
+    return result;
+}
+
+int client_subscribe(void *socket, const char *topic, struct error *error)
+{
+    const int failed = zmq_setsockopt(socket, ZMQ_SUBSCRIBE, topic, strlen(topic) + 1);
+    return failed ? fail(error, "subscribe to", topic) : 0;
+}
+
+int client_unsubscribe(void *socket, const char *topic, struct error *error)
+{
+    const int failed = zmq_setsockopt(socket, ZMQ_UNSUBSCRIBE, topic, strlen(topic) + 1);
+    return failed ? fail(error, "unsubscribe from", topic) : 0;
+}
+
+int client_receive(void *socket, zmq_msg_t *message, int timeout_ms)
+{
+    client_set(socket, ZMQ_RCVTIMEO, timeout_ms);
+    if (zmq_msg_recv(message, socket, 0) >= 0) {
+        return 0;
+    }
+    return errno == EINTR ? -EAGAIN : -errno;
+}
+
+static int send_request(void *socket, const json_t *request, struct error *error)
+{
+    char *text = json_dumps(request, JSON_COMPACT);
+    if (!text) {
+        return error_set(error, EINVAL, "cannot encode the request: is its text UTF-8?");
+    }
+    const bool sent = zmq_send(socket, text, strlen(text), ZMQ_DONTWAIT) >= 0;
+    const int result = sent ? 0 : fail(error, "send", "the request");
+    free(text);
+    return result;
+}
+
+static int decode_reply(json_t **reply, zmq_msg_t *message, const char *endpoint,
+                        struct error *error)
+{
+    json_t *object = json_loadb(zmq_msg_data(message), zmq_msg_size(message), 0, NULL);
+    const json_t *ok = json_object_get(object, "ok");
+    if (!json_is_boolean(ok)) {
+        json_decref(object);
+        return error_set(error, EPROTO, "the answer from %s is not pixhistd's", endpoint);
+    }
+    *reply = object;
+    const char *cause = json_string_value(json_object_get(object, "error"));
+    return json_is_true(ok) ? 0 : error_set(error, EREMOTEIO, "%s", cause ? cause : "refused");
+}
+
+static int receive_reply(const struct client_control *control, void *socket, json_t **reply,
+                         struct error *error)
+{
+    zmq_msg_t message;
+    zmq_msg_init(&message);
+    int result = client_receive(socket, &message, control->timeout_ms);
+    if (result && errno == EINTR) {
+        result = error_set(error, EINTR, "interrupted while waiting for %s", control->endpoint);
+    } else if (result) {
+        result = error_set(error, ETIMEDOUT,
+                           "no answer from %s within %g s: is pixhistd running, is that its "
+                           "control.bind, and %s?",
+                           control->endpoint, control->timeout_ms / 1e3,
+                           control->keys.server_key ? "are the keys right" : "does it want keys");
+    } else {
+        result = decode_reply(reply, &message, control->endpoint, error);
+    }
+    zmq_msg_close(&message);
+    return result;
+}
+
+int client_request(const struct client_control *control, const json_t *request, json_t **reply,
+                   zmq_msg_t *attachment, struct error *error)
+{
+    *reply = NULL;
+    void *socket;
+    int result = client_open(&socket, control->zmq, ZMQ_REQ, &control->keys, error);
+    if (result) {
+        return result;
+    }
+    result = client_connect(socket, control->endpoint, error);
+    result = result ? result : send_request(socket, request, error);
+    result = result ? result : receive_reply(control, socket, reply, error);
+    if (!result && attachment) {
+        client_receive(socket, attachment, 0); /* Parts arrive together; with none, it is empty. */
+    }
+    zmq_close(socket);
+    return result;
+}
+
+int client_status(const struct client_control *control, json_t **status, struct error *error)
+{
+    json_t *request = json_pack("{ss}", "command", "status");
+    const int result = client_request(control, request, status, NULL, error);
+    json_decref(request);
+    if (result) {
+        json_decref(*status);
+        *status = NULL;
+    }
+    return result;
+}

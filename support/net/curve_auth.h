@@ -1,0 +1,14 @@
+/* curve_auth.h - a thread that admits only the listed CURVE keys to the sockets of one context.
+ * Without one, libzmq admits any client that knows the server's public key. */
+#pragma once
+#include "daemon/config/settings.h"
+#include "support/error.h"
+
+struct doorman;
+
+/* Before any socket of the context is bound or connected. Copies the keys. */
+int doorman_create(struct doorman **out, void *context, const struct security *security,
+                   struct error *error);
+
+/* After zmq_ctx_term(), which is what stops the thread. Accepts NULL. */
+void doorman_destroy(struct doorman *doorman);

@@ -1,0 +1,113 @@
+/* What the submitting thread is handed. Each call here has something to return, so none waits. */
+#include "tests/testing.h"
+
+#include <errno.h>
+#include <stdalign.h>
+
+#include "daemon/assembly/assembly.h"
+#include "support/clock.h"
+
+enum {
+    N_PIXELS = 3,
+    N_SLOTS = 2,
+    SLOT_BYTES = 1024,
+    WORDS_BYTES = 64, /* Of a message, which has one pixel. */
+};
+
+static struct intake *intake;
+static struct frame *frame;
+static struct batch_piece piece;
+
+static void start(size_t piece_bytes)
+{
+    static alignas(BATCH_ALIGN) uint8_t memory[(N_SLOTS + ASSEMBLY_SPARE_SLOTS) * SLOT_BYTES];
+    intake = intake_create(&(struct assembly_config){.share = {0, N_PIXELS},
+                                                     .memory = memory,
+                                                     .n_slots = N_SLOTS,
+                                                     .slot_bytes = SLOT_BYTES,
+                                                     .timeout_ns = 60 * NS_PER_S,
+                                                     .piece_bytes = piece_bytes});
+    assert_non_null(intake);
+}
+
+static int stop(void **state)
+{
+    (void)state;
+    intake_destroy(intake);
+    return 0;
+}
+
+static void deliver(uint64_t number, uint32_t pixel)
+{
+    static const uint16_t words[WORDS_BYTES / 2];
+    const struct pixhist_header header = {.frame = number,
+                                          .first_pixel = pixel,
+                                          .pixel_count = 1,
+                                          .event_count = WORDS_BYTES / 2,
+                                          .layout = PIXHIST_BY_PIXEL,
+                                          .word_bytes = 2};
+    const struct message message = {{header, words, words}, pixhist_message_bytes(&header)};
+    assert_true(intake_deliver(intake, NULL, &message, 1, clock_now_ns()));
+}
+
+static int take_at_once(void)
+{
+    intake_poke(intake);
+    return intake_take(intake, &frame, &piece);
+}
+
+static void test_a_piece_is_handed_out_once_it_is_large_enough_and_then_its_frame(void **state)
+{
+    (void)state;
+    start(2 * WORDS_BYTES);
+    deliver(0, 0);
+    assert_int_equal(take_at_once(), -EINTR);
+    deliver(0, 1);
+    assert_int_equal(take_at_once(), 0);
+    assert_null(frame);
+    assert_int_equal(piece.bytes, 2 * WORDS_BYTES);
+    assert_int_equal(take_at_once(), -EINTR);
+    deliver(0, 2);
+    assert_int_equal(take_at_once(), 0);
+    assert_int_equal(piece.bytes, 0);
+    assert_int_equal(frame->batch.preloaded_bytes, 2 * WORDS_BYTES);
+}
+
+static void test_no_piece_is_handed_out_while_compute_has_a_frame(void **state)
+{
+    (void)state;
+    start(WORDS_BYTES);
+    for (uint32_t pixel = 0; pixel < N_PIXELS; pixel++) {
+        deliver(0, pixel);
+    }
+    deliver(1, 0);
+    assert_int_equal(take_at_once(), 0);
+    assert_int_equal(frame->number, 0);
+    assert_int_equal(take_at_once(), -EINTR);
+    intake_release(intake, &(struct counters){0});
+    assert_int_equal(take_at_once(), 0);
+    assert_int_equal(piece.bytes, WORDS_BYTES);
+}
+
+static void test_a_back_end_that_does_not_preload_gets_no_pieces(void **state)
+{
+    (void)state;
+    start(0);
+    deliver(0, 0);
+    assert_int_equal(take_at_once(), -EINTR);
+    intake_close(intake);
+    assert_int_equal(take_at_once(), 0);
+    assert_int_equal(frame->batch.preloaded_bytes, 0);
+    assert_int_equal(intake_take(intake, &frame, &piece), -ESHUTDOWN);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_teardown(
+            test_a_piece_is_handed_out_once_it_is_large_enough_and_then_its_frame, stop),
+        cmocka_unit_test_teardown(test_no_piece_is_handed_out_while_compute_has_a_frame, stop),
+        cmocka_unit_test_teardown(test_a_back_end_that_does_not_preload_gets_no_pieces, stop),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

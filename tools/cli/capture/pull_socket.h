@@ -1,0 +1,18 @@
+/* pull_socket.h - a PULL socket that stands where a daemon's lane would, and is guarded as one is.
+ */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "support/net/socket.h"
+
+/* Like ingest.key_file and ingest.allowed_keys. Zeroed means no CURVE. */
+struct inlet_keys {
+    const char *key_file;
+    const char *const *allowed;
+    size_t n_allowed;
+};
+
+/* Binds the endpoint, or connects to it. Up to `queue` messages wait on each connection. */
+int inlet_create(struct port **out, const char *endpoint, bool binds, int queue,
+                 const struct inlet_keys *keys, struct error *error);

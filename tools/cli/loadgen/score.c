@@ -1,0 +1,132 @@
+#include "tools/cli/loadgen/score.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "support/numbers.h"
+#include "support/random.h"
+
+static void judge_peaks(struct tally *tally, const struct scene_truth *truth,
+                        const struct peaks_frame *frame, size_t index)
+{
+    const unsigned n_peaks = ((const uint8_t *)frame->count.data)[index];
+    float position[PEAKS_FRAME_MAX_PEAKS];
+    memcpy(position, (const char *)frame->position.data + index * frame->max_peaks * sizeof(float),
+           n_peaks * sizeof(float));
+    unsigned explained = 0; /* A bit for each peak. */
+    for (unsigned r = 0; r < truth->n_returns; r++) {
+        const struct scene_return *wanted = &truth->returns[r];
+        double nearest = INFINITY;
+        for (unsigned p = 0; p < n_peaks; p++) {
+            const double distance = fabs(position[p] - wanted->position);
+            nearest = distance < nearest ? distance : nearest;
+            explained |= (unsigned)(distance <= MAX(3 * wanted->sigma, 1)) << p;
+        }
+        if (r < frame->max_peaks) { /* With fewer slots than returns, the brightest are due. */
+            tally->returns++;
+            const bool is_found = nearest <= 1 + truth->slack;
+            tally->found += is_found;
+            tally->squared_error += is_found ? nearest * nearest : 0;
+        }
+    }
+    tally->false_peaks += n_peaks - (unsigned)__builtin_popcount(explained);
+}
+
+static struct tally judge_pixels(const struct load *load, const struct scene_frame *scene,
+                                 const struct peaks_frame *frame)
+{
+    struct tally tally = {0};
+    for (uint32_t i = 0; i < frame->pixel_count; i++) {
+        const uint32_t pixel = frame->first_pixel + i;
+        const uint64_t valid = pixhist_array_uint(&frame->valid, i);
+        const uint64_t invalid = pixhist_array_uint(&frame->invalid, i);
+        tally.events += valid + invalid;
+        /* The clock cuts where it likes: a frame may hold several chunks, or a part of one. */
+        const bool too_few = load->free_running && valid + invalid < load->scene.events;
+        if (((const uint8_t *)frame->flags.data)[i] || too_few ||
+            pixel - load->first_pixel >= load->pixel_count) {
+            continue;
+        }
+        const struct scene_truth truth = scene_truth(scene, pixel);
+        tally.pixels++;
+        tally.wrong_totals +=
+            !load->free_running && (valid != truth.valid || invalid != truth.invalid);
+        judge_peaks(&tally, &truth, frame, i);
+    }
+    return tally;
+}
+
+/* A sum over the words, so that none waits for the one before. */
+static uint64_t digest_bytes(uint64_t seed, const void *data, size_t bytes)
+{
+    uint64_t sum = 0, word = 0;
+    size_t at = 0;
+    for (; at + sizeof(word) <= bytes; at += sizeof(word)) {
+        memcpy(&word, (const char *)data + at, sizeof(word));
+        sum += random_next(&(struct random){word ^ (seed + at * RANDOM_INCREMENT)});
+    }
+    memcpy(&word, (const char *)data + at, bytes - at);
+    return random_mix(sum ^ seed, word);
+}
+
+/* Of all that judge_pixels() reads. */
+static uint64_t digest_of(const struct scene_frame *scene, const struct peaks_frame *frame)
+{
+    const size_t n = frame->pixel_count;
+    uint64_t digest = random_mix(scene->seed, frame->first_pixel);
+    digest = digest_bytes(digest, frame->count.data, n);
+    digest = digest_bytes(digest, frame->flags.data, n);
+    digest = digest_bytes(digest, frame->valid.data, n * sizeof(uint64_t));
+    digest = digest_bytes(digest, frame->invalid.data, n * sizeof(uint64_t));
+    return digest_bytes(digest, frame->position.data, n * frame->max_peaks * sizeof(float));
+}
+
+static void merge_tally(struct tally *sum, const struct tally *more)
+{
+    sum->events += more->events;
+    sum->pixels += more->pixels;
+    sum->wrong_totals += more->wrong_totals;
+    sum->returns += more->returns;
+    sum->found += more->found;
+    sum->squared_error += more->squared_error;
+    sum->false_peaks += more->false_peaks;
+}
+
+void score_add(struct score *score, const struct load *load, const struct peaks_frame *frame,
+               uint64_t now_unix_ns)
+{
+    score->frames++;
+    score->complete += frame->complete;
+    latency_add(&score->in_daemon, frame->latency_ns);
+    if (frame->time_ns && frame->time_ns <= now_unix_ns) {
+        latency_add(&score->end_to_end, now_unix_ns - frame->time_ns);
+    }
+    if (frame->frames != 1) {
+        return;
+    }
+    const struct scene_frame scene = scene_at(&load->scene, frame->frame);
+    const uint64_t digest = digest_of(&scene, frame);
+    struct memo *memo = &score->memos[frame->frame % MAX(load->scene.cycle, 1) % SCORE_MEMOS];
+    if (memo->digest != digest) {
+        *memo = (struct memo){digest, judge_pixels(load, &scene, frame)};
+    }
+    merge_tally(&score->tally, &memo->tally);
+}
+
+static void merge_latency(struct latency *sum, const struct latency *more)
+{
+    sum->count += more->count;
+    sum->sum_ns += more->sum_ns;
+    for (size_t i = 0; i < LATENCY_BUCKETS; i++) {
+        sum->bucket[i] += more->bucket[i];
+    }
+}
+
+void score_merge(struct score *sum, const struct score *more)
+{
+    sum->frames += more->frames;
+    sum->complete += more->complete;
+    merge_tally(&sum->tally, &more->tally);
+    merge_latency(&sum->in_daemon, &more->in_daemon);
+    merge_latency(&sum->end_to_end, &more->end_to_end);
+}

@@ -1,0 +1,41 @@
+/* verifier.h - watches a daemon while a load is sent to it: scores each frame on threads of its
+ * own, and reads the counters before and after. Functions return 0 or a negative errno. */
+#pragma once
+#include "proto/counters.h"
+#include "support/net/client.h"
+#include "tools/cli/loadgen/score.h"
+
+struct verifier;
+
+struct observation {
+    struct score score;
+    struct counters counters; /* What each rose by. */
+    bool idle;                /* The daemon came to rest. */
+    bool sums; /* Its frames are summed, so their totals and peaks were not judged. */
+    char backend[16], device[128];
+};
+
+enum verifier_scope {
+    VERIFY_FRAMES_ONLY, /* A histogram.window other than 1 is an error. */
+    VERIFY_SUMS_TOO,
+};
+
+/* Opens a subscriber to `peaks`, and returns once it can miss no frame. It also gets other topics.
+ * Close *socket if it is set, also on failure. */
+int verifier_subscribe(void **socket, const char *endpoint, int queue,
+                       const struct client_control *control, struct error *error);
+
+/* Checks that the daemon's settings suit the load, and returns once no frame can be missed.
+ * Borrows the settled load and `control`, whose context and keys also serve the subscription. */
+int verifier_create(struct verifier **out, const struct load *load, const char *publish_endpoint,
+                    const struct client_control *control, enum verifier_scope scope,
+                    struct error *error);
+
+/* After the sender has finished: waits until the daemon has taken its messages and published what
+ * it will, or has made no progress for the control timeout. */
+int verifier_finish(struct verifier *verifier, uint64_t n_messages, struct observation *seen,
+                    struct error *error);
+
+uint64_t verifier_peaks_bytes(const struct verifier *verifier); /* Received so far. */
+
+void verifier_destroy(struct verifier *verifier); /* Accepts NULL. */
