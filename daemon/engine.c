@@ -19,10 +19,11 @@ struct engine {
     struct identity identity;
     struct backend *backend;
     struct error fallback; /* Empty unless "auto" took the CPU. */
-    struct plan *plans;    /* The one in force, then older ones that other threads still hold. */
-    struct intake *intake;
+    struct live_settings
+        *live; /* The one in force, then older ones that other threads still hold. */
+    struct assembly *assembly;
     struct publisher *publisher;
-    struct pipeline *pipeline;
+    struct submitter *submitter;
     struct lane *lanes[SETTINGS_MAX_LANES];
     size_t n_lanes;
     int fd;
@@ -33,7 +34,7 @@ struct engine {
 static int create_backend(struct engine *engine, const struct settings *settings,
                           struct error *error)
 {
-    const struct backend_config config = plan_backend_config(settings);
+    const struct backend_config config = settings_backend_config(settings);
     if (settings->compute.backend != COMPUTE_CPU) {
         const int err = backend_create_cuda(&engine->backend, &config, error);
         if (err != -ENODEV) {
@@ -47,12 +48,12 @@ static int create_backend(struct engine *engine, const struct settings *settings
     return backend_create_cpu(&engine->backend, &config, error);
 }
 
-static int create_intake(struct engine *engine, const struct settings *settings,
-                         struct error *error)
+static int create_assembly(struct engine *engine, const struct settings *settings,
+                           struct error *error)
 {
     const bool by_clock = settings->frames.cut == CUT_BY_CLOCK;
     const struct assembly_config config = {
-        .share = engine->identity.share,
+        .shard = engine->identity.shard,
         .memory = engine->backend->ring,
         .n_slots = settings->frames.ring,
         .slot_bytes = engine->backend->config.slot_bytes,
@@ -61,38 +62,38 @@ static int create_intake(struct engine *engine, const struct settings *settings,
         .drop = settings->ingest.overload == OVERLOAD_DROP,
         .piece_bytes = engine->backend->preloads ? MIN_PIECE_BYTES : 0,
     };
-    engine->intake = intake_create(&config);
-    if (!engine->intake) {
+    engine->assembly = assembly_create(&config);
+    if (!engine->assembly) {
         return error_set(error, ENOMEM, "no memory to assemble %u frames (frames.ring)",
                          config.n_slots);
     }
-    intake_set_mask(engine->intake, engine->plans->mask);
+    assembly_set_mask(engine->assembly, engine->live->mask);
     return 0;
 }
 
-static int create_pipeline(struct engine *engine, const struct settings *settings,
-                           struct error *error)
+static int create_submitter(struct engine *engine, const struct settings *settings,
+                            struct error *error)
 {
     const int err = publisher_create(&engine->publisher, settings, &engine->backend->config,
-                                     engine->intake, error);
-    const struct pipeline_config config = {
+                                     engine->assembly, error);
+    const struct submitter_config config = {
         .backend = engine->backend,
-        .intake = engine->intake,
+        .assembly = engine->assembly,
         .publisher = engine->publisher,
         .identity = engine->identity,
         .compute_cores = settings->compute.cores,
         .publish_cores = settings->publish.cores,
-        .plan = engine->plans,
+        .live = engine->live,
         .notify_fd = engine->fd,
     };
-    return err ? err : pipeline_create(&engine->pipeline, &config, error);
+    return err ? err : submitter_create(&engine->submitter, &config, error);
 }
 
 static int create_lanes(struct engine *engine, const struct settings *settings, struct error *error)
 {
     while (engine->n_lanes < settings->ingest.bind.n_items + settings->ingest.connect.n_items) {
         const int err = lane_create(&engine->lanes[engine->n_lanes], settings, engine->n_lanes,
-                                    engine->intake, error);
+                                    engine->assembly, error);
         if (err) {
             return err;
         }
@@ -114,22 +115,24 @@ static int create_identity(struct engine *engine, const struct settings *setting
         .rows = settings->detector.rows,
         .columns = settings->detector.columns,
         .n_bins = settings->detector.bins,
-        .share = {settings->detector.first_pixel, settings->detector.pixel_count},
+        .shard = {settings->detector.first_pixel, settings->detector.pixel_count},
     };
     return 0;
 }
 
-static int create_plan(struct engine *engine, const struct settings *settings, struct error *error)
+static int create_live_settings(struct engine *engine, const struct settings *settings,
+                                struct error *error)
 {
     /* A window that memory can't hold is a fault of the configuration. */
-    const int err = plan_create(&engine->plans, engine->backend, settings, NULL, error);
+    const int err = live_settings_create(&engine->live, engine->backend, settings, NULL, error);
     return err == -ENOMEM ? -EINVAL : err;
 }
 
 int engine_create(struct engine **out, const struct settings *settings, struct error *error)
 {
     static int (*const STAGES[])(struct engine *, const struct settings *, struct error *) = {
-        create_identity, create_backend, create_plan, create_intake, create_pipeline, create_lanes,
+        create_identity, create_backend,   create_live_settings,
+        create_assembly, create_submitter, create_lanes,
     };
     struct engine *engine = calloc(1, sizeof(*engine));
     if (!engine) {
@@ -148,19 +151,19 @@ int engine_create(struct engine **out, const struct settings *settings, struct e
 
 void engine_stop(struct engine *engine)
 {
-    if (!engine->pipeline) {
+    if (!engine->submitter) {
         return;
     }
     for (size_t i = 0; i < engine->n_lanes; i++) {
         lane_stop(engine->lanes[i]);
     }
-    intake_unblock(engine->intake);
+    assembly_unblock(engine->assembly);
     while (engine->n_lanes > 0) {
         lane_destroy(engine->lanes[--engine->n_lanes]);
     }
-    intake_close(engine->intake);
-    pipeline_destroy(engine->pipeline);
-    engine->pipeline = NULL;
+    assembly_close(engine->assembly);
+    submitter_destroy(engine->submitter);
+    engine->submitter = NULL;
 }
 
 void engine_destroy(struct engine *engine)
@@ -170,10 +173,10 @@ void engine_destroy(struct engine *engine)
     }
     engine_stop(engine);
     publisher_destroy(engine->publisher);
-    intake_destroy(engine->intake);
+    assembly_destroy(engine->assembly);
     if (engine->backend) {
-        plan_release(engine->plans);
-        plan_reap(&engine->plans, engine->backend);
+        live_settings_release(engine->live);
+        live_settings_reap(&engine->live, engine->backend);
         engine->backend->ops->destroy(engine->backend);
     }
     close(engine->fd);
@@ -189,7 +192,7 @@ static void write_calibration(struct pixhist_writer *writer, void *context)
 {
     const struct engine *engine = context;
     report_envelope(writer, &engine->identity, engine->n_calibrations);
-    report_calibration(writer, engine->plans);
+    report_calibration(writer, engine->live);
 }
 
 static void publish_calibration(struct engine *engine, bool changed)
@@ -201,62 +204,64 @@ static void publish_calibration(struct engine *engine, bool changed)
     }
 }
 
-int engine_tend(struct engine *engine, struct error *error)
+int engine_update(struct engine *engine, struct error *error)
 {
     eventfd_t n_wakeups;
     eventfd_read(engine->fd, &n_wakeups);
     publish_calibration(engine, false);
-    plan_reap(&engine->plans, engine->backend);
-    return pipeline_check(engine->pipeline, error);
+    live_settings_reap(&engine->live, engine->backend);
+    return submitter_check(engine->submitter, error);
 }
 
 int engine_apply(struct engine *engine, const struct settings *settings, struct error *error)
 {
-    plan_reap(&engine->plans, engine->backend);
-    const int err = plan_create(&engine->plans, engine->backend, settings, engine->plans, error);
+    live_settings_reap(&engine->live, engine->backend);
+    const int err =
+        live_settings_create(&engine->live, engine->backend, settings, engine->live, error);
     if (err) {
         return err;
     }
-    struct plan *plan = engine->plans;
+    struct live_settings *live = engine->live;
     publish_calibration(engine, true);
-    pipeline_change(engine->pipeline, plan, plan_resets(plan, engine->identity.share.count));
-    intake_set_mask(engine->intake, plan->mask);
-    plan_release(plan->older);
+    submitter_change(engine->submitter, live,
+                     live_settings_resets(live, engine->identity.shard.count));
+    assembly_set_mask(engine->assembly, live->mask);
+    live_settings_release(live->older);
     return 0;
 }
 
 void engine_reset(struct engine *engine)
 {
-    pipeline_change(engine->pipeline, NULL, true);
+    submitter_change(engine->submitter, NULL, true);
 }
 
 int engine_snapshot_start(struct engine *engine, struct error *error)
 {
-    return pipeline_snapshot_start(engine->pipeline, error);
+    return submitter_snapshot_start(engine->submitter, error);
 }
 
 int engine_snapshot_take(struct engine *engine, zmq_msg_t *message)
 {
-    return pipeline_snapshot_take(engine->pipeline, message);
+    return submitter_snapshot_take(engine->submitter, message);
 }
 
 void engine_observe(struct engine *engine, struct engine_state *state)
 {
-    struct intake_state intake;
-    intake_observe(engine->intake, &intake);
+    struct assembly_state assembly;
+    assembly_observe(engine->assembly, &assembly);
     *state = (struct engine_state){
         .backend = engine->backend->name,
         .device = engine->backend->device,
         .fallback = engine->fallback.text[0] ? engine->fallback.text : NULL,
         .instance = engine->identity.instance,
-        .busy = intake.busy,
-        .stalled_ns = intake.stalled_ns,
-        .ring_used = intake.ring_used,
-        .ring_size = intake.ring_size,
-        .counters = intake.counters,
+        .busy = assembly.busy,
+        .stalled_ns = assembly.stalled_ns,
+        .ring_used = assembly.ring_used,
+        .ring_size = assembly.ring_size,
+        .counters = assembly.counters,
     };
-    if (engine->pipeline) {
-        pipeline_latency(engine->pipeline, &state->latency);
+    if (engine->submitter) {
+        submitter_latency(engine->submitter, &state->latency);
     }
 }
 

@@ -23,7 +23,7 @@ struct engine_state {
     uint64_t stalled_ns; /* How long finished frames have waited with none going out; else 0. */
     uint32_t ring_used, ring_size;
     struct counters counters;
-    struct latency latency; /* Since the start. */
+    struct latency_histogram latency; /* Since the start. */
 };
 
 /* Takes the memory, warms the kernels, opens the ingest and publish sockets and starts the threads,
@@ -35,13 +35,13 @@ int engine_create(struct engine **out, const struct settings *settings, struct e
 void engine_stop(struct engine *engine);
 void engine_destroy(struct engine *engine); /* Stops it if need be. Accepts NULL. */
 
-/* Readable when engine_tend() has work: a snapshot is ready, or the back end has failed. */
+/* Readable when engine_update() has work: a snapshot is ready, or the back end has failed. */
 int engine_fd(const struct engine *engine);
 
 /* Call when engine_fd() is readable and at least every 100 ms. Reads subscriptions and frees what
  * old settings held. Returns 0, or a negative errno once the back end has failed for good; the
  * process must then exit without engine_stop(). */
-int engine_tend(struct engine *engine, struct error *error);
+int engine_update(struct engine *engine, struct error *error);
 
 /* Puts the live settings in force from the next frame on: all of them, or on failure none. */
 int engine_apply(struct engine *engine, const struct settings *settings, struct error *error);

@@ -93,19 +93,19 @@ static int fail(int result, const struct error *error)
 static int run(struct configuration *configuration)
 {
     struct error error;
-    struct service *service = NULL;
+    struct main_loop *loop = NULL;
     prepare_process();
     int result = signals_start(&error);
     result = result ? result : configuration_load(configuration, &error);
-    result = result ? result : service_create(&service, configuration, &error);
+    result = result ? result : main_loop_create(&loop, configuration, &error);
     if (result) {
         return fail(result, &error);
     }
-    if (service_run(service, &error)) {
+    if (main_loop_run(loop, &error)) {
         log_error("%s", error.text);
         _exit(EXIT_FAILURE); /* Exit handlers could hang on a failed GPU. */
     }
-    service_destroy(service);
+    main_loop_destroy(loop);
     return EXIT_SUCCESS;
 }
 

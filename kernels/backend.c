@@ -14,7 +14,7 @@ struct batch backend_slot(const struct backend *backend, uint32_t slot)
 
 size_t backend_histograms_bytes(const struct backend_config *config)
 {
-    return 2 * sizeof(uint32_t) * config->share.count * config->n_bins;
+    return 2 * sizeof(uint32_t) * config->shard.count * config->n_bins;
 }
 
 size_t backend_region_bytes(const struct backend_config *config)
@@ -37,7 +37,7 @@ int backend_check_detector(const struct backend_config *config, const char *memo
                      "%u pixels (detector.rows, detector.columns) of %u bins (detector.bins), with "
                      "%u slots (frames.ring + 1) of %zu MiB (frames.slot_mib) and %u streams "
                      "(compute.streams), need %zu MiB of %s memory, and there are %zu MiB",
-                     config->share.count, config->n_bins, config->n_slots, config->slot_bytes / MIB,
+                     config->shard.count, config->n_bins, config->n_slots, config->slot_bytes / MIB,
                      config->n_streams, howmany(need, MIB), memory, have / MIB);
 }
 

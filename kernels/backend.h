@@ -30,7 +30,7 @@ enum hist_method {
 };
 
 struct backend_config {
-    struct pixel_range share;
+    struct pixel_range shard;
     uint32_t columns, n_bins, n_peaks;
     struct word_spec words;
     uint32_t n_slots;
@@ -52,7 +52,7 @@ enum searched {
 };
 
 /* The live settings that act on each frame. The back end copies what the pointers lead to. */
-struct recipe_spec {
+struct analysis_settings {
     struct search_params search;
     uint32_t
         pool_reach; /* A pixel is searched in the sum of those this many rows or columns away. */
@@ -66,9 +66,9 @@ struct region {
     uint32_t first_row, last_row, first_column, last_column;
 };
 
-struct recipe; /* A recipe_spec where the kernels can read it. */
-struct sum;    /* Histograms that outlast a frame, in 64 bits; they saturate when they are read. */
-struct parcel; /* Bulk data on its way out, in the back end's memory. */
+struct analysis; /* A analysis_settings where the kernels can read it. */
+struct sum; /* Histograms that outlast a frame, in 64 bits; they saturate when they are read. */
+struct bulk_buffer; /* Bulk data on its way out, in the back end's memory. */
 
 /* For benchmarks: a CUDA job can leave out its copies or its kernels. */
 enum job_stages {
@@ -79,13 +79,13 @@ enum job_stages {
 
 struct job {
     struct batch *batch; /* Sealed, in the back end's ring; untouched until the job is done. */
-    const struct recipe *recipe;
+    const struct analysis *analysis;
     struct sum
         *sum;     /* The frame joins it, and the results describe it; NULL for the frame alone. */
     bool restart; /* Empty the sum first, as must be done whenever the mask changes. */
     const struct region *regions;
     uint32_t n_regions;
-    struct parcel *cube; /* If not NULL, of cube_layout_of().bytes; gets the frame's cube. */
+    struct bulk_buffer *cube; /* If not NULL, of cube_layout_of().bytes; gets the frame's cube. */
     enum job_stages stages;
 };
 
@@ -102,9 +102,9 @@ struct backend {
 struct backend_ops {
     void (*destroy)(struct backend *backend);
 
-    int (*recipe_create)(struct backend *backend, struct recipe **out,
-                         const struct recipe_spec *spec, struct error *error);
-    void (*recipe_destroy)(struct backend *backend, struct recipe *recipe);
+    int (*analysis_create)(struct backend *backend, struct analysis **out,
+                           const struct analysis_settings *spec, struct error *error);
+    void (*analysis_destroy)(struct backend *backend, struct analysis *analysis);
 
     /* A sum of the last `window` frames, or with a window of 0 of all since the last restart. */
     int (*sum_create)(struct backend *backend, struct sum **out, uint32_t window,
@@ -115,11 +115,11 @@ struct backend_ops {
     int (*sum_seed)(struct backend *backend, struct sum *sum, uint32_t pixel, uint32_t side,
                     const uint64_t *counts, struct error *error);
 
-    int (*parcel_create)(struct backend *backend, struct parcel **out, size_t bytes,
+    int (*buffer_create)(struct backend *backend, struct bulk_buffer **out, size_t bytes,
                          struct error *error);
-    void (*parcel_destroy)(struct backend *backend, struct parcel *parcel);
+    void (*buffer_destroy)(struct backend *backend, struct bulk_buffer *buffer);
     /* Waits until the parcel is filled, then copies from it. Holds up no job. */
-    int (*parcel_read)(struct backend *backend, struct parcel *parcel, size_t offset, void *to,
+    int (*buffer_read)(struct backend *backend, struct bulk_buffer *buffer, size_t offset, void *to,
                        size_t bytes, struct error *error);
 
     /* If the back end preloads, on the submitting thread: starts to bring in a piece of the batch
@@ -136,7 +136,8 @@ struct backend_ops {
     /* On the submitting thread: fills a parcel of backend_histograms_bytes() with the histograms
      * that the last job described, as u32[valid, invalid][pixel][bin]. That job's recipe and sum
      * must still exist when this is called; its batch need not. */
-    int (*export_histograms)(struct backend *backend, struct parcel *parcel, struct error *error);
+    int (*read_out_histograms)(struct backend *backend, struct bulk_buffer *buffer,
+                               struct error *error);
 };
 
 /* Both return -EINVAL, with the figures, if memory can't hold the detector. The first returns
@@ -165,10 +166,10 @@ size_t backend_host_memory_bytes(void);
 #endif
 
 /* The pixels of a region's row that lie in the share, counted from the share's first. */
-PORTABLE struct pixel_range region_row(struct pixel_range share, uint32_t columns,
+PORTABLE struct pixel_range region_row(struct pixel_range shard, uint32_t columns,
                                        const struct region *region, uint32_t row)
 {
-    return pixel_overlap(share, row * columns + region->first_column,
+    return pixel_overlap(shard, row * columns + region->first_column,
                          region->last_column - region->first_column + 1);
 }
 
@@ -179,10 +180,10 @@ PORTABLE uint32_t pool_reach_of(uint32_t reach, const uint8_t *mask, uint32_t pi
 }
 
 /* What is pooled for a pixel of the share. Its last rows may lie past the detector's. */
-PORTABLE struct region region_around(struct pixel_range share, uint32_t columns, uint32_t pixel,
+PORTABLE struct region region_around(struct pixel_range shard, uint32_t columns, uint32_t pixel,
                                      uint32_t reach)
 {
-    const uint32_t row = (share.first + pixel) / columns, column = (share.first + pixel) % columns;
+    const uint32_t row = (shard.first + pixel) / columns, column = (shard.first + pixel) % columns;
     const struct region region = {row > reach ? row - reach : 0, row + reach,
                                   column > reach ? column - reach : 0,
                                   column + reach < columns ? column + reach : columns - 1};

@@ -6,7 +6,7 @@
 #include "support/numbers.h"
 
 /* A table is padded by up to 12 bytes and the words by up to 14. */
-_Static_assert(sizeof(struct chunk) + 12 + 14 <= PIXHIST_HEADER_BYTES,
+_Static_assert(sizeof(struct segment) + 12 + 14 <= PIXHIST_HEADER_BYTES,
                "a message must not grow in the slot");
 
 static size_t padded(size_t bytes)
@@ -14,9 +14,9 @@ static size_t padded(size_t bytes)
     return roundup(bytes, BATCH_ALIGN);
 }
 
-static struct chunk *chunks_while_filling(const struct batch *batch)
+static struct segment *segments_while_filling(const struct batch *batch)
 {
-    return (struct chunk *)(batch->data + batch->capacity) - batch->n_chunks;
+    return (struct segment *)(batch->data + batch->capacity) - batch->n_segments;
 }
 
 static size_t skip_bytes_for(uint32_t n_skippable)
@@ -41,12 +41,12 @@ bool batch_reserve(struct batch *batch, const struct pixhist_header *header, uin
     const size_t skip_bytes = skip_bytes_for(n_skippable);
     batch->charged_bytes += pixhist_message_bytes(header) + skip_bytes;
     batch->n_events += header->event_count;
-    batch->n_chunks++;
+    batch->n_segments++;
     *place = (struct batch_place){
-        .chunk = chunks_while_filling(batch),
+        .segment = segments_while_filling(batch),
         .data = batch->data,
         .offset = (uint32_t)(batch->payload_bytes + skip_bytes),
-        .skip_offset = n_skippable ? (uint32_t)batch->payload_bytes : CHUNK_NO_SKIP,
+        .skip_offset = n_skippable ? (uint32_t)batch->payload_bytes : SEGMENT_NO_SKIP,
     };
     memset(batch->data + batch->payload_bytes, 0, skip_bytes);
     batch->payload_bytes +=
@@ -76,7 +76,7 @@ void batch_store(const struct batch_place *place, const struct pixhist_events *e
 {
     const struct pixhist_header *header = &events->header;
     const size_t table_bytes = pixhist_table_bytes(header);
-    struct chunk chunk = {
+    struct segment segment = {
         .table_offset = place->offset,
         .words_offset = (uint32_t)(place->offset + padded(table_bytes)),
         .skip_offset = place->skip_offset,
@@ -87,28 +87,28 @@ void batch_store(const struct batch_place *place, const struct pixhist_events *e
         .layout = header->layout,
         .word_bytes = header->word_bytes,
     };
-    uint32_t *table = memcpy(place->data + chunk.table_offset, events->table, table_bytes);
-    copy_past_cache(place->data + chunk.words_offset, events->words, pixhist_words_bytes(header));
+    uint32_t *table = memcpy(place->data + segment.table_offset, events->table, table_bytes);
+    copy_past_cache(place->data + segment.words_offset, events->words, pixhist_words_bytes(header));
     if (header->layout == PIXHIST_COUNTED) {
-        chunk.most_per_pixel = accumulate(table, header->pixel_count);
+        segment.most_per_pixel = accumulate(table, header->pixel_count);
     } else if (header->layout == PIXHIST_LIST) {
-        chunk.most_per_pixel = header->event_count;
+        segment.most_per_pixel = header->event_count;
     }
-    *place->chunk = chunk;
+    *place->segment = segment;
 }
 
 void batch_seal(struct batch *batch)
 {
-    memmove(batch_chunks(batch), chunks_while_filling(batch),
-            batch->n_chunks * sizeof(struct chunk));
+    memmove(batch_segments(batch), segments_while_filling(batch),
+            batch->n_segments * sizeof(struct segment));
 }
 
-struct chunk *batch_chunks(const struct batch *batch)
+struct segment *batch_segments(const struct batch *batch)
 {
-    return (struct chunk *)(batch->data + batch->payload_bytes);
+    return (struct segment *)(batch->data + batch->payload_bytes);
 }
 
 size_t batch_sealed_bytes(const struct batch *batch)
 {
-    return batch->payload_bytes + batch->n_chunks * sizeof(struct chunk);
+    return batch->payload_bytes + batch->n_segments * sizeof(struct segment);
 }

@@ -15,9 +15,9 @@ enum {
     BATCH_ALIGN = 16, /* Of every table and every run of words. */
 };
 
-#define CHUNK_NO_SKIP UINT32_MAX
+#define SEGMENT_NO_SKIP UINT32_MAX
 
-struct chunk {
+struct segment {
     uint32_t table_offset; /* A list's pixels; for PIXHIST_COUNTED, where each pixel's words end. */
     uint32_t words_offset;
     uint32_t skip_offset; /* A bit for each pixel of the share, set if its events are duplicates. */
@@ -32,7 +32,7 @@ struct batch {
     size_t capacity;
     size_t charged_bytes; /* The messages at their size on the wire. */
     size_t payload_bytes;
-    uint32_t n_chunks;
+    uint32_t n_segments;
     uint32_t n_events;
     size_t preloaded_bytes; /* From its start: what the back end has been given ahead of the job. */
 };
@@ -45,7 +45,7 @@ struct batch_piece {
 
 /* Room for one message. */
 struct batch_place {
-    struct chunk *chunk;
+    struct segment *segment;
     uint8_t *data;
     uint32_t offset, skip_offset;
 };
@@ -56,14 +56,14 @@ struct pixel_range {
 };
 
 /* The part of `share` that the pixels cover, counted from the share's first pixel. */
-PORTABLE struct pixel_range pixel_overlap(struct pixel_range share, uint32_t first, uint32_t count)
+PORTABLE struct pixel_range pixel_overlap(struct pixel_range shard, uint32_t first, uint32_t count)
 {
-    const uint64_t share_end = (uint64_t)share.first + share.count;
-    const uint64_t begin = first > share.first ? first : share.first;
-    const uint64_t end = (uint64_t)first + count < share_end ? (uint64_t)first + count : share_end;
+    const uint64_t shard_end = (uint64_t)shard.first + shard.count;
+    const uint64_t begin = first > shard.first ? first : shard.first;
+    const uint64_t end = (uint64_t)first + count < shard_end ? (uint64_t)first + count : shard_end;
     struct pixel_range overlap = {0, 0};
     if (begin < end) {
-        overlap.first = (uint32_t)(begin - share.first);
+        overlap.first = (uint32_t)(begin - shard.first);
         overlap.count = (uint32_t)(end - begin);
     }
     return overlap;
@@ -75,33 +75,34 @@ struct word_run {
 };
 
 /* For every layout but PIXHIST_LIST. `pixel` is detector-wide and within the chunk. */
-PORTABLE struct word_run chunk_run(const uint8_t *data, const struct chunk *chunk, uint32_t pixel)
+PORTABLE struct word_run segment_run(const uint8_t *data, const struct segment *segment,
+                                     uint32_t pixel)
 {
-    const uint32_t index = pixel - chunk->first_pixel;
-    struct word_run run = {index * chunk->most_per_pixel, chunk->most_per_pixel, 1};
-    if (chunk->layout == PIXHIST_BY_SHOT) {
+    const uint32_t index = pixel - segment->first_pixel;
+    struct word_run run = {index * segment->most_per_pixel, segment->most_per_pixel, 1};
+    if (segment->layout == PIXHIST_BY_SHOT) {
         run.first = index;
-        run.stride = chunk->pixel_count;
-    } else if (chunk->layout == PIXHIST_COUNTED) {
-        const uint32_t *ends = (const uint32_t *)(data + chunk->table_offset);
+        run.stride = segment->pixel_count;
+    } else if (segment->layout == PIXHIST_COUNTED) {
+        const uint32_t *ends = (const uint32_t *)(data + segment->table_offset);
         run.first = index ? ends[index - 1] : 0;
         run.count = ends[index] - run.first;
     }
     return run;
 }
 
-PORTABLE uint32_t chunk_word(const uint8_t *data, const struct chunk *chunk, uint32_t index)
+PORTABLE uint32_t segment_word(const uint8_t *data, const struct segment *segment, uint32_t index)
 {
-    const uint8_t *words = data + chunk->words_offset;
-    return chunk->word_bytes == 2 ? ((const uint16_t *)words)[index]
-                                  : ((const uint32_t *)words)[index];
+    const uint8_t *words = data + segment->words_offset;
+    return segment->word_bytes == 2 ? ((const uint16_t *)words)[index]
+                                    : ((const uint32_t *)words)[index];
 }
 
 /* `pixel` counts from the share's first. */
-PORTABLE bool chunk_skips(const uint8_t *data, const struct chunk *chunk, uint32_t pixel)
+PORTABLE bool segment_skips(const uint8_t *data, const struct segment *segment, uint32_t pixel)
 {
-    return chunk->skip_offset != CHUNK_NO_SKIP &&
-           (data[chunk->skip_offset + pixel / 8] >> (pixel % 8) & 1);
+    return segment->skip_offset != SEGMENT_NO_SKIP &&
+           (data[segment->skip_offset + pixel / 8] >> (pixel % 8) & 1);
 }
 
 #ifdef __cplusplus
@@ -127,7 +128,7 @@ void batch_store(const struct batch_place *place, const struct pixhist_events *e
 void batch_seal(struct batch *batch);
 
 /* Of a sealed batch. */
-struct chunk *batch_chunks(const struct batch *batch);
+struct segment *batch_segments(const struct batch *batch);
 size_t batch_sealed_bytes(const struct batch *batch);
 
 #ifdef __cplusplus

@@ -4,7 +4,7 @@
 
 enum {
     PEAK_ARRAYS = 6,
-    FATES_BYTES = roundup(N_FATES * sizeof(uint32_t), sizeof(uint64_t)),
+    OUTCOMES_BYTES = roundup(N_OUTCOMES * sizeof(uint32_t), sizeof(uint64_t)),
 };
 
 static size_t flags_bytes(uint32_t n_pixels)
@@ -14,15 +14,15 @@ static size_t flags_bytes(uint32_t n_pixels)
 
 size_t results_bytes(uint32_t n_pixels, uint32_t n_peaks)
 {
-    return FATES_BYTES + 2 * (n_pixels * sizeof(uint64_t) + flags_bytes(n_pixels)) +
+    return OUTCOMES_BYTES + 2 * (n_pixels * sizeof(uint64_t) + flags_bytes(n_pixels)) +
            PEAK_ARRAYS * sizeof(float) * n_pixels * n_peaks;
 }
 
 struct results results_within(void *block, uint32_t n_pixels, uint32_t n_peaks)
 {
     const size_t n_entries = (size_t)n_pixels * n_peaks;
-    struct results results = {.n_peaks = n_peaks, .fates = block};
-    results.valid = (uint64_t *)((uint8_t *)block + FATES_BYTES);
+    struct results results = {.n_peaks = n_peaks, .outcomes = block};
+    results.valid = (uint64_t *)((uint8_t *)block + OUTCOMES_BYTES);
     results.invalid = results.valid + n_pixels;
     results.count = (uint8_t *)(results.invalid + n_pixels);
     results.saturated = results.count + flags_bytes(n_pixels);

@@ -7,20 +7,20 @@
 #include "kernels/peaks/search.h"
 
 /* What became of a batch's events: each has the first fate that applies. */
-enum fate {
-    FATE_FOREIGN,
-    FATE_DUPLICATE,
-    FATE_MASKED,
-    FATE_IGNORED,
-    FATE_OUT_OF_RANGE,
-    FATE_BINNED,
-    N_FATES,
+enum outcome {
+    OUTCOME_FOREIGN,
+    OUTCOME_DUPLICATE,
+    OUTCOME_MASKED,
+    OUTCOME_IGNORED,
+    OUTCOME_OUT_OF_RANGE,
+    OUTCOME_BINNED,
+    N_OUTCOMES,
 };
 
 /* Arrays over the pixels of the share. Those of peaks have n_peaks entries for each pixel. */
 struct results {
     uint32_t n_peaks;
-    uint32_t *fates; /* [N_FATES] */
+    uint32_t *outcomes; /* [N_OUTCOMES] */
     uint64_t *valid, *invalid;
     uint8_t *count;
     uint8_t *saturated;

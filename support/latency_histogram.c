@@ -17,14 +17,15 @@ static uint64_t upper_edge_ns(unsigned bucket)
     return ((uint64_t)(bucket - shift * STEPS + 1) << shift) - 1;
 }
 
-void latency_add(struct latency *latency, uint64_t ns)
+void latency_histogram_add(struct latency_histogram *latency, uint64_t ns)
 {
     latency->count++;
     latency->sum_ns += ns;
     latency->bucket[bucket_of(ns)]++;
 }
 
-void latency_subtract(struct latency *latency, const struct latency *earlier)
+void latency_histogram_subtract(struct latency_histogram *latency,
+                                const struct latency_histogram *earlier)
 {
     latency->count -= earlier->count;
     latency->sum_ns -= earlier->sum_ns;
@@ -33,7 +34,7 @@ void latency_subtract(struct latency *latency, const struct latency *earlier)
     }
 }
 
-uint64_t latency_quantile_ns(const struct latency *latency, double quantile)
+uint64_t latency_histogram_quantile_ns(const struct latency_histogram *latency, double quantile)
 {
     uint64_t seen = 0;
     for (unsigned i = 0; i < LATENCY_BUCKETS; i++) {
@@ -45,7 +46,7 @@ uint64_t latency_quantile_ns(const struct latency *latency, double quantile)
     return 0;
 }
 
-uint64_t latency_count_up_to(const struct latency *latency, uint64_t ns)
+uint64_t latency_histogram_count_up_to(const struct latency_histogram *latency, uint64_t ns)
 {
     uint64_t count = 0;
     for (unsigned i = 0; i < LATENCY_BUCKETS && upper_edge_ns(i) <= ns; i++) {

@@ -9,10 +9,10 @@
 #include "support/numbers.h"
 #include "support/thread.h"
 
-struct intake {
+struct assembly {
     pthread_mutex_t mutex;
     pthread_cond_t has_room, has_work;
-    struct assembly *assembly;
+    struct builder *builder;
     uint32_t n_slots;
     uint64_t progress;    /* The assembly's, when the lanes were last woken. */
     uint64_t wakes_ns;    /* When the submitting thread will wake by itself; 0 while it is awake. */
@@ -24,7 +24,7 @@ struct intake {
 static void report(void *context, enum counter counter, const char *cause,
                    const struct pixhist_header *header)
 {
-    struct log_limit *limit = &((struct intake *)context)->limits[counter];
+    struct log_limit *limit = &((struct assembly *)context)->limits[counter];
     const char *name = COUNTERS[counter].name;
     if (header->pixel_count == 0) {
         log_limited(limit, name, "run %" PRIu64 ", frame %" PRIu64 ": %s", header->run,
@@ -38,85 +38,85 @@ static void report(void *context, enum counter counter, const char *cause,
                 header->run, header->frame, header->part, cause);
 }
 
-struct intake *intake_create(const struct assembly_config *config)
+struct assembly *assembly_create(const struct assembly_config *config)
 {
-    struct intake *intake = calloc(1, sizeof(*intake));
-    if (!intake) {
+    struct assembly *assembly = calloc(1, sizeof(*assembly));
+    if (!assembly) {
         return NULL;
     }
     /* It is held for microseconds, so a short spin beats a trip through the scheduler. */
-    intake->mutex = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
-    pthread_cond_init(&intake->has_room, NULL);
-    pthread_cond_init(&intake->has_work, NULL);
-    intake->n_slots = config->n_slots;
+    assembly->mutex = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+    pthread_cond_init(&assembly->has_room, NULL);
+    pthread_cond_init(&assembly->has_work, NULL);
+    assembly->n_slots = config->n_slots;
 
     struct assembly_config logged = *config;
     logged.report = report;
-    logged.context = intake;
-    intake->assembly = assembly_create(&logged);
-    if (!intake->assembly) {
-        free(intake);
+    logged.context = assembly;
+    assembly->builder = builder_create(&logged);
+    if (!assembly->builder) {
+        free(assembly);
         return NULL;
     }
-    return intake;
+    return assembly;
 }
 
-void intake_destroy(struct intake *intake)
+void assembly_destroy(struct assembly *assembly)
 {
-    if (intake) {
-        assembly_destroy(intake->assembly);
-        free(intake);
+    if (assembly) {
+        builder_destroy(assembly->builder);
+        free(assembly);
     }
 }
 
-static bool has_work(const struct intake *intake)
+static bool has_work(const struct assembly *assembly)
 {
-    return intake->poked || intake->closed || ring_can_take(assembly_ring(intake->assembly)) ||
-           assembly_to_preload(intake->assembly);
+    return assembly->poked || assembly->closed || ring_can_take(builder_ring(assembly->builder)) ||
+           builder_to_preload(assembly->builder);
 }
 
 /* Wakes whoever the last change to the assembly concerns. */
-static void wake_others(struct intake *intake)
+static void wake_others(struct assembly *assembly)
 {
-    if (intake->progress != assembly_progress(intake->assembly)) {
-        intake->progress = assembly_progress(intake->assembly);
-        pthread_cond_broadcast(&intake->has_room);
+    if (assembly->progress != builder_progress(assembly->builder)) {
+        assembly->progress = builder_progress(assembly->builder);
+        pthread_cond_broadcast(&assembly->has_room);
     }
-    if (intake->wakes_ns &&
-        (has_work(intake) || assembly_deadline_ns(intake->assembly) < intake->wakes_ns)) {
-        intake->wakes_ns = 0;
-        pthread_cond_signal(&intake->has_work);
+    if (assembly->wakes_ns &&
+        (has_work(assembly) || builder_deadline_ns(assembly->builder) < assembly->wakes_ns)) {
+        assembly->wakes_ns = 0;
+        pthread_cond_signal(&assembly->has_work);
     }
 }
 
-static void lock(struct intake *intake)
+static void lock(struct assembly *assembly)
 {
-    pthread_mutex_lock(&intake->mutex);
+    pthread_mutex_lock(&assembly->mutex);
 }
 
-static void unlock(struct intake *intake)
+static void unlock(struct assembly *assembly)
 {
-    wake_others(intake);
-    pthread_mutex_unlock(&intake->mutex);
+    wake_others(assembly);
+    pthread_mutex_unlock(&assembly->mutex);
 }
 
 /* Offers messages until one must wait, and returns how many were settled. */
-static size_t offer_all(struct intake *intake, const void *lane, const struct message *messages,
+static size_t offer_all(struct assembly *assembly, const void *lane, const struct message *messages,
                         size_t n_messages, uint64_t received_ns, struct ticket *tickets,
                         bool *refused)
 {
-    struct counters *counters = assembly_counters(intake->assembly);
-    assembly_advance(intake->assembly, clock_now_ns());
+    struct counters *counters = builder_counters(assembly->builder);
+    builder_advance(assembly->builder, clock_now_ns());
     for (size_t i = 0; i < n_messages; i++) {
         const struct pixhist_events *events = &messages[i].events;
-        if (*refused || assembly_offer(intake->assembly, events, lane, received_ns, &tickets[i]) ==
-                            VERDICT_WAIT) {
-            if (!intake->unblocked) {
+        if (*refused || builder_offer(assembly->builder, events, lane, received_ns, &tickets[i]) ==
+                            OFFER_WAIT) {
+            if (!assembly->unblocked) {
                 return i;
             }
             *refused = true; /* The messages behind this one would look like a jump. */
             tickets[i].frame = NULL;
-            assembly_refuse(intake->assembly, events, "the daemon is stopping and has no room");
+            builder_refuse(assembly->builder, events, "the daemon is stopping and has no room");
         }
         counters->value[MESSAGES_RECEIVED]++;
         counters->value[BYTES_RECEIVED] += messages[i].bytes;
@@ -124,128 +124,128 @@ static size_t offer_all(struct intake *intake, const void *lane, const struct me
     return n_messages;
 }
 
-static void copy_all(struct intake *intake, const struct message *messages, size_t n_messages,
+static void copy_all(struct assembly *assembly, const struct message *messages, size_t n_messages,
                      const struct ticket *tickets)
 {
-    unlock(intake);
+    unlock(assembly);
     for (size_t i = 0; i < n_messages; i++) {
         if (tickets[i].frame) {
             batch_store(&tickets[i].place, &messages[i].events);
         }
     }
-    lock(intake);
+    lock(assembly);
     for (size_t i = 0; i < n_messages; i++) {
         if (tickets[i].frame) {
-            assembly_commit(intake->assembly, &tickets[i]);
+            builder_commit(assembly->builder, &tickets[i]);
         }
     }
 }
 
-bool intake_deliver(struct intake *intake, const void *lane, const struct message *messages,
-                    size_t n_messages, uint64_t received_ns)
+bool assembly_deliver(struct assembly *assembly, const void *lane, const struct message *messages,
+                      size_t n_messages, uint64_t received_ns)
 {
-    struct ticket tickets[INTAKE_MAX_MESSAGES];
+    struct ticket tickets[ASSEMBLY_MAX_MESSAGES];
     bool refused = false;
-    lock(intake);
+    lock(assembly);
     while (n_messages > 0) {
         const size_t n_settled =
-            offer_all(intake, lane, messages, n_messages, received_ns, tickets, &refused);
+            offer_all(assembly, lane, messages, n_messages, received_ns, tickets, &refused);
         if (n_settled > 0) {
-            copy_all(intake, messages, n_settled, tickets);
+            copy_all(assembly, messages, n_settled, tickets);
             messages += n_settled;
             n_messages -= n_settled;
         } else {
-            wake_others(intake);
-            pthread_cond_wait(&intake->has_room, &intake->mutex);
+            wake_others(assembly);
+            pthread_cond_wait(&assembly->has_room, &assembly->mutex);
         }
     }
-    unlock(intake);
+    unlock(assembly);
     return !refused;
 }
 
-int intake_take(struct intake *intake, struct frame **frame, struct batch_piece *piece)
+int assembly_take(struct assembly *assembly, struct frame **frame, struct batch_piece *piece)
 {
-    struct ring *ring = assembly_ring(intake->assembly);
-    lock(intake);
+    struct ring *ring = builder_ring(assembly->builder);
+    lock(assembly);
     for (;;) {
-        assembly_advance(intake->assembly, clock_now_ns());
-        if (has_work(intake)) {
+        builder_advance(assembly->builder, clock_now_ns());
+        if (has_work(assembly)) {
             break;
         }
-        wake_others(intake);
-        intake->wakes_ns = assembly_deadline_ns(intake->assembly);
-        thread_wait_until(&intake->has_work, &intake->mutex, intake->wakes_ns);
-        intake->wakes_ns = 0;
+        wake_others(assembly);
+        assembly->wakes_ns = builder_deadline_ns(assembly->builder);
+        thread_wait_until(&assembly->has_work, &assembly->mutex, assembly->wakes_ns);
+        assembly->wakes_ns = 0;
     }
-    const struct frame *open = assembly_to_preload(intake->assembly);
+    const struct frame *open = builder_to_preload(assembly->builder);
     *piece = open ? ring_take_piece(ring, open) : (struct batch_piece){0};
     *frame = ring_take(ring);
-    const int err = *frame || open ? 0 : intake->poked ? -EINTR : -ESHUTDOWN;
-    intake->poked = false;
-    unlock(intake);
+    const int err = *frame || open ? 0 : assembly->poked ? -EINTR : -ESHUTDOWN;
+    assembly->poked = false;
+    unlock(assembly);
     return err;
 }
 
-void intake_poke(struct intake *intake)
+void assembly_poke(struct assembly *assembly)
 {
-    lock(intake);
-    intake->poked = true;
-    unlock(intake);
+    lock(assembly);
+    assembly->poked = true;
+    unlock(assembly);
 }
 
-void intake_release(struct intake *intake, const struct counters *outcome)
+void assembly_release(struct assembly *assembly, const struct counters *outcome)
 {
-    lock(intake);
-    intake->released_ns = clock_now_ns();
+    lock(assembly);
+    assembly->released_ns = clock_now_ns();
     /* First, so that time spent paused is not charged to the timeouts. */
-    assembly_advance(intake->assembly, intake->released_ns);
-    assembly_release(intake->assembly);
-    counters_add(assembly_counters(intake->assembly), outcome);
-    unlock(intake);
+    builder_advance(assembly->builder, assembly->released_ns);
+    builder_release(assembly->builder);
+    counters_add(builder_counters(assembly->builder), outcome);
+    unlock(assembly);
 }
 
-void intake_count(struct intake *intake, const struct counters *more)
+void assembly_count(struct assembly *assembly, const struct counters *more)
 {
-    lock(intake);
-    counters_add(assembly_counters(intake->assembly), more);
-    unlock(intake);
+    lock(assembly);
+    counters_add(builder_counters(assembly->builder), more);
+    unlock(assembly);
 }
 
-void intake_set_mask(struct intake *intake, const uint8_t *mask)
+void assembly_set_mask(struct assembly *assembly, const uint8_t *mask)
 {
-    lock(intake);
-    assembly_advance(intake->assembly, clock_now_ns());
-    assembly_set_mask(intake->assembly, mask);
-    unlock(intake);
+    lock(assembly);
+    builder_advance(assembly->builder, clock_now_ns());
+    builder_set_mask(assembly->builder, mask);
+    unlock(assembly);
 }
 
-void intake_observe(struct intake *intake, struct intake_state *state)
+void assembly_observe(struct assembly *assembly, struct assembly_state *state)
 {
-    lock(intake);
-    const struct ring *ring = assembly_ring(intake->assembly);
+    lock(assembly);
+    const struct ring *ring = builder_ring(assembly->builder);
     const struct frame *oldest = ring_oldest_finished(ring);
-    *state = (struct intake_state){
-        .counters = *assembly_counters(intake->assembly),
+    *state = (struct assembly_state){
+        .counters = *builder_counters(assembly->builder),
         .busy = !ring_is_empty(ring),
-        .ring_used = MIN(ring_n_used_slots(ring), intake->n_slots),
-        .ring_size = intake->n_slots,
-        .stalled_ns = oldest ? clock_now_ns() - MAX(oldest->finished_ns, intake->released_ns) : 0,
+        .ring_used = MIN(ring_n_used_slots(ring), assembly->n_slots),
+        .ring_size = assembly->n_slots,
+        .stalled_ns = oldest ? clock_now_ns() - MAX(oldest->finished_ns, assembly->released_ns) : 0,
     };
-    unlock(intake);
+    unlock(assembly);
 }
 
-void intake_unblock(struct intake *intake)
+void assembly_unblock(struct assembly *assembly)
 {
-    lock(intake);
-    intake->unblocked = true;
-    pthread_cond_broadcast(&intake->has_room);
-    unlock(intake);
+    lock(assembly);
+    assembly->unblocked = true;
+    pthread_cond_broadcast(&assembly->has_room);
+    unlock(assembly);
 }
 
-void intake_close(struct intake *intake)
+void assembly_close(struct assembly *assembly)
 {
-    lock(intake);
-    assembly_flush(intake->assembly);
-    intake->closed = true;
-    unlock(intake);
+    lock(assembly);
+    builder_flush(assembly->builder);
+    assembly->closed = true;
+    unlock(assembly);
 }

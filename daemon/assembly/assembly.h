@@ -4,7 +4,7 @@
 #include "daemon/assembly/builder.h"
 
 enum {
-    INTAKE_MAX_MESSAGES = 64, /* In one delivery. */
+    ASSEMBLY_MAX_MESSAGES = 64, /* In one delivery. */
 };
 
 struct message {
@@ -12,38 +12,38 @@ struct message {
     size_t bytes;
 };
 
-struct intake_state {
+struct assembly_state {
     struct counters counters;
     bool busy;
     uint32_t ring_used, ring_size;
     uint64_t stalled_ns;
 };
 
-struct intake;
+struct assembly;
 
 /* The intake reports losses to the log, whatever the config says. NULL without memory. */
-struct intake *intake_create(const struct assembly_config *config);
-void intake_destroy(struct intake *intake); /* Accepts NULL. */
+struct assembly *assembly_create(const struct assembly_config *config);
+void assembly_destroy(struct assembly *assembly); /* Accepts NULL. */
 
 /* Lanes. Puts the messages into their frames, in order, waiting for room where need be.
  * Returns false if a stop cut a wait short: the lane must then deliver no more. */
-bool intake_deliver(struct intake *intake, const void *lane, const struct message *messages,
-                    size_t n_messages, uint64_t received_ns);
+bool assembly_deliver(struct assembly *assembly, const void *lane, const struct message *messages,
+                      size_t n_messages, uint64_t received_ns);
 
 /* The submitting thread, whose waiting also drives the timeouts. Returns 0 with the next finished
- * frame or else a piece to preload; -EINTR after intake_poke(); or -ESHUTDOWN after intake_close(),
- * once no frame is left. What it does not return is zeroed. */
-int intake_take(struct intake *intake, struct frame **frame, struct batch_piece *piece);
-void intake_poke(struct intake *intake);
+ * frame or else a piece to preload; -EINTR after assembly_poke(); or -ESHUTDOWN after
+ * assembly_close(), once no frame is left. What it does not return is zeroed. */
+int assembly_take(struct assembly *assembly, struct frame **frame, struct batch_piece *piece);
+void assembly_poke(struct assembly *assembly);
 
 /* Frees the oldest frame taken, and counts what became of it in the same step. */
-void intake_release(struct intake *intake, const struct counters *outcome);
+void assembly_release(struct assembly *assembly, const struct counters *outcome);
 
 /* Any thread. */
-void intake_count(struct intake *intake, const struct counters *more);
-void intake_set_mask(struct intake *intake, const uint8_t *mask);
-void intake_observe(struct intake *intake, struct intake_state *state);
+void assembly_count(struct assembly *assembly, const struct counters *more);
+void assembly_set_mask(struct assembly *assembly, const uint8_t *mask);
+void assembly_observe(struct assembly *assembly, struct assembly_state *state);
 
 /* To stop: keep the lanes from waiting for room any longer, join them, then close. */
-void intake_unblock(struct intake *intake);
-void intake_close(struct intake *intake);
+void assembly_unblock(struct assembly *assembly);
+void assembly_close(struct assembly *assembly);

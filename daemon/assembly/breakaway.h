@@ -14,14 +14,14 @@ enum {
 };
 
 /* Is such a frame part of one? */
-bool breakaway_holds(const struct lineup *lineup, const struct epoch *epoch, uint64_t number);
+bool breakaway_holds(const struct open_frames *frames, const struct epoch *epoch, uint64_t number);
 
 /* Would the message join one, or start one? */
-bool breakaway_is_ahead(const struct lineup *lineup, const struct pixhist_header *header);
+bool breakaway_is_ahead(const struct open_frames *frames, const struct pixhist_header *header);
 
 /* A message has joined such a frame. */
-void breakaway_note_lane(struct lineup *lineup, const struct epoch *epoch, uint64_t number,
+void breakaway_note_lane(struct open_frames *frames, const struct epoch *epoch, uint64_t number,
                          const void *lane);
 
 /* A frame has opened that is part of none. Epochs may move, and frames go out. */
-void breakaway_overtake(struct lineup *lineup);
+void breakaway_overtake(struct open_frames *frames);

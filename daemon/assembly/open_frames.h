@@ -8,7 +8,8 @@
 #include "daemon/assembly/pixel_coverage.h"
 
 enum {
-    LINEUP_ENDED_RUNS = 16, /* How many are remembered, so that their stragglers count as late. */
+    OPEN_FRAMES_ENDED_RUNS =
+        16, /* How many are remembered, so that their stragglers count as late. */
 };
 
 /* Frames that wait for the stream to reach them; see breakaway.h. */
@@ -46,7 +47,7 @@ struct epoch {
     uint64_t n_early;
 };
 
-struct lineup {
+struct open_frames {
     struct assembly_config config;
     struct ring *ring;
     struct coverage *coverage;
@@ -63,41 +64,45 @@ struct lineup {
     uint32_t n_open;
     uint64_t n_epochs_begun, n_ended;
     uint64_t run_dropped_ns; /* When a breakaway to another run was last dropped, or 0. */
-    uint64_t ended_runs[LINEUP_ENDED_RUNS];
+    uint64_t ended_runs[OPEN_FRAMES_ENDED_RUNS];
 };
 
-/* For up to max_open frames. False without memory; lineup_clear() is due either way. */
-bool lineup_init(struct lineup *lineup, const struct assembly_config *config, uint32_t max_open);
-void lineup_clear(struct lineup *lineup);
+/* For up to max_open frames. False without memory; open_frames_clear() is due either way. */
+bool open_frames_init(struct open_frames *frames, const struct assembly_config *config,
+                      uint32_t max_open);
+void open_frames_clear(struct open_frames *frames);
 
 /* The run's newest epoch, or NULL. Epochs move when a frame goes out. */
-struct epoch *lineup_epoch(const struct lineup *lineup, uint64_t run);
-bool lineup_has_ended(const struct lineup *lineup, uint64_t run);
-struct epoch *lineup_begin_epoch(struct lineup *lineup, uint64_t run, uint64_t origin_ns);
-void lineup_remove_epoch(struct lineup *lineup, uint32_t index); /* One without frames. */
+struct epoch *open_frames_epoch(const struct open_frames *frames, uint64_t run);
+bool open_frames_has_ended(const struct open_frames *frames, uint64_t run);
+struct epoch *open_frames_begin_epoch(struct open_frames *frames, uint64_t run, uint64_t origin_ns);
+void open_frames_remove_epoch(struct open_frames *frames, uint32_t index); /* One without frames. */
 
-struct frame *lineup_find(const struct lineup *lineup, const struct epoch *epoch, uint64_t number);
-void lineup_insert(struct lineup *lineup, struct epoch *epoch, struct frame *frame);
+struct frame *open_frames_find(const struct open_frames *frames, const struct epoch *epoch,
+                               uint64_t number);
+void open_frames_insert(struct open_frames *frames, struct epoch *epoch, struct frame *frame);
 
 /* Is the number more than a ring past the newest? Is it near, or past, a jump still waiting? */
-bool lineup_is_far_ahead(const struct lineup *lineup, const struct epoch *epoch, uint64_t number);
-bool lineup_is_past_jump(const struct lineup *lineup, const struct epoch *epoch, uint64_t number);
+bool open_frames_is_far_ahead(const struct open_frames *frames, const struct epoch *epoch,
+                              uint64_t number);
+bool open_frames_is_past_jump(const struct open_frames *frames, const struct epoch *epoch,
+                              uint64_t number);
 
 /* May a frame of this number open now? A NULL epoch is one about to begin. */
-bool lineup_has_place(const struct lineup *lineup, const struct epoch *epoch, uint64_t number,
-                      uint32_t n_asides);
+bool open_frames_has_place(const struct open_frames *frames, const struct epoch *epoch,
+                           uint64_t number, uint32_t n_asides);
 
 /* Lets out every frame that is due, and ends the epochs that are over. */
-void lineup_settle(struct lineup *lineup);
+void open_frames_settle(struct open_frames *frames);
 
 /* One step of that, due or not. False if there is nothing left to let out or end. */
-bool lineup_force(struct lineup *lineup);
+bool open_frames_force(struct open_frames *frames);
 
-uint64_t lineup_deadline_ns(const struct lineup *lineup);
+uint64_t open_frames_deadline_ns(const struct open_frames *frames);
 
 /* When, by the real clock, a timeout that began at `active_ns` passes; UINT64_MAX while paused. */
-uint64_t lineup_expiry_ns(const struct lineup *lineup, uint64_t active_ns);
+uint64_t open_frames_expiry_ns(const struct open_frames *frames, uint64_t active_ns);
 
 /* Adds to a counter and reports the cause. */
-void lineup_count(struct lineup *lineup, enum counter counter, uint64_t amount, const char *cause,
-                  const struct pixhist_header *header);
+void open_frames_count(struct open_frames *frames, enum counter counter, uint64_t amount,
+                       const char *cause, const struct pixhist_header *header);

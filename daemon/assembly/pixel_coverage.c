@@ -22,7 +22,7 @@ struct last_chunk {
 };
 
 struct coverage {
-    struct pixel_range share;
+    struct pixel_range shard;
     uint8_t *mask;
     uint8_t *n_absent;         /* Frames in a row without a message, up to COVERAGE_DEAD_AFTER. */
     uint64_t *promised;        /* One more than the frame of its last message that had to wait. */
@@ -33,18 +33,18 @@ struct coverage {
     uint32_t cursor;
 };
 
-struct coverage *coverage_create(struct pixel_range share, bool by_clock)
+struct coverage *coverage_create(struct pixel_range shard, bool by_clock)
 {
     struct coverage *coverage = malloc(sizeof(*coverage));
     if (!coverage) {
         return NULL;
     }
     *coverage = (struct coverage){
-        .share = share,
-        .mask = calloc(share.count, 1),
-        .n_absent = calloc(share.count, 1),
-        .promised = calloc(share.count, sizeof(uint64_t)),
-        .chunks = by_clock ? calloc(share.count, sizeof(struct last_chunk)) : NULL,
+        .shard = shard,
+        .mask = calloc(shard.count, 1),
+        .n_absent = calloc(shard.count, 1),
+        .promised = calloc(shard.count, sizeof(uint64_t)),
+        .chunks = by_clock ? calloc(shard.count, sizeof(struct last_chunk)) : NULL,
     };
     if (!coverage->mask || !coverage->n_absent || !coverage->promised ||
         (by_clock && !coverage->chunks)) {
@@ -68,15 +68,15 @@ void coverage_destroy(struct coverage *coverage)
 static struct pixel_range pixels_of(const struct coverage *coverage,
                                     const struct pixhist_header *header)
 {
-    return pixel_overlap(coverage->share, header->first_pixel, header->pixel_count);
+    return pixel_overlap(coverage->shard, header->first_pixel, header->pixel_count);
 }
 
 void coverage_set_mask(struct coverage *coverage, const uint8_t *mask)
 {
     if (mask) {
-        memcpy(coverage->mask, mask, coverage->share.count);
+        memcpy(coverage->mask, mask, coverage->shard.count);
     } else {
-        memset(coverage->mask, 0, coverage->share.count);
+        memset(coverage->mask, 0, coverage->shard.count);
     }
     coverage->cursor = 0;
 }
@@ -103,7 +103,7 @@ void coverage_promise(struct coverage *coverage, const struct pixhist_header *he
 
 void coverage_expect_all(struct coverage *coverage)
 {
-    for (uint32_t pixel = 0; pixel < coverage->share.count; pixel++) {
+    for (uint32_t pixel = 0; pixel < coverage->shard.count; pixel++) {
         coverage->n_absent[pixel] = MIN(coverage->n_absent[pixel], COVERAGE_DEAD_AFTER - 1);
     }
     coverage->cursor = 0;
@@ -184,12 +184,12 @@ static bool holds_up(const struct coverage *coverage, const struct frame *frame,
 bool coverage_is_ready(struct coverage *coverage, const struct frame *frame)
 {
     uint32_t pixel = frame == coverage->scanned ? coverage->cursor : 0;
-    while (pixel < coverage->share.count && !holds_up(coverage, frame, pixel)) {
+    while (pixel < coverage->shard.count && !holds_up(coverage, frame, pixel)) {
         pixel++;
     }
     coverage->scanned = frame;
     coverage->cursor = pixel;
-    return pixel == coverage->share.count;
+    return pixel == coverage->shard.count;
 }
 
 void coverage_finish(struct coverage *coverage, struct frame *frame)
@@ -197,7 +197,7 @@ void coverage_finish(struct coverage *coverage, struct frame *frame)
     const uint32_t *restrict marks = frame->marks;
     uint8_t *restrict flags = frame->flags;
     uint8_t *restrict n_absent = coverage->n_absent;
-    const size_t n_pixels = coverage->share.count;
+    const size_t n_pixels = coverage->shard.count;
     coverage->scanned = NULL;
     if (coverage->chunks) {
         for (size_t pixel = 0; pixel < n_pixels; pixel++) {

@@ -10,7 +10,7 @@ enum {
 struct coverage;
 
 /* With by_clock, a message's `frame` is the chunk counter of its pixels. NULL without memory. */
-struct coverage *coverage_create(struct pixel_range share, bool by_clock);
+struct coverage *coverage_create(struct pixel_range shard, bool by_clock);
 void coverage_destroy(struct coverage *coverage); /* Accepts NULL. */
 
 /* Non-zero for each pixel of the share that no frame should wait for; NULL for none. */

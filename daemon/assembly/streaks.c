@@ -15,7 +15,7 @@ struct streak {
 };
 
 struct streaks {
-    struct pixel_range share;
+    struct pixel_range shard;
     uint32_t n_slots;
     uint64_t serial;
     struct streak of_pixel[];
@@ -24,9 +24,9 @@ struct streaks {
 struct streaks *streaks_create(const struct assembly_config *config)
 {
     struct streaks *streaks =
-        calloc(1, sizeof(*streaks) + config->share.count * sizeof(struct streak));
+        calloc(1, sizeof(*streaks) + config->shard.count * sizeof(struct streak));
     if (streaks) {
-        streaks->share = config->share;
+        streaks->shard = config->shard;
         streaks->n_slots = config->n_slots;
         streaks->serial = 1;
     }
@@ -47,7 +47,7 @@ bool streaks_show_restart(struct streaks *streaks, const struct pixhist_header *
                           uint64_t now_ns)
 {
     const struct pixel_range own =
-        pixel_overlap(streaks->share, header->first_pixel, header->pixel_count);
+        pixel_overlap(streaks->shard, header->first_pixel, header->pixel_count);
     struct streak *streak = &streaks->of_pixel[own.first];
     const bool fell_back =
         header->frame < streak->newest && streak->newest - header->frame > streaks->n_slots;

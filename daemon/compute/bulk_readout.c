@@ -15,20 +15,20 @@ enum {
 static const struct {
     const char *name;
     uint32_t n_tasks;
-} KINDS[N_EXPORT_KINDS] = {
-    [EXPORT_CUBE] = {"cube", MAX_TASKS},
-    [EXPORT_EXPOSURE] = {"exposure", 2},
-    [EXPORT_SNAPSHOT] = {"snapshot", 1},
+} KINDS[N_BULK_KINDS] = {
+    [BULK_CUBE] = {"cube", MAX_TASKS},
+    [BULK_EXPOSURE] = {"exposure", 2},
+    [BULK_SNAPSHOT] = {"snapshot", 1},
 };
 
 struct task {
-    struct parcel *parcel;
+    struct bulk_buffer *buffer;
     struct summary summary;
-    struct plan *plan;
+    struct live_settings *live;
 };
 
-struct exporter {
-    struct exporter_config config;
+struct bulk_readout {
+    struct bulk_readout_config config;
     struct cube_layout layout;
     struct thread thread;
     struct log_limit limit;
@@ -42,7 +42,7 @@ struct exporter {
 
 /* One message being written. */
 struct draft {
-    const struct exporter *exporter;
+    const struct bulk_readout *readout;
     const struct task *task;
     uint64_t sequence;
     struct cube_header cube;
@@ -50,14 +50,14 @@ struct draft {
     struct error error;
 };
 
-static struct task *task_at(struct exporter *exporter, uint64_t count)
+static struct task *task_at(struct bulk_readout *readout, uint64_t count)
 {
-    return &exporter->tasks[count % KINDS[exporter->config.kind].n_tasks];
+    return &readout->tasks[count % KINDS[readout->config.kind].n_tasks];
 }
 
-static void read_parcel(struct draft *draft, size_t offset, void *to, size_t bytes)
+static void read_buffer(struct draft *draft, size_t offset, void *to, size_t bytes)
 {
-    struct backend *backend = draft->exporter->config.backend;
+    struct backend *backend = draft->readout->config.backend;
     if (!to || draft->err) {
         return;
     }
@@ -66,7 +66,7 @@ static void read_parcel(struct draft *draft, size_t offset, void *to, size_t byt
         return;
     }
     draft->err =
-        backend->ops->parcel_read(backend, draft->task->parcel, offset, to, bytes, &draft->error);
+        backend->ops->buffer_read(backend, draft->task->buffer, offset, to, bytes, &draft->error);
 }
 
 static void put_cube_array(struct pixhist_writer *writer, struct draft *draft, const char *key,
@@ -75,18 +75,18 @@ static void put_cube_array(struct pixhist_writer *writer, struct draft *draft, c
     const enum pixhist_type type = element_bytes == 1   ? PIXHIST_U8
                                    : element_bytes == 2 ? PIXHIST_U16
                                                         : PIXHIST_U32;
-    read_parcel(draft, offset, report_vector(writer, key, type, length, NULL),
+    read_buffer(draft, offset, report_vector(writer, key, type, length, NULL),
                 length * element_bytes);
 }
 
 static void write_cube(struct pixhist_writer *writer, void *context)
 {
     struct draft *draft = context;
-    const struct identity *identity = &draft->exporter->config.identity;
-    const struct cube_layout *layout = &draft->exporter->layout;
+    const struct identity *identity = &draft->readout->config.identity;
+    const struct cube_layout *layout = &draft->readout->layout;
     report_summary(writer, identity, draft->sequence, &draft->task->summary);
-    report_vector(writer, "flags", PIXHIST_U8, identity->share.count, draft->task->summary.flags);
-    put_cube_array(writer, draft, "indptr", layout->indptr_offset, identity->share.count + 1,
+    report_vector(writer, "flags", PIXHIST_U8, identity->shard.count, draft->task->summary.flags);
+    put_cube_array(writer, draft, "indptr", layout->indptr_offset, identity->shard.count + 1,
                    sizeof(uint32_t));
     put_cube_array(writer, draft, "indices", layout->indices_offset, draft->cube.n_entries,
                    layout->index_bytes);
@@ -97,36 +97,36 @@ static void write_cube(struct pixhist_writer *writer, void *context)
 static void write_histograms(struct pixhist_writer *writer, void *context)
 {
     struct draft *draft = context;
-    const struct identity *identity = &draft->exporter->config.identity;
+    const struct identity *identity = &draft->readout->config.identity;
     const struct pixhist_array array = {
-        PIXHIST_U32, 2, {identity->share.count, identity->n_bins}, NULL};
+        PIXHIST_U32, 2, {identity->shard.count, identity->n_bins}, NULL};
     const size_t bytes = array.shape[0] * array.shape[1] * sizeof(uint32_t);
     report_summary(writer, identity, draft->sequence, &draft->task->summary);
-    report_pixel_state(writer, identity->share.count, &draft->task->summary);
-    if (draft->task->plan->calibration.kind != CALIBRATION_NONE) {
-        report_calibration(writer, draft->task->plan);
+    report_pixel_state(writer, identity->shard.count, &draft->task->summary);
+    if (draft->task->live->calibration.kind != CALIBRATION_NONE) {
+        report_calibration(writer, draft->task->live);
     }
-    read_parcel(draft, 0, pixhist_put_array(writer, "valid", &array), bytes);
-    read_parcel(draft, bytes, pixhist_put_array(writer, "invalid", &array), bytes);
+    read_buffer(draft, 0, pixhist_put_array(writer, "valid", &array), bytes);
+    read_buffer(draft, bytes, pixhist_put_array(writer, "invalid", &array), bytes);
 }
 
-static bool compose(struct exporter *exporter, uint64_t sequence, zmq_msg_t *message)
+static bool compose(struct bulk_readout *readout, uint64_t sequence, zmq_msg_t *message)
 {
-    const enum export_kind kind = exporter->config.kind;
+    const enum bulk_kind kind = readout->config.kind;
     struct draft draft = {
-        .exporter = exporter,
-        .task = task_at(exporter, sequence),
-        .sequence = kind == EXPORT_SNAPSHOT ? REPORT_NO_SEQUENCE : sequence,
+        .readout = readout,
+        .task = task_at(readout, sequence),
+        .sequence = kind == BULK_SNAPSHOT ? REPORT_NO_SEQUENCE : sequence,
     };
-    if (kind == EXPORT_CUBE) {
-        read_parcel(&draft, 0, &draft.cube, sizeof(draft.cube));
+    if (kind == BULK_CUBE) {
+        read_buffer(&draft, 0, &draft.cube, sizeof(draft.cube));
     }
-    if (publisher_compose(message, kind == EXPORT_SNAPSHOT ? NULL : KINDS[kind].name,
-                          kind == EXPORT_CUBE ? write_cube : write_histograms, &draft)) {
+    if (publisher_compose(message, kind == BULK_SNAPSHOT ? NULL : KINDS[kind].name,
+                          kind == BULK_CUBE ? write_cube : write_histograms, &draft)) {
         return false;
     }
     if (draft.err) {
-        log_limited(&exporter->limit, KINDS[kind].name, "%s", draft.error.text);
+        log_limited(&readout->limit, KINDS[kind].name, "%s", draft.error.text);
         zmq_msg_close(message);
     }
     return !draft.err;
@@ -134,111 +134,111 @@ static bool compose(struct exporter *exporter, uint64_t sequence, zmq_msg_t *mes
 
 static void *run(void *argument)
 {
-    struct exporter *exporter = argument;
-    pthread_mutex_lock(&exporter->mutex);
-    while (exporter->n_done < exporter->n_dispatched || !exporter->stopping) {
-        if (exporter->n_done == exporter->n_dispatched) {
-            pthread_cond_wait(&exporter->changed, &exporter->mutex);
+    struct bulk_readout *readout = argument;
+    pthread_mutex_lock(&readout->mutex);
+    while (readout->n_done < readout->n_dispatched || !readout->stopping) {
+        if (readout->n_done == readout->n_dispatched) {
+            pthread_cond_wait(&readout->changed, &readout->mutex);
             continue;
         }
-        const uint64_t sequence = exporter->n_done;
-        pthread_mutex_unlock(&exporter->mutex);
+        const uint64_t sequence = readout->n_done;
+        pthread_mutex_unlock(&readout->mutex);
 
-        trace_begin(KINDS[exporter->config.kind].name);
+        trace_begin(KINDS[readout->config.kind].name);
         zmq_msg_t message;
-        const bool made = compose(exporter, sequence, &message);
-        plan_release(task_at(exporter, sequence)->plan);
-        exporter->config.sink(exporter->config.context, exporter->config.kind,
-                              made ? &message : NULL);
+        const bool made = compose(readout, sequence, &message);
+        live_settings_release(task_at(readout, sequence)->live);
+        readout->config.sink(readout->config.context, readout->config.kind, made ? &message : NULL);
         trace_end();
 
-        pthread_mutex_lock(&exporter->mutex);
-        exporter->n_done++;
-        pthread_cond_broadcast(&exporter->changed);
+        pthread_mutex_lock(&readout->mutex);
+        readout->n_done++;
+        pthread_cond_broadcast(&readout->changed);
     }
-    pthread_mutex_unlock(&exporter->mutex);
+    pthread_mutex_unlock(&readout->mutex);
     return NULL;
 }
 
-int exporter_create(struct exporter **out, const struct exporter_config *config,
-                    struct error *error)
+int bulk_readout_create(struct bulk_readout **out, const struct bulk_readout_config *config,
+                        struct error *error)
 {
     const struct backend_config *sizes = &config->backend->config;
-    struct exporter *exporter = calloc(1, sizeof(*exporter));
-    if (!exporter) {
+    struct bulk_readout *readout = calloc(1, sizeof(*readout));
+    if (!readout) {
         return error_set(error, ENOMEM, "no memory for an exporter");
     }
-    exporter->config = *config;
-    exporter->layout = cube_layout_of(sizes->share.count, sizes->n_bins, sizes->slot_bytes);
-    pthread_mutex_init(&exporter->mutex, NULL);
-    pthread_cond_init(&exporter->changed, NULL);
+    readout->config = *config;
+    readout->layout = cube_layout_of(sizes->shard.count, sizes->n_bins, sizes->slot_bytes);
+    pthread_mutex_init(&readout->mutex, NULL);
+    pthread_cond_init(&readout->changed, NULL);
 
     bool allocated = true;
     for (uint32_t i = 0; i < KINDS[config->kind].n_tasks; i++) {
-        allocated &= summary_init(&exporter->tasks[i].summary, sizes->share.count);
+        allocated &= summary_init(&readout->tasks[i].summary, sizes->shard.count);
     }
-    const int err = allocated ? thread_start(&exporter->thread, KINDS[config->kind].name,
-                                             config->cores, run, exporter, error)
+    const int err = allocated ? thread_start(&readout->thread, KINDS[config->kind].name,
+                                             config->cores, run, readout, error)
                               : error_set(error, ENOMEM, "no memory for an exporter");
     if (err) {
-        exporter_destroy(exporter);
+        bulk_readout_destroy(readout);
         return err;
     }
-    *out = exporter;
+    *out = readout;
     return 0;
 }
 
-void exporter_destroy(struct exporter *exporter)
+void bulk_readout_destroy(struct bulk_readout *readout)
 {
-    if (!exporter) {
+    if (!readout) {
         return;
     }
-    pthread_mutex_lock(&exporter->mutex);
-    exporter->stopping = true;
-    pthread_cond_broadcast(&exporter->changed);
-    pthread_mutex_unlock(&exporter->mutex);
-    thread_join(&exporter->thread);
+    pthread_mutex_lock(&readout->mutex);
+    readout->stopping = true;
+    pthread_cond_broadcast(&readout->changed);
+    pthread_mutex_unlock(&readout->mutex);
+    thread_join(&readout->thread);
 
-    struct backend *backend = exporter->config.backend;
-    for (struct task *task = exporter->tasks; task < exporter->tasks + MAX_TASKS; task++) {
-        if (task->parcel) {
-            backend->ops->parcel_destroy(backend, task->parcel);
+    struct backend *backend = readout->config.backend;
+    for (struct task *task = readout->tasks; task < readout->tasks + MAX_TASKS; task++) {
+        if (task->buffer) {
+            backend->ops->buffer_destroy(backend, task->buffer);
         }
         summary_clear(&task->summary);
     }
-    free(exporter);
+    free(readout);
 }
 
-struct parcel *exporter_claim(struct exporter *exporter)
+struct bulk_buffer *bulk_readout_claim(struct bulk_readout *readout)
 {
-    const enum export_kind kind = exporter->config.kind;
-    pthread_mutex_lock(&exporter->mutex);
-    while (exporter->n_claimed - exporter->n_done == KINDS[kind].n_tasks) {
-        pthread_cond_wait(&exporter->changed, &exporter->mutex);
+    const enum bulk_kind kind = readout->config.kind;
+    pthread_mutex_lock(&readout->mutex);
+    while (readout->n_claimed - readout->n_done == KINDS[kind].n_tasks) {
+        pthread_cond_wait(&readout->changed, &readout->mutex);
     }
-    pthread_mutex_unlock(&exporter->mutex);
+    pthread_mutex_unlock(&readout->mutex);
 
-    struct backend *backend = exporter->config.backend;
-    struct task *task = task_at(exporter, exporter->n_claimed);
+    struct backend *backend = readout->config.backend;
+    struct task *task = task_at(readout, readout->n_claimed);
     const size_t bytes =
-        kind == EXPORT_CUBE ? exporter->layout.bytes : backend_histograms_bytes(&backend->config);
+        kind == BULK_CUBE ? readout->layout.bytes : backend_histograms_bytes(&backend->config);
     struct error error;
-    if (!task->parcel && backend->ops->parcel_create(backend, &task->parcel, bytes, &error)) {
-        log_limited(&exporter->limit, KINDS[kind].name, "%s", error.text);
+    if (!task->buffer && backend->ops->buffer_create(backend, &task->buffer, bytes, &error)) {
+        log_limited(&readout->limit, KINDS[kind].name, "%s", error.text);
         return NULL;
     }
-    exporter->n_claimed++; /* Only this thread looks at it. */
-    return task->parcel;
+    readout->n_claimed++; /* Only this thread looks at it. */
+    return task->buffer;
 }
 
-void exporter_dispatch(struct exporter *exporter, const struct summary *summary, struct plan *plan)
+void bulk_readout_dispatch(struct bulk_readout *readout, const struct summary *summary,
+                           struct live_settings *live)
 {
-    struct task *task = task_at(exporter, exporter->n_dispatched);
-    summary_copy(&task->summary, summary, exporter->config.identity.share.count);
-    task->plan = plan_hold(plan);
+    struct task *task = task_at(readout, readout->n_dispatched);
+    summary_copy(&task->summary, summary, readout->config.identity.shard.count);
+    task->live = live_settings_hold(live);
 
-    pthread_mutex_lock(&exporter->mutex);
-    exporter->n_dispatched++;
-    pthread_cond_broadcast(&exporter->changed);
-    pthread_mutex_unlock(&exporter->mutex);
+    pthread_mutex_lock(&readout->mutex);
+    readout->n_dispatched++;
+    pthread_cond_broadcast(&readout->changed);
+    pthread_mutex_unlock(&readout->mutex);
 }

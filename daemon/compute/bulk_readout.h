@@ -10,34 +10,36 @@
 
 #include "daemon/publish/encode.h"
 
-enum export_kind {
-    EXPORT_CUBE,
-    EXPORT_EXPOSURE,
-    EXPORT_SNAPSHOT,
-    N_EXPORT_KINDS,
+enum bulk_kind {
+    BULK_CUBE,
+    BULK_EXPOSURE,
+    BULK_SNAPSHOT,
+    N_BULK_KINDS,
 };
 
 /* On the exporter's thread. Takes over the message, which is NULL if it could not be made. */
-typedef void export_sink(void *context, enum export_kind kind, zmq_msg_t *message);
+typedef void bulk_sink(void *context, enum bulk_kind kind, zmq_msg_t *message);
 
-struct exporter_config {
-    enum export_kind kind;
+struct bulk_readout_config {
+    enum bulk_kind kind;
     struct backend *backend;
     struct identity identity;
     struct core_list cores;
-    export_sink *sink;
+    bulk_sink *sink;
     void *context;
 };
 
-struct exporter;
+struct bulk_readout;
 
-int exporter_create(struct exporter **out, const struct exporter_config *config,
-                    struct error *error);
-void exporter_destroy(struct exporter *exporter); /* Finishes what was dispatched. Accepts NULL. */
+int bulk_readout_create(struct bulk_readout **out, const struct bulk_readout_config *config,
+                        struct error *error);
+void bulk_readout_destroy(
+    struct bulk_readout *readout); /* Finishes what was dispatched. Accepts NULL. */
 
 /* The submitting thread. The parcel to fill, or NULL, logged, if there is no memory for it. */
-struct parcel *exporter_claim(struct exporter *exporter);
+struct bulk_buffer *bulk_readout_claim(struct bulk_readout *readout);
 
 /* The collecting thread, once for each claim and in the same order. Copies the summary and holds
  * the plan. A summary of no frames gives zeros, whatever is in the parcel. */
-void exporter_dispatch(struct exporter *exporter, const struct summary *summary, struct plan *plan);
+void bulk_readout_dispatch(struct bulk_readout *readout, const struct summary *summary,
+                           struct live_settings *live);

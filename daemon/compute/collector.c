@@ -24,13 +24,13 @@ struct collector {
     uint64_t n_pushed, n_done;
     uint64_t n_frames_pushed, n_frames_done;
     bool stopping;
-    struct latency latency;
+    struct latency_histogram latency;
 };
 
 /* One frame's results being published. */
 struct draft {
     const struct collector *collector;
-    const struct plan *plan;
+    const struct live_settings *live;
     struct results results;
     uint64_t sequence;
     uint64_t last_message_ns, latency_ns;
@@ -42,15 +42,15 @@ static void write_peaks(struct pixhist_writer *writer, void *context)
 {
     struct draft *draft = context;
     const struct collector *collector = draft->collector;
-    const uint32_t n_pixels = collector->config.identity.share.count;
+    const uint32_t n_pixels = collector->config.identity.shard.count;
     report_summary(writer, &collector->config.identity, draft->sequence, &collector->summary);
-    report_peaks(writer, n_pixels, &draft->results, draft->plan);
+    report_peaks(writer, n_pixels, &draft->results, draft->live);
     report_pixel_state(writer, n_pixels, &collector->summary);
     draft->latency_ns = clock_now_ns() - draft->last_message_ns;
     pixhist_put_wide_uint(writer, "latency_ns", draft->latency_ns);
 }
 
-static void write_watch(struct pixhist_writer *writer, void *context)
+static void write_region(struct pixhist_writer *writer, void *context)
 {
     const struct draft *draft = context;
     const struct collector *collector = draft->collector;
@@ -58,18 +58,18 @@ static void write_watch(struct pixhist_writer *writer, void *context)
     report_region(writer, collector->config.identity.n_bins, draft->region, draft->one_pixel);
 }
 
-static void publish(const struct collector *collector, const struct demand *demand,
+static void publish(const struct collector *collector, const struct wanted_topics *wanted,
                     struct draft *draft)
 {
     struct publisher *publisher = collector->config.publisher;
     draft->sequence = collector->n_frames_done;
     publisher_publish(publisher, TOPIC_NAMES[TOPIC_PEAKS], write_peaks, draft);
-    for (size_t i = 0; i < demand->n_watches; i++) {
-        const struct watch *watch = &demand->watches[i];
-        if (publisher_next_of_watch(publisher, watch->name, &draft->sequence)) {
+    for (size_t i = 0; i < wanted->n_regions; i++) {
+        const struct region_topic *topic = &wanted->regions[i];
+        if (publisher_next_sequence(publisher, topic->name, &draft->sequence)) {
             draft->region = draft->results.regions + i * 2 * collector->config.identity.n_bins;
-            draft->one_pixel = watch->one_pixel;
-            publisher_publish(publisher, watch->name, write_watch, draft);
+            draft->one_pixel = topic->one_pixel;
+            publisher_publish(publisher, topic->name, write_region, draft);
         }
     }
 }
@@ -77,8 +77,8 @@ static void publish(const struct collector *collector, const struct demand *dema
 static void log_missing(struct collector *collector, uint32_t n_missing)
 {
     const struct summary *summary = &collector->summary;
-    const struct pixel_range share = collector->config.identity.share;
-    uint32_t first = 0, last = share.count - 1;
+    const struct pixel_range shard = collector->config.identity.shard;
+    uint32_t first = 0, last = shard.count - 1;
     while (!(summary->flags[first] & PIXHIST_MISSING)) {
         first++;
     }
@@ -87,40 +87,40 @@ static void log_missing(struct collector *collector, uint32_t n_missing)
     }
     log_limited(&collector->limits[FRAMES_INCOMPLETE], COUNTERS[FRAMES_INCOMPLETE].name,
                 "run %" PRIu64 ", frame %" PRIu64 ": data is missing for %u of pixels %u-%u",
-                summary->run, summary->frame, n_missing, share.first + first, share.first + last);
+                summary->run, summary->frame, n_missing, shard.first + first, shard.first + last);
 }
 
-static struct counters count_outcome(struct collector *collector, const uint32_t *fates,
-                                     uint32_t n_missing)
+static struct counters count_frame(struct collector *collector, const uint32_t *outcomes,
+                                   uint32_t n_missing)
 {
     static const struct {
         enum counter counter;
         const char *cause; /* Of a loss that the user did not ask for. */
-    } LEDGER[N_FATES] = {
-        [FATE_FOREIGN] = {EVENTS_FOREIGN, "are not this daemon's, or are listed for a pixel "
-                                          "outside their message's range"},
-        [FATE_DUPLICATE] = {EVENTS_DUPLICATE, "are in a part that had come before"},
-        [FATE_MASKED] = {EVENTS_MASKED, NULL},
-        [FATE_IGNORED] = {EVENTS_IGNORED, NULL},
-        [FATE_OUT_OF_RANGE] = {EVENTS_OUT_OF_RANGE, "have a bin at or past detector.bins; check "
-                                                    "it and the events.* settings"},
-        [FATE_BINNED] = {EVENTS_BINNED, NULL},
+    } LEDGER[N_OUTCOMES] = {
+        [OUTCOME_FOREIGN] = {EVENTS_FOREIGN, "are not this daemon's, or are listed for a pixel "
+                                             "outside their message's range"},
+        [OUTCOME_DUPLICATE] = {EVENTS_DUPLICATE, "are in a part that had come before"},
+        [OUTCOME_MASKED] = {EVENTS_MASKED, NULL},
+        [OUTCOME_IGNORED] = {EVENTS_IGNORED, NULL},
+        [OUTCOME_OUT_OF_RANGE] = {EVENTS_OUT_OF_RANGE, "have a bin at or past detector.bins; check "
+                                                       "it and the events.* settings"},
+        [OUTCOME_BINNED] = {EVENTS_BINNED, NULL},
     };
-    struct counters outcome = {.value[FRAMES_PUBLISHED] = 1};
-    for (enum fate fate = 0; fate < N_FATES; fate++) {
-        const enum counter counter = LEDGER[fate].counter;
-        outcome.value[counter] = fates[fate];
-        if (fates[fate] && LEDGER[fate].cause) {
+    struct counters counted = {.value[FRAMES_PUBLISHED] = 1};
+    for (enum outcome outcome = 0; outcome < N_OUTCOMES; outcome++) {
+        const enum counter counter = LEDGER[outcome].counter;
+        counted.value[counter] = outcomes[outcome];
+        if (outcomes[outcome] && LEDGER[outcome].cause) {
             log_limited(&collector->limits[counter], COUNTERS[counter].name,
                         "run %" PRIu64 ", frame %" PRIu64 ": %u events %s", collector->summary.run,
-                        collector->summary.frame, fates[fate], LEDGER[fate].cause);
+                        collector->summary.frame, outcomes[outcome], LEDGER[outcome].cause);
         }
     }
     if (n_missing) {
-        outcome.value[FRAMES_INCOMPLETE] = 1;
+        counted.value[FRAMES_INCOMPLETE] = 1;
         log_missing(collector, n_missing);
     }
-    return outcome;
+    return counted;
 }
 
 static int collect_frame(struct collector *collector, const struct step *step, uint64_t *latency_ns,
@@ -128,23 +128,23 @@ static int collect_frame(struct collector *collector, const struct step *step, u
 {
     struct backend *backend = collector->config.backend;
     struct summary *summary = &collector->summary;
-    struct census *census = step->plan->accumulator->census;
-    struct draft draft = {collector, step->plan, .last_message_ns = step->frame->last_ns};
+    struct sum_contents *contents = step->live->accumulator->contents;
+    struct draft draft = {collector, step->live, .last_message_ns = step->frame->last_ns};
     const int err = backend->ops->wait(backend, step->stream, &draft.results, error);
     if (err) {
         return err;
     }
     trace_begin("publish");
-    const uint32_t n_missing = summary_set_frame(summary, step->frame, step->plan->mask,
-                                                 draft.results.saturated, census->n_pixels);
+    const uint32_t n_missing = summary_set_frame(summary, step->frame, step->live->mask,
+                                                 draft.results.saturated, contents->n_pixels);
     summary->received_ns = clock_unix_ns() - (clock_now_ns() - step->frame->first_ns);
-    census_add(census, step->restart, summary->frame, summary->flags);
-    summary_set_sum(summary, census);
+    sum_contents_add(contents, step->restart, summary->frame, summary->flags);
+    summary_set_sum(summary, contents);
 
     /* Counted before it is sent, so that whoever has seen a frame finds it in the counters. */
-    const struct counters outcome = count_outcome(collector, draft.results.fates, n_missing);
-    intake_release(collector->config.intake, &outcome);
-    publish(collector, &step->demand, &draft);
+    const struct counters counted = count_frame(collector, draft.results.outcomes, n_missing);
+    assembly_release(collector->config.assembly, &counted);
+    publish(collector, &step->wanted, &draft);
     *latency_ns = draft.latency_ns;
     trace_end();
     return 0;
@@ -164,15 +164,15 @@ static const struct step *await_step(struct collector *collector)
 
 static void finish_step(struct collector *collector, const struct step *step, uint64_t latency_ns)
 {
-    if (step->exporter) {
-        exporter_dispatch(step->exporter, &collector->summary, step->plan);
+    if (step->readout) {
+        bulk_readout_dispatch(step->readout, &collector->summary, step->live);
     }
-    plan_release(step->plan);
+    live_settings_release(step->live);
 
     pthread_mutex_lock(&collector->mutex);
     if (step->kind == STEP_FRAME) {
         collector->n_frames_done++;
-        latency_add(&collector->latency, latency_ns);
+        latency_histogram_add(&collector->latency, latency_ns);
     }
     collector->n_done++;
     pthread_cond_signal(&collector->has_room);
@@ -190,7 +190,7 @@ static void *run(void *argument)
             break;
         }
         if (step->kind == STEP_RESET) {
-            summary_set_empty(&collector->summary, collector->config.identity.share.count);
+            summary_set_empty(&collector->summary, collector->config.identity.shard.count);
         }
         finish_step(collector, step, latency_ns);
     }
@@ -209,7 +209,7 @@ int collector_create(struct collector **out, const struct collector_config *conf
     pthread_cond_init(&collector->has_step, NULL);
     pthread_cond_init(&collector->has_room, NULL);
     const int err =
-        summary_init(&collector->summary, config->identity.share.count)
+        summary_init(&collector->summary, config->identity.shard.count)
             ? thread_start(&collector->thread, "collect", config->cores, run, collector, error)
             : error_set(error, ENOMEM, "no memory for the collector");
     if (err) {
@@ -250,8 +250,8 @@ struct step *collector_next(struct collector *collector, enum step_kind kind)
     }
     struct step *step = &collector->steps[collector->n_pushed % MAX_STEPS];
     step->kind = kind;
-    step->plan = NULL;
-    step->exporter = NULL;
+    step->live = NULL;
+    step->readout = NULL;
     step->stream = collector_next_stream(collector);
     pthread_mutex_unlock(&collector->mutex);
     return step;
@@ -266,7 +266,7 @@ void collector_push(struct collector *collector)
     pthread_mutex_unlock(&collector->mutex);
 }
 
-void collector_latency(struct collector *collector, struct latency *latency)
+void collector_latency(struct collector *collector, struct latency_histogram *latency)
 {
     pthread_mutex_lock(&collector->mutex);
     *latency = collector->latency;

@@ -6,21 +6,21 @@
 #include "support/latency_histogram.h"
 
 enum step_kind {
-    STEP_FRAME,  /* A job has been submitted. */
-    STEP_EXPORT, /* The histograms of the last frame's sum are being put into a parcel. */
-    STEP_RESET,  /* The sum has been emptied. */
+    STEP_FRAME,   /* A job has been submitted. */
+    STEP_READOUT, /* The histograms of the last frame's sum are being put into a parcel. */
+    STEP_RESET,   /* The sum has been emptied. */
 };
 
 struct step {
     enum step_kind kind;
-    struct plan *plan;         /* The collector takes over the hold on it; NULL for a reset. */
-    struct exporter *exporter; /* With a claim to dispatch, or NULL. */
+    struct live_settings *live;   /* The collector takes over the hold on it; NULL for a reset. */
+    struct bulk_readout *readout; /* With a claim to dispatch, or NULL. */
 
     /* STEP_FRAME only. */
     struct frame *frame;
     uint32_t stream;
     bool restart;
-    struct demand demand;
+    struct wanted_topics wanted;
 };
 
 /* Called at most once, on the collector's thread. */
@@ -28,7 +28,7 @@ typedef void failure_sink(void *context, const struct error *error);
 
 struct collector_config {
     struct backend *backend;
-    struct intake *intake;
+    struct assembly *assembly;
     struct publisher *publisher;
     struct identity identity;
     struct core_list cores;
@@ -51,4 +51,4 @@ void collector_push(struct collector *collector);
 uint32_t collector_next_stream(const struct collector *collector);
 
 /* Any thread. */
-void collector_latency(struct collector *collector, struct latency *latency);
+void collector_latency(struct collector *collector, struct latency_histogram *latency);

@@ -8,7 +8,7 @@
 #include "daemon/assembly/builder.h"
 #include "support/numbers.h"
 
-struct backend_config plan_backend_config(const struct settings *settings)
+struct backend_config settings_backend_config(const struct settings *settings)
 {
     static const enum flag_meaning MEANINGS[] = {
         [FLAG_MEANS_INVALID] = FLAG_INVALID,
@@ -16,7 +16,7 @@ struct backend_config plan_backend_config(const struct settings *settings)
         [FLAG_MEANS_NONE] = FLAG_NONE,
     };
     return (struct backend_config){
-        .share = {settings->detector.first_pixel, settings->detector.pixel_count},
+        .shard = {settings->detector.first_pixel, settings->detector.pixel_count},
         .columns = settings->detector.columns,
         .n_bins = settings->detector.bins,
         .n_peaks = settings->peaks.count,
@@ -37,37 +37,37 @@ struct backend_config plan_backend_config(const struct settings *settings)
     };
 }
 
-static void destroy(struct plan *plan, struct backend *backend)
+static void destroy(struct live_settings *live, struct backend *backend)
 {
-    struct accumulator *accumulator = plan->accumulator;
-    if (accumulator && --accumulator->n_plans == 0) {
+    struct accumulator *accumulator = live->accumulator;
+    if (accumulator && --accumulator->n_users == 0) {
         if (accumulator->sum) {
             backend->ops->sum_destroy(backend, accumulator->sum);
         }
-        census_destroy(accumulator->census);
+        sum_contents_destroy(accumulator->contents);
         free(accumulator);
     }
-    if (plan->recipe) {
-        backend->ops->recipe_destroy(backend, plan->recipe);
+    if (live->analysis) {
+        backend->ops->analysis_destroy(backend, live->analysis);
     }
-    calibration_clear(&plan->calibration);
-    free(plan->mask);
-    free(plan);
+    calibration_clear(&live->calibration);
+    free(live->mask);
+    free(live);
 }
 
-static int make_accumulator(struct plan *plan, struct backend *backend, struct window window,
-                            struct error *error)
+static int make_accumulator(struct live_settings *live, struct backend *backend,
+                            struct sum_window window, struct error *error)
 {
-    struct accumulator *accumulator = plan->older ? plan->older->accumulator : NULL;
+    struct accumulator *accumulator = live->older ? live->older->accumulator : NULL;
     if (accumulator && accumulator->window.block == window.block &&
         accumulator->window.length == window.length) {
-        plan->accumulator = accumulator;
-        accumulator->n_plans++;
+        live->accumulator = accumulator;
+        accumulator->n_users++;
         return 0;
     }
-    accumulator = plan->accumulator = malloc(sizeof(*accumulator));
+    accumulator = live->accumulator = malloc(sizeof(*accumulator));
     if (accumulator) {
-        *accumulator = (struct accumulator){.n_plans = 1, .window = window};
+        *accumulator = (struct accumulator){.n_users = 1, .window = window};
         if (window.length != 1) {
             const int err = backend->ops->sum_create(backend, &accumulator->sum,
                                                      window.block ? 0 : window.length, error);
@@ -75,30 +75,30 @@ static int make_accumulator(struct plan *plan, struct backend *backend, struct w
                 return err;
             }
         }
-        accumulator->census = census_create(window, backend->config.share.count);
+        accumulator->contents = sum_contents_create(window, backend->config.shard.count);
     }
-    return accumulator && accumulator->census
+    return accumulator && accumulator->contents
                ? 0
                : error_set(error, ENOMEM, "histogram.window: no host memory for %u frames",
                            window.length);
 }
 
-static int make_recipe(struct plan *plan, struct backend *backend, const struct settings *settings,
-                       struct error *error)
+static int make_analysis(struct live_settings *live, struct backend *backend,
+                         const struct settings *settings, struct error *error)
 {
     static const enum searched SEARCHED[] = {
         [PEAKS_OF_VALID] = SEARCHED_VALID,
         [PEAKS_OF_INVALID] = SEARCHED_INVALID,
         [PEAKS_OF_BOTH] = SEARCHED_BOTH,
     };
-    const struct pixel_range share = backend->config.share;
-    plan->mask = calloc(share.count, 1);
-    if (!plan->mask || calibration_copy(&plan->calibration, &settings->calibration.loaded)) {
+    const struct pixel_range shard = backend->config.shard;
+    live->mask = calloc(shard.count, 1);
+    if (!live->mask || calibration_copy(&live->calibration, &settings->calibration.loaded)) {
         return error_set(error, ENOMEM, "no memory for the mask and the calibration");
     }
-    snprintf(plan->unit, sizeof(plan->unit), "%s", settings->calibration.unit);
+    snprintf(live->unit, sizeof(live->unit), "%s", settings->calibration.unit);
 
-    struct recipe_spec spec = {
+    struct analysis_settings spec = {
         .search.n_bins = settings->detector.bins,
         .search.first_bin = settings->peaks.first_bin,
         .search.last_bin = settings->peaks.last_bin,
@@ -108,69 +108,70 @@ static int make_recipe(struct plan *plan, struct backend *backend, const struct 
         .search.periodic = settings->peaks.periodic,
         .pool_reach = settings->peaks.pool / 2,
         .searched = SEARCHED[settings->peaks.histogram],
-        .calibration = plan->calibration,
+        .calibration = live->calibration,
     };
     for (size_t i = 0; i < settings->detector.mask.n_pixels; i++) {
-        const uint32_t pixel = settings->detector.mask.pixels[i] - share.first;
-        if (pixel < share.count) {
-            plan->mask[pixel] = true;
-            spec.mask = plan->mask;
+        const uint32_t pixel = settings->detector.mask.pixels[i] - shard.first;
+        if (pixel < shard.count) {
+            live->mask[pixel] = true;
+            spec.mask = live->mask;
         }
     }
-    return backend->ops->recipe_create(backend, &plan->recipe, &spec, error);
+    return backend->ops->analysis_create(backend, &live->analysis, &spec, error);
 }
 
-int plan_create(struct plan **out, struct backend *backend, const struct settings *settings,
-                struct plan *older, struct error *error)
+int live_settings_create(struct live_settings **out, struct backend *backend,
+                         const struct settings *settings, struct live_settings *older,
+                         struct error *error)
 {
-    struct plan *plan = calloc(1, sizeof(*plan));
-    if (!plan) {
+    struct live_settings *live = calloc(1, sizeof(*live));
+    if (!live) {
         return error_set(error, ENOMEM, "no memory for the settings");
     }
-    plan->older = older;
-    plan->n_holders = 1;
-    const struct window window = {settings->histogram.mode == MODE_BLOCK,
-                                  settings->histogram.window};
-    int err = make_recipe(plan, backend, settings, error);
+    live->older = older;
+    live->n_holders = 1;
+    const struct sum_window window = {settings->histogram.mode == MODE_BLOCK,
+                                      settings->histogram.window};
+    int err = make_analysis(live, backend, settings, error);
     if (!err) {
-        err = make_accumulator(plan, backend, window, error);
+        err = make_accumulator(live, backend, window, error);
     }
     if (err) {
-        destroy(plan, backend);
+        destroy(live, backend);
         return err;
     }
-    *out = plan;
+    *out = live;
     return 0;
 }
 
-bool plan_resets(const struct plan *plan, uint32_t n_pixels)
+bool live_settings_resets(const struct live_settings *live, uint32_t n_pixels)
 {
-    return plan->accumulator != plan->older->accumulator ||
-           memcmp(plan->mask, plan->older->mask, n_pixels) != 0;
+    return live->accumulator != live->older->accumulator ||
+           memcmp(live->mask, live->older->mask, n_pixels) != 0;
 }
 
-void plan_reap(struct plan **list, struct backend *backend)
+void live_settings_reap(struct live_settings **list, struct backend *backend)
 {
     while (*list) {
-        struct plan *plan = *list;
-        if (plan->n_holders > 0) {
-            list = &plan->older;
+        struct live_settings *live = *list;
+        if (live->n_holders > 0) {
+            list = &live->older;
             continue;
         }
-        *list = plan->older;
-        destroy(plan, backend);
+        *list = live->older;
+        destroy(live, backend);
     }
 }
 
-struct plan *plan_hold(struct plan *plan)
+struct live_settings *live_settings_hold(struct live_settings *live)
 {
-    plan->n_holders++;
-    return plan;
+    live->n_holders++;
+    return live;
 }
 
-void plan_release(struct plan *plan)
+void live_settings_release(struct live_settings *live)
 {
-    if (plan) {
-        plan->n_holders--;
+    if (live) {
+        live->n_holders--;
     }
 }

@@ -8,17 +8,17 @@
 
 /* The state of a sum, shared by successive plans that have the same mode and window. */
 struct accumulator {
-    uint32_t n_plans;
-    struct window window;
+    uint32_t n_users;
+    struct sum_window window;
     struct sum *sum; /* NULL for a window of one frame. */
-    struct census *census;
+    struct sum_contents *contents;
 };
 
-struct plan {
-    struct plan *older; /* For the main thread's list. */
+struct live_settings {
+    struct live_settings *older; /* For the main thread's list. */
     _Atomic uint32_t n_holders;
 
-    struct recipe *recipe;
+    struct analysis *analysis;
     struct accumulator *accumulator;
     uint8_t *mask; /* For each pixel of the share. */
     struct calibration calibration;
@@ -26,17 +26,19 @@ struct plan {
 };
 
 /* The settings that need a restart, in the back end's terms. Borrows compute.cores. */
-struct backend_config plan_backend_config(const struct settings *settings);
+struct backend_config settings_backend_config(const struct settings *settings);
 
 /* `older` is the plan in force, or NULL. The caller holds the new one. */
-int plan_create(struct plan **out, struct backend *backend, const struct settings *settings,
-                struct plan *older, struct error *error);
+int live_settings_create(struct live_settings **out, struct backend *backend,
+                         const struct settings *settings, struct live_settings *older,
+                         struct error *error);
 
 /* Does going from its older plan to this one empty the sum? */
-bool plan_resets(const struct plan *plan, uint32_t n_pixels);
+bool live_settings_resets(const struct live_settings *live, uint32_t n_pixels);
 
 /* Destroys the plans on a list that nobody holds. */
-void plan_reap(struct plan **list, struct backend *backend);
+void live_settings_reap(struct live_settings **list, struct backend *backend);
 
-struct plan *plan_hold(struct plan *plan); /* By a thread that knows it to be held already. */
-void plan_release(struct plan *plan);      /* Accepts NULL. */
+struct live_settings *
+live_settings_hold(struct live_settings *live); /* By a thread that knows it to be held already. */
+void live_settings_release(struct live_settings *live); /* Accepts NULL. */

@@ -12,22 +12,22 @@ enum {
 };
 
 struct requests {
-    struct plan *plan; /* Held, or NULL. */
+    struct live_settings *live; /* Held, or NULL. */
     bool reset, snapshot;
 };
 
-struct pipeline {
-    struct pipeline_config config;
+struct submitter {
+    struct submitter_config config;
     struct collector *collector;
-    struct exporter *exporters[N_EXPORT_KINDS];
+    struct bulk_readout *readouts[N_BULK_KINDS];
     struct thread thread;
     _Atomic bool has_frame;
     _Atomic uint64_t give_up_ns; /* Once stopping: when to discard the frames that are left. */
 
     /* The submitting thread's. */
-    struct plan *plan;
-    struct plan *last_plan; /* Of the last job; NULL while the sum is empty. */
-    struct boundary boundary;
+    struct live_settings *live;
+    struct live_settings *last_live; /* Of the last job; NULL while the sum is empty. */
+    struct sum_position position;
 
     pthread_mutex_t mutex; /* Guards the rest. */
     struct requests requests;
@@ -39,303 +39,305 @@ struct pipeline {
 
 static void fail(void *context, const struct error *error)
 {
-    struct pipeline *pipeline = context;
-    pthread_mutex_lock(&pipeline->mutex);
-    if (!pipeline->failed) {
-        pipeline->failed = true;
-        pipeline->failure = *error;
+    struct submitter *submitter = context;
+    pthread_mutex_lock(&submitter->mutex);
+    if (!submitter->failed) {
+        submitter->failed = true;
+        submitter->failure = *error;
     }
-    pthread_mutex_unlock(&pipeline->mutex);
-    eventfd_write(pipeline->config.notify_fd, 1);
+    pthread_mutex_unlock(&submitter->mutex);
+    eventfd_write(submitter->config.notify_fd, 1);
 }
 
-static void deliver(void *context, enum export_kind kind, zmq_msg_t *message)
+static void deliver(void *context, enum bulk_kind kind, zmq_msg_t *message)
 {
-    struct pipeline *pipeline = context;
-    if (kind != EXPORT_SNAPSHOT) {
+    struct submitter *submitter = context;
+    if (kind != BULK_SNAPSHOT) {
         if (message) {
-            publisher_send(pipeline->config.publisher, true, message);
+            publisher_send(submitter->config.publisher, true, message);
         } else {
-            intake_count(pipeline->config.intake, &(struct counters){.value[TOPICS_REFUSED] = 1});
+            assembly_count(submitter->config.assembly,
+                           &(struct counters){.value[TOPICS_REFUSED] = 1});
         }
         return;
     }
-    pthread_mutex_lock(&pipeline->mutex);
-    pipeline->snapshot_err = message ? zmq_msg_move(&pipeline->snapshot, message) : -ENOMEM;
-    pthread_mutex_unlock(&pipeline->mutex);
-    eventfd_write(pipeline->config.notify_fd, 1);
+    pthread_mutex_lock(&submitter->mutex);
+    submitter->snapshot_err = message ? zmq_msg_move(&submitter->snapshot, message) : -ENOMEM;
+    pthread_mutex_unlock(&submitter->mutex);
+    eventfd_write(submitter->config.notify_fd, 1);
 }
 
 /* NULL, and reported as such, if there is no memory for it. */
-static struct parcel *claim(struct pipeline *pipeline, enum export_kind kind)
+static struct bulk_buffer *claim(struct submitter *submitter, enum bulk_kind kind)
 {
-    struct parcel *parcel = exporter_claim(pipeline->exporters[kind]);
-    if (!parcel) {
-        deliver(pipeline, kind, NULL);
+    struct bulk_buffer *buffer = bulk_readout_claim(submitter->readouts[kind]);
+    if (!buffer) {
+        deliver(submitter, kind, NULL);
     }
-    return parcel;
+    return buffer;
 }
 
 /* Sends out the histograms of the sum as it stands. */
-static int export_sum(struct pipeline *pipeline, enum export_kind kind, struct error *error)
+static int read_out_sum(struct submitter *submitter, enum bulk_kind kind, struct error *error)
 {
-    struct backend *backend = pipeline->config.backend;
-    struct parcel *parcel = claim(pipeline, kind);
-    if (!parcel) {
+    struct backend *backend = submitter->config.backend;
+    struct bulk_buffer *buffer = claim(submitter, kind);
+    if (!buffer) {
         return 0;
     }
-    if (pipeline->last_plan) {
-        const int err = backend->ops->export_histograms(backend, parcel, error);
+    if (submitter->last_live) {
+        const int err = backend->ops->read_out_histograms(backend, buffer, error);
         if (err) {
             return err;
         }
     }
-    struct step *step = collector_next(pipeline->collector, STEP_EXPORT);
-    step->exporter = pipeline->exporters[kind];
+    struct step *step = collector_next(submitter->collector, STEP_READOUT);
+    step->readout = submitter->readouts[kind];
     /* An exposure that a change of settings closes keeps the calibration that it was taken with. */
-    step->plan = plan_hold(kind == EXPORT_EXPOSURE ? pipeline->last_plan : pipeline->plan);
-    collector_push(pipeline->collector);
+    step->live = live_settings_hold(kind == BULK_EXPOSURE ? submitter->last_live : submitter->live);
+    collector_push(submitter->collector);
     return 0;
 }
 
-static int close_exposure(struct pipeline *pipeline, struct error *error)
+static int close_exposure(struct submitter *submitter, struct error *error)
 {
-    struct demand demand;
-    publisher_demand(pipeline->config.publisher, &demand);
-    return demand.exposure ? export_sum(pipeline, EXPORT_EXPOSURE, error) : 0;
+    struct wanted_topics wanted;
+    publisher_wanted(submitter->config.publisher, &wanted);
+    return wanted.exposure ? read_out_sum(submitter, BULK_EXPOSURE, error) : 0;
 }
 
-static int reset_sum(struct pipeline *pipeline, struct error *error)
+static int reset_sum(struct submitter *submitter, struct error *error)
 {
-    const bool closes = boundary_reset(&pipeline->boundary, pipeline->plan->accumulator->window);
-    const int err = closes ? close_exposure(pipeline, error) : 0;
-    plan_release(pipeline->last_plan);
-    pipeline->last_plan = NULL;
-    collector_next(pipeline->collector, STEP_RESET);
-    collector_push(pipeline->collector);
+    const bool closes =
+        sum_position_reset(&submitter->position, submitter->live->accumulator->window);
+    const int err = closes ? close_exposure(submitter, error) : 0;
+    live_settings_release(submitter->last_live);
+    submitter->last_live = NULL;
+    collector_next(submitter->collector, STEP_RESET);
+    collector_push(submitter->collector);
     return err;
 }
 
-static int serve_requests(struct pipeline *pipeline, struct error *error)
+static int serve_requests(struct submitter *submitter, struct error *error)
 {
-    pthread_mutex_lock(&pipeline->mutex);
-    const struct requests requests = pipeline->requests;
-    pipeline->requests = (struct requests){0};
-    pthread_mutex_unlock(&pipeline->mutex);
+    pthread_mutex_lock(&submitter->mutex);
+    const struct requests requests = submitter->requests;
+    submitter->requests = (struct requests){0};
+    pthread_mutex_unlock(&submitter->mutex);
 
-    const int err = requests.reset ? reset_sum(pipeline, error) : 0;
-    if (requests.plan) {
-        plan_release(pipeline->plan);
-        pipeline->plan = requests.plan;
+    const int err = requests.reset ? reset_sum(submitter, error) : 0;
+    if (requests.live) {
+        live_settings_release(submitter->live);
+        submitter->live = requests.live;
     }
-    return !err && requests.snapshot ? export_sum(pipeline, EXPORT_SNAPSHOT, error) : err;
+    return !err && requests.snapshot ? read_out_sum(submitter, BULK_SNAPSHOT, error) : err;
 }
 
-static int submit_job(struct pipeline *pipeline, struct frame *frame, bool restart,
+static int submit_job(struct submitter *submitter, struct frame *frame, bool restart,
                       struct error *error)
 {
-    struct step *step = collector_next(pipeline->collector, STEP_FRAME);
+    struct step *step = collector_next(submitter->collector, STEP_FRAME);
     struct region regions[BACKEND_MAX_REGIONS];
-    publisher_demand(pipeline->config.publisher, &step->demand);
-    for (uint32_t i = 0; i < step->demand.n_watches; i++) {
-        regions[i] = step->demand.watches[i].region;
+    publisher_wanted(submitter->config.publisher, &step->wanted);
+    for (uint32_t i = 0; i < step->wanted.n_regions; i++) {
+        regions[i] = step->wanted.regions[i].region;
     }
     const struct job job = {
         .batch = &frame->batch,
-        .recipe = pipeline->plan->recipe,
-        .sum = pipeline->plan->accumulator->sum,
+        .analysis = submitter->live->analysis,
+        .sum = submitter->live->accumulator->sum,
         .restart = restart,
         .regions = regions,
-        .n_regions = step->demand.n_watches,
-        .cube = step->demand.cube ? claim(pipeline, EXPORT_CUBE) : NULL,
+        .n_regions = step->wanted.n_regions,
+        .cube = step->wanted.cube ? claim(submitter, BULK_CUBE) : NULL,
     };
-    struct backend *backend = pipeline->config.backend;
+    struct backend *backend = submitter->config.backend;
     trace_begin("submit");
     const int err = backend->ops->submit(backend, step->stream, &job, error);
     trace_end();
     if (err) {
         return err;
     }
-    plan_release(pipeline->last_plan);
-    pipeline->last_plan = plan_hold(pipeline->plan);
-    pipeline->has_frame = true;
-    step->plan = plan_hold(pipeline->plan);
-    step->exporter = job.cube ? pipeline->exporters[EXPORT_CUBE] : NULL;
+    live_settings_release(submitter->last_live);
+    submitter->last_live = live_settings_hold(submitter->live);
+    submitter->has_frame = true;
+    step->live = live_settings_hold(submitter->live);
+    step->readout = job.cube ? submitter->readouts[BULK_CUBE] : NULL;
     step->frame = frame;
     step->restart = restart;
-    collector_push(pipeline->collector);
+    collector_push(submitter->collector);
     return 0;
 }
 
-static int submit_frame(struct pipeline *pipeline, struct frame *frame, struct error *error)
+static int submit_frame(struct submitter *submitter, struct frame *frame, struct error *error)
 {
-    const struct crossing crossing =
-        boundary_cross(&pipeline->boundary, pipeline->plan->accumulator->window, frame->run,
-                       frame->number, frame->last);
-    int err = crossing.closes_before ? close_exposure(pipeline, error) : 0;
+    const struct sum_step sum_step =
+        sum_position_advance(&submitter->position, submitter->live->accumulator->window, frame->run,
+                             frame->number, frame->last);
+    int err = sum_step.closes_before ? close_exposure(submitter, error) : 0;
     if (!err) {
-        err = submit_job(pipeline, frame, crossing.restarts, error);
+        err = submit_job(submitter, frame, sum_step.restarts, error);
     }
-    return !err && crossing.closes_after ? close_exposure(pipeline, error) : err;
+    return !err && sum_step.closes_after ? close_exposure(submitter, error) : err;
 }
 
-static int preload(struct pipeline *pipeline, struct batch_piece piece, struct error *error)
+static int preload(struct submitter *submitter, struct batch_piece piece, struct error *error)
 {
-    struct backend *backend = pipeline->config.backend;
+    struct backend *backend = submitter->config.backend;
     trace_begin("preload");
     const int err =
-        backend->ops->preload(backend, collector_next_stream(pipeline->collector), piece, error);
+        backend->ops->preload(backend, collector_next_stream(submitter->collector), piece, error);
     trace_end();
     return err;
 }
 
-static void discard_frame(struct pipeline *pipeline, const struct frame *frame)
+static void discard_frame(struct submitter *submitter, const struct frame *frame)
 {
     const struct counters loss = {
         .value = {[FRAMES_DROPPED] = 1, [EVENTS_DROPPED] = frame->batch.n_events},
     };
-    intake_count(pipeline->config.intake, &loss);
+    assembly_count(submitter->config.assembly, &loss);
 }
 
 static void *run(void *argument)
 {
-    struct pipeline *pipeline = argument;
+    struct submitter *submitter = argument;
     struct error error;
     int err = 0;
     struct frame *frame;
     struct batch_piece piece;
-    while (!err && intake_take(pipeline->config.intake, &frame, &piece) != -ESHUTDOWN) {
-        err = serve_requests(pipeline, &error);
-        if (frame && clock_now_ns() > pipeline->give_up_ns) {
-            discard_frame(pipeline, frame);
+    while (!err && assembly_take(submitter->config.assembly, &frame, &piece) != -ESHUTDOWN) {
+        err = serve_requests(submitter, &error);
+        if (frame && clock_now_ns() > submitter->give_up_ns) {
+            discard_frame(submitter, frame);
         } else if (!err && frame) {
-            err = submit_frame(pipeline, frame, &error);
+            err = submit_frame(submitter, frame, &error);
         } else if (!err && piece.bytes) {
-            err = preload(pipeline, piece, &error);
+            err = preload(submitter, piece, &error);
         }
     }
     /* Stopping closes the exposure in progress, as a reset does. */
-    if (err || reset_sum(pipeline, &error)) {
-        fail(pipeline, &error);
+    if (err || reset_sum(submitter, &error)) {
+        fail(submitter, &error);
     }
     return NULL;
 }
 
-static int start_threads(struct pipeline *pipeline, struct error *error)
+static int start_threads(struct submitter *submitter, struct error *error)
 {
-    const struct pipeline_config *config = &pipeline->config;
-    for (enum export_kind kind = 0; kind < N_EXPORT_KINDS; kind++) {
-        const struct exporter_config exporter = {
-            kind, config->backend, config->identity, config->publish_cores, deliver, pipeline,
+    const struct submitter_config *config = &submitter->config;
+    for (enum bulk_kind kind = 0; kind < N_BULK_KINDS; kind++) {
+        const struct bulk_readout_config readout = {
+            kind, config->backend, config->identity, config->publish_cores, deliver, submitter,
         };
-        const int err = exporter_create(&pipeline->exporters[kind], &exporter, error);
+        const int err = bulk_readout_create(&submitter->readouts[kind], &readout, error);
         if (err) {
             return err;
         }
     }
     const struct collector_config collector = {
         .backend = config->backend,
-        .intake = config->intake,
+        .assembly = config->assembly,
         .publisher = config->publisher,
         .identity = config->identity,
         .cores = config->publish_cores,
         .failed = fail,
-        .context = pipeline,
+        .context = submitter,
     };
-    const int err = collector_create(&pipeline->collector, &collector, error);
+    const int err = collector_create(&submitter->collector, &collector, error);
     return err ? err
-               : thread_start(&pipeline->thread, "submit", config->compute_cores, run, pipeline,
+               : thread_start(&submitter->thread, "submit", config->compute_cores, run, submitter,
                               error);
 }
 
-int pipeline_create(struct pipeline **out, const struct pipeline_config *config,
-                    struct error *error)
+int submitter_create(struct submitter **out, const struct submitter_config *config,
+                     struct error *error)
 {
-    struct pipeline *pipeline = calloc(1, sizeof(*pipeline));
-    if (!pipeline) {
+    struct submitter *submitter = calloc(1, sizeof(*submitter));
+    if (!submitter) {
         return error_set(error, ENOMEM, "no memory for the pipeline");
     }
-    pipeline->config = *config;
-    pipeline->plan = plan_hold(config->plan);
-    pipeline->snapshot_err = -EAGAIN;
-    pipeline->give_up_ns = UINT64_MAX;
-    pthread_mutex_init(&pipeline->mutex, NULL);
-    zmq_msg_init(&pipeline->snapshot);
-    const int err = start_threads(pipeline, error);
+    submitter->config = *config;
+    submitter->live = live_settings_hold(config->live);
+    submitter->snapshot_err = -EAGAIN;
+    submitter->give_up_ns = UINT64_MAX;
+    pthread_mutex_init(&submitter->mutex, NULL);
+    zmq_msg_init(&submitter->snapshot);
+    const int err = start_threads(submitter, error);
     if (err) {
-        pipeline_destroy(pipeline);
+        submitter_destroy(submitter);
         return err;
     }
-    *out = pipeline;
+    *out = submitter;
     return 0;
 }
 
-void pipeline_destroy(struct pipeline *pipeline)
+void submitter_destroy(struct submitter *submitter)
 {
-    if (!pipeline) {
+    if (!submitter) {
         return;
     }
-    pipeline->give_up_ns = clock_now_ns() + DRAIN_LIMIT_MS * NS_PER_MS;
-    thread_join(&pipeline->thread);
-    collector_destroy(pipeline->collector);
-    for (enum export_kind kind = 0; kind < N_EXPORT_KINDS; kind++) {
-        exporter_destroy(pipeline->exporters[kind]);
+    submitter->give_up_ns = clock_now_ns() + DRAIN_LIMIT_MS * NS_PER_MS;
+    thread_join(&submitter->thread);
+    collector_destroy(submitter->collector);
+    for (enum bulk_kind kind = 0; kind < N_BULK_KINDS; kind++) {
+        bulk_readout_destroy(submitter->readouts[kind]);
     }
-    plan_release(pipeline->plan);
-    plan_release(pipeline->last_plan);
-    plan_release(pipeline->requests.plan);
-    zmq_msg_close(&pipeline->snapshot);
-    free(pipeline);
+    live_settings_release(submitter->live);
+    live_settings_release(submitter->last_live);
+    live_settings_release(submitter->requests.live);
+    zmq_msg_close(&submitter->snapshot);
+    free(submitter);
 }
 
-void pipeline_change(struct pipeline *pipeline, struct plan *plan, bool reset)
+void submitter_change(struct submitter *submitter, struct live_settings *live, bool reset)
 {
-    pthread_mutex_lock(&pipeline->mutex);
-    if (plan) {
-        plan_release(pipeline->requests.plan);
-        pipeline->requests.plan = plan_hold(plan);
+    pthread_mutex_lock(&submitter->mutex);
+    if (live) {
+        live_settings_release(submitter->requests.live);
+        submitter->requests.live = live_settings_hold(live);
     }
-    pipeline->requests.reset |= reset;
-    pthread_mutex_unlock(&pipeline->mutex);
-    intake_poke(pipeline->config.intake);
+    submitter->requests.reset |= reset;
+    pthread_mutex_unlock(&submitter->mutex);
+    assembly_poke(submitter->config.assembly);
 }
 
-int pipeline_snapshot_start(struct pipeline *pipeline, struct error *error)
+int submitter_snapshot_start(struct submitter *submitter, struct error *error)
 {
-    if (!pipeline->has_frame) {
+    if (!submitter->has_frame) {
         return error_set(error, ENODATA, "there is no sum yet: no frame has been published");
     }
-    pthread_mutex_lock(&pipeline->mutex);
-    pipeline->requests.snapshot = true;
-    pthread_mutex_unlock(&pipeline->mutex);
-    intake_poke(pipeline->config.intake);
+    pthread_mutex_lock(&submitter->mutex);
+    submitter->requests.snapshot = true;
+    pthread_mutex_unlock(&submitter->mutex);
+    assembly_poke(submitter->config.assembly);
     return 0;
 }
 
-int pipeline_snapshot_take(struct pipeline *pipeline, zmq_msg_t *message)
+int submitter_snapshot_take(struct submitter *submitter, zmq_msg_t *message)
 {
-    pthread_mutex_lock(&pipeline->mutex);
-    const int err = pipeline->snapshot_err;
+    pthread_mutex_lock(&submitter->mutex);
+    const int err = submitter->snapshot_err;
     if (!err) {
-        zmq_msg_move(message, &pipeline->snapshot);
+        zmq_msg_move(message, &submitter->snapshot);
     }
-    pipeline->snapshot_err = -EAGAIN;
-    pthread_mutex_unlock(&pipeline->mutex);
+    submitter->snapshot_err = -EAGAIN;
+    pthread_mutex_unlock(&submitter->mutex);
     return err;
 }
 
-int pipeline_check(struct pipeline *pipeline, struct error *error)
+int submitter_check(struct submitter *submitter, struct error *error)
 {
-    pthread_mutex_lock(&pipeline->mutex);
-    const bool failed = pipeline->failed;
+    pthread_mutex_lock(&submitter->mutex);
+    const bool failed = submitter->failed;
     if (failed) {
-        *error = pipeline->failure;
+        *error = submitter->failure;
     }
-    pthread_mutex_unlock(&pipeline->mutex);
+    pthread_mutex_unlock(&submitter->mutex);
     return failed ? -EIO : 0;
 }
 
-void pipeline_latency(struct pipeline *pipeline, struct latency *latency)
+void submitter_latency(struct submitter *submitter, struct latency_histogram *latency)
 {
-    collector_latency(pipeline->collector, latency);
+    collector_latency(submitter->collector, latency);
 }

@@ -8,33 +8,33 @@
 #pragma once
 #include "daemon/compute/collector.h"
 
-struct pipeline_config {
+struct submitter_config {
     struct backend *backend;
-    struct intake *intake;
+    struct assembly *assembly;
     struct publisher *publisher;
     struct identity identity;
     struct core_list compute_cores, publish_cores;
-    struct plan *plan;
+    struct live_settings *live;
     int notify_fd; /* An eventfd, raised when a snapshot is ready or the back end has failed. */
 };
 
-struct pipeline;
+struct submitter;
 
-int pipeline_create(struct pipeline **out, const struct pipeline_config *config,
-                    struct error *error);
+int submitter_create(struct submitter **out, const struct submitter_config *config,
+                     struct error *error);
 
-/* After intake_close(): publishes what is left, then stops. Frames that the back end has not
+/* After assembly_close(): publishes what is left, then stops. Frames that the back end has not
  * reached after a second count as dropped. Accepts NULL. */
-void pipeline_destroy(struct pipeline *pipeline);
+void submitter_destroy(struct submitter *submitter);
 
 /* Switches to the plan unless that is NULL, and with `reset` empties the sum. */
-void pipeline_change(struct pipeline *pipeline, struct plan *plan, bool reset);
+void submitter_change(struct submitter *submitter, struct live_settings *live, bool reset);
 
 /* As engine_snapshot_start() and engine_snapshot_take(). */
-int pipeline_snapshot_start(struct pipeline *pipeline, struct error *error);
-int pipeline_snapshot_take(struct pipeline *pipeline, zmq_msg_t *message);
+int submitter_snapshot_start(struct submitter *submitter, struct error *error);
+int submitter_snapshot_take(struct submitter *submitter, zmq_msg_t *message);
 
 /* 0, or -EIO once the back end has failed. */
-int pipeline_check(struct pipeline *pipeline, struct error *error);
+int submitter_check(struct submitter *submitter, struct error *error);
 
-void pipeline_latency(struct pipeline *pipeline, struct latency *latency);
+void submitter_latency(struct submitter *submitter, struct latency_histogram *latency);

@@ -4,33 +4,33 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct window {
+struct sum_window {
     bool block;      /* Back-to-back exposures; otherwise sliding. */
     uint32_t length; /* In frames; 0 has no bound. */
 };
 
 /* Where one sum ends and the next begins. Starts zeroed. */
-struct boundary {
+struct sum_position {
     bool growing; /* The next frame may join the sum. Clear it to reset. */
     bool on_grid; /* The next block starts where the last one ended. */
     uint64_t run, number;
-    uint64_t position; /* Of the newest frame within its block. */
+    uint64_t in_block; /* Of the newest frame within its block. */
 };
 
-struct crossing {
+struct sum_step {
     bool closes_before; /* The exposure so far is over: this frame lies beyond it. */
     bool restarts;      /* This frame is the first of a sum. */
     bool closes_after;  /* This frame completes an exposure. */
 };
 
-struct crossing boundary_cross(struct boundary *boundary, struct window window, uint64_t run,
-                               uint64_t number, bool last);
+struct sum_step sum_position_advance(struct sum_position *position, struct sum_window window,
+                                     uint64_t run, uint64_t number, bool last);
 
 /* Ends the sum. Returns whether that closes an exposure. */
-bool boundary_reset(struct boundary *boundary, struct window window);
+bool sum_position_reset(struct sum_position *position, struct sum_window window);
 
 /* What a sum holds. */
-struct census {
+struct sum_contents {
     uint32_t n_pixels;
     uint32_t length; /* Of a sliding window; 0 if frames never leave the sum. */
     uint64_t n_added;
@@ -41,7 +41,9 @@ struct census {
     uint8_t *presence;
 };
 
-struct census *census_create(struct window window, uint32_t n_pixels); /* NULL without memory. */
-void census_destroy(struct census *census);                            /* Accepts NULL. */
+struct sum_contents *sum_contents_create(struct sum_window window,
+                                         uint32_t n_pixels); /* NULL without memory. */
+void sum_contents_destroy(struct sum_contents *contents);    /* Accepts NULL. */
 
-void census_add(struct census *census, bool restart, uint64_t number, const uint8_t *flags);
+void sum_contents_add(struct sum_contents *contents, bool restart, uint64_t number,
+                      const uint8_t *flags);

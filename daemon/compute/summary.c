@@ -47,11 +47,12 @@ uint32_t summary_set_frame(struct summary *summary, const struct frame *frame, c
     return n_missing;
 }
 
-void summary_set_sum(struct summary *summary, const struct census *census)
+void summary_set_sum(struct summary *summary, const struct sum_contents *contents)
 {
-    summary->first_frame = census->first_frame;
-    summary->n_frames = census->n_frames;
-    memcpy(summary->frames_present, census->frames_present, census->n_pixels * sizeof(uint32_t));
+    summary->first_frame = contents->first_frame;
+    summary->n_frames = contents->n_frames;
+    memcpy(summary->frames_present, contents->frames_present,
+           contents->n_pixels * sizeof(uint32_t));
 }
 
 void summary_set_empty(struct summary *summary, uint32_t n_pixels)

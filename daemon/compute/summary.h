@@ -20,7 +20,7 @@ void summary_copy(struct summary *copy, const struct summary *original, uint32_t
  * pixel. Returns how many pixels missed data. */
 uint32_t summary_set_frame(struct summary *summary, const struct frame *frame, const uint8_t *mask,
                            const uint8_t *saturated, uint32_t n_pixels);
-void summary_set_sum(struct summary *summary, const struct census *census);
+void summary_set_sum(struct summary *summary, const struct sum_contents *contents);
 
 /* The sum has been reset; its newest frame stays as it was. */
 void summary_set_empty(struct summary *summary, uint32_t n_pixels);

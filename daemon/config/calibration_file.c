@@ -33,7 +33,7 @@ struct knot {
 
 struct sheet {
     const char *name;
-    struct knots_share share;
+    struct calibration_shard shard;
     struct csv body; /* What follows the header. */
     size_t column[N_COLUMNS];
     size_t n_columns;
@@ -188,10 +188,10 @@ static int read_pixel(uint32_t *out, const struct sheet *sheet, const struct csv
     if (read_number(&pixel, sheet, row, COLUMN_PIXEL, error)) {
         return -EINVAL;
     }
-    if (pixel < 0 || pixel >= sheet->share.n_detector_pixels || pixel != floor(pixel)) {
+    if (pixel < 0 || pixel >= sheet->shard.n_detector_pixels || pixel != floor(pixel)) {
         return error_set(error, EINVAL,
                          "%s:%u: pixel %.15g is outside the detector; allowed: 0 to %u, or *",
-                         sheet->name, row->line, pixel, sheet->share.n_detector_pixels - 1);
+                         sheet->name, row->line, pixel, sheet->shard.n_detector_pixels - 1);
     }
     *out = (uint32_t)pixel;
     return 0;
@@ -281,7 +281,7 @@ static int check_sorted_knot(const struct sheet *sheet, size_t i, struct error *
 static bool is_needed(const struct sheet *sheet, const struct knot *knot)
 {
     return knot->pixel == ANY_PIXEL ||
-           knot->pixel - sheet->share.first_pixel < sheet->share.pixel_count;
+           knot->pixel - sheet->shard.first_pixel < sheet->shard.pixel_count;
 }
 
 static void fill(struct calibration *out, const struct sheet *sheet)
@@ -293,8 +293,8 @@ static void fill(struct calibration *out, const struct sheet *sheet)
         }
         if (knot->pixel == ANY_PIXEL) {
             n_shared++;
-        } else if (out->knot_count[knot->pixel - sheet->share.first_pixel]++ == 0) {
-            out->knot_start[knot->pixel - sheet->share.first_pixel] = out->n_knots;
+        } else if (out->knot_count[knot->pixel - sheet->shard.first_pixel]++ == 0) {
+            out->knot_start[knot->pixel - sheet->shard.first_pixel] = out->n_knots;
         }
         out->knot_bin[out->n_knots] = knot->bin;
         out->knot_value[out->n_knots++] = knot->value;
@@ -317,7 +317,7 @@ static int build(struct calibration *out, struct sheet *sheet, struct error *err
         }
         n_needed += is_needed(sheet, &sheet->knots[i]);
     }
-    *out = (struct calibration){.kind = CALIBRATION_KNOTS, .n_pixels = sheet->share.pixel_count};
+    *out = (struct calibration){.kind = CALIBRATION_KNOTS, .n_pixels = sheet->shard.pixel_count};
     out->knot_start = calloc(out->n_pixels, sizeof(uint32_t));
     out->knot_count = calloc(out->n_pixels, sizeof(uint32_t));
     out->knot_bin = calloc(n_needed + 1, sizeof(float));
@@ -330,10 +330,10 @@ static int build(struct calibration *out, struct sheet *sheet, struct error *err
     return 0;
 }
 
-int knots_parse(struct calibration *out, struct span text, const char *name,
-                struct knots_share share, struct error *error)
+int calibration_file_parse(struct calibration *out, struct span text, const char *name,
+                           struct calibration_shard shard, struct error *error)
 {
-    struct sheet sheet = {.name = name, .share = share};
+    struct sheet sheet = {.name = name, .shard = shard};
     int result = text_file_body(&text, name, error);
     result = result ? result : find_header(&sheet, text, error);
     result = result ? result : read_knots(&sheet, error);
@@ -342,14 +342,14 @@ int knots_parse(struct calibration *out, struct span text, const char *name,
     return result;
 }
 
-int knots_load(struct calibration *out, const char *path, struct knots_share share,
-               struct error *error)
+int calibration_file_load(struct calibration *out, const char *path, struct calibration_shard shard,
+                          struct error *error)
 {
     char *text;
     size_t bytes;
     int result = text_file_read(&text, &bytes, path, MAX_FILE_MIB, error);
     if (result == 0) {
-        result = knots_parse(out, (struct span){text, text + bytes}, path, share, error);
+        result = calibration_file_parse(out, (struct span){text, text + bytes}, path, shard, error);
         free(text);
     }
     return result;

@@ -7,13 +7,13 @@
 #include "support/error.h"
 
 /* Knots of the detector's other pixels are checked, then left out. */
-struct knots_share {
+struct calibration_shard {
     uint32_t n_detector_pixels;
     uint32_t first_pixel, pixel_count;
 };
 
 /* Both return 0, -ENOMEM, or -EINVAL with an error that gives the file and the line. */
-int knots_load(struct calibration *out, const char *path, struct knots_share share,
-               struct error *error);
-int knots_parse(struct calibration *out, struct span text, const char *name,
-                struct knots_share share, struct error *error);
+int calibration_file_load(struct calibration *out, const char *path, struct calibration_shard shard,
+                          struct error *error);
+int calibration_file_parse(struct calibration *out, struct span text, const char *name,
+                           struct calibration_shard shard, struct error *error);

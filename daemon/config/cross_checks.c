@@ -15,30 +15,30 @@ static int check_detector(struct settings *s, struct error *error)
 {
     const uint64_t n_pixels = (uint64_t)s->detector.rows * s->detector.columns;
     if (n_pixels > SETTINGS_MAX_PIXELS) {
-        return given_refuse(s->given, "detector.rows detector.columns", error,
-                            "%u rows of %u columns are %" PRIu64 " pixels; allowed: up to %d",
-                            s->detector.rows, s->detector.columns, n_pixels, SETTINGS_MAX_PIXELS);
+        return sources_refuse(s->sources, "detector.rows detector.columns", error,
+                              "%u rows of %u columns are %" PRIu64 " pixels; allowed: up to %d",
+                              s->detector.rows, s->detector.columns, n_pixels, SETTINGS_MAX_PIXELS);
     }
     const uint32_t last = (uint32_t)n_pixels - 1;
     if (s->detector.first_pixel > last) {
-        return given_refuse(s->given, "detector.first_pixel", error,
-                            "%u is outside the detector; allowed: 0 to %u", s->detector.first_pixel,
-                            last);
+        return sources_refuse(s->sources, "detector.first_pixel", error,
+                              "%u is outside the detector; allowed: 0 to %u",
+                              s->detector.first_pixel, last);
     }
     const uint32_t room = last + 1 - s->detector.first_pixel;
     if (s->detector.pixel_count == (uint32_t)SETTING_AUTO) {
         s->detector.pixel_count = room;
     }
     if (s->detector.pixel_count > room) {
-        return given_refuse(s->given, "detector.pixel_count", error,
-                            "%u pixels from %u on run past the detector's end; allowed: 1 to %u",
-                            s->detector.pixel_count, s->detector.first_pixel, room);
+        return sources_refuse(s->sources, "detector.pixel_count", error,
+                              "%u pixels from %u on run past the detector's end; allowed: 1 to %u",
+                              s->detector.pixel_count, s->detector.first_pixel, room);
     }
     const struct pixel_list mask = s->detector.mask;
     if (mask.n_pixels && mask.pixels[mask.n_pixels - 1] > last) {
-        return given_refuse(s->given, "detector.mask", error,
-                            "pixel %u is outside the detector; allowed: 0 to %u",
-                            mask.pixels[mask.n_pixels - 1], last);
+        return sources_refuse(s->sources, "detector.mask", error,
+                              "pixel %u is outside the detector; allowed: 0 to %u",
+                              mask.pixels[mask.n_pixels - 1], last);
     }
     return 0;
 }
@@ -49,20 +49,21 @@ static int check_events(struct settings *s, struct error *error)
     const int high = low + (s->events.bin_bits == SETTING_AUTO ? 0 : s->events.bin_bits - 1);
     const int flag = s->events.flag_bit == SETTING_AUTO ? 31 : s->events.flag_bit;
     if (high > 31) {
-        return given_refuse(s->given, "events.bin_bits", error,
-                            "%d bits from bit %d on overrun a 32-bit word; allowed: 1 to %d",
-                            s->events.bin_bits, low, 32 - low);
+        return sources_refuse(s->sources, "events.bin_bits", error,
+                              "%d bits from bit %d on overrun a 32-bit word; allowed: 1 to %d",
+                              s->events.bin_bits, low, 32 - low);
     }
     if (s->events.flag_means != FLAG_MEANS_NONE && flag >= low && flag <= high) {
-        return given_refuse(s->given, "events.flag_bit events.bin_bits events.bin_shift", error,
-                            "events.flag_bit %d lies in the bin's bits, %d to %d; allowed: a bit "
-                            "outside them, or events.flag_means = \"none\"",
-                            flag, low, high);
+        return sources_refuse(s->sources, "events.flag_bit events.bin_bits events.bin_shift", error,
+                              "events.flag_bit %d lies in the bin's bits, %d to %d; allowed: a bit "
+                              "outside them, or events.flag_means = \"none\"",
+                              flag, low, high);
     }
     if (s->events.ignore_value & ~s->events.ignore_mask) {
-        return given_refuse(s->given, "events.ignore_value", error,
-                            "no word can match 0x%X; allowed: bits within events.ignore_mask, 0x%X",
-                            s->events.ignore_value, s->events.ignore_mask);
+        return sources_refuse(
+            s->sources, "events.ignore_value", error,
+            "no word can match 0x%X; allowed: bits within events.ignore_mask, 0x%X",
+            s->events.ignore_value, s->events.ignore_mask);
     }
     return 0;
 }
@@ -74,16 +75,16 @@ static int check_gate(struct settings *s, struct error *error)
         s->peaks.last_bin = last;
     }
     if (MAX(s->peaks.first_bin, s->peaks.last_bin) > last) {
-        return given_refuse(s->given,
-                            s->peaks.last_bin > last ? "peaks.last_bin" : "peaks.first_bin", error,
-                            "%u is past the last of detector.bins; allowed: 0 to %u",
-                            MAX(s->peaks.first_bin, s->peaks.last_bin), last);
+        return sources_refuse(s->sources,
+                              s->peaks.last_bin > last ? "peaks.last_bin" : "peaks.first_bin",
+                              error, "%u is past the last of detector.bins; allowed: 0 to %u",
+                              MAX(s->peaks.first_bin, s->peaks.last_bin), last);
     }
     if (s->peaks.first_bin > s->peaks.last_bin) {
-        return given_refuse(s->given, "peaks.first_bin peaks.last_bin", error,
-                            "the gate from bin %u to %u is empty; allowed: peaks.first_bin up to "
-                            "peaks.last_bin",
-                            s->peaks.first_bin, s->peaks.last_bin);
+        return sources_refuse(s->sources, "peaks.first_bin peaks.last_bin", error,
+                              "the gate from bin %u to %u is empty; allowed: peaks.first_bin up to "
+                              "peaks.last_bin",
+                              s->peaks.first_bin, s->peaks.last_bin);
     }
     return 0;
 }
@@ -91,9 +92,9 @@ static int check_gate(struct settings *s, struct error *error)
 static int check_pool(struct settings *s, struct error *error)
 {
     if (s->peaks.pool % 2 == 0) {
-        return given_refuse(s->given, "peaks.pool", error,
-                            "%u pixels have no middle one; allowed: an odd number, 1 to %d",
-                            s->peaks.pool, BACKEND_MAX_POOL);
+        return sources_refuse(s->sources, "peaks.pool", error,
+                              "%u pixels have no middle one; allowed: an odd number, 1 to %d",
+                              s->peaks.pool, BACKEND_MAX_POOL);
     }
     return 0;
 }
@@ -101,14 +102,15 @@ static int check_pool(struct settings *s, struct error *error)
 static int check_calibration(struct settings *s, struct error *error)
 {
     if (s->calibration.file && !(isnan(s->calibration.scale) && isnan(s->calibration.offset))) {
-        return given_refuse(s->given, "calibration.file calibration.scale calibration.offset",
-                            error,
-                            "there are two calibrations; allowed: calibration.file, or "
-                            "calibration.scale and .offset, with the other set to \"none\"");
+        return sources_refuse(s->sources, "calibration.file calibration.scale calibration.offset",
+                              error,
+                              "there are two calibrations; allowed: calibration.file, or "
+                              "calibration.scale and .offset, with the other set to \"none\"");
     }
     if (s->calibration.scale == 0) {
-        return given_refuse(s->given, "calibration.scale", error,
-                            "0 gives every peak one value; allowed: any other number, or \"none\"");
+        return sources_refuse(
+            s->sources, "calibration.scale", error,
+            "0 gives every peak one value; allowed: any other number, or \"none\"");
     }
     return 0;
 }
@@ -117,16 +119,16 @@ static int check_lanes(struct settings *s, struct error *error)
 {
     const size_t n_lanes = s->ingest.bind.n_items + s->ingest.connect.n_items;
     if (n_lanes < 1 || n_lanes > SETTINGS_MAX_LANES) {
-        return given_refuse(s->given, "ingest.bind ingest.connect", error,
-                            "ingest.bind and ingest.connect hold %zu endpoints; allowed: 1 to %d",
-                            n_lanes, SETTINGS_MAX_LANES);
+        return sources_refuse(s->sources, "ingest.bind ingest.connect", error,
+                              "ingest.bind and ingest.connect hold %zu endpoints; allowed: 1 to %d",
+                              n_lanes, SETTINGS_MAX_LANES);
     }
     for (size_t i = 0; i < s->ingest.connect.n_items; i++) {
         const char *endpoint = s->ingest.connect.items[i];
         if (endpoint_has_any_host(endpoint) || endpoint_has_any_port(endpoint)) {
-            return given_refuse(s->given, "ingest.connect", error,
-                                "%s has a wildcard; allowed: the front end's own host and port",
-                                endpoint);
+            return sources_refuse(s->sources, "ingest.connect", error,
+                                  "%s has a wildcard; allowed: the front end's own host and port",
+                                  endpoint);
         }
     }
     if (s->ingest.queue == 0) {
@@ -162,9 +164,9 @@ static int check_endpoints_differ(struct settings *s, struct error *error)
             if (strcmp(uses[i].endpoint, uses[j].endpoint) == 0) {
                 char keys[64];
                 snprintf(keys, sizeof(keys), "%s %s", uses[i].key, uses[j].key);
-                return given_refuse(s->given, keys, error,
-                                    "%s is in %s and again in %s; allowed: each endpoint once",
-                                    uses[i].endpoint, uses[j].key, uses[i].key);
+                return sources_refuse(s->sources, keys, error,
+                                      "%s is in %s and again in %s; allowed: each endpoint once",
+                                      uses[i].endpoint, uses[j].key, uses[i].key);
             }
         }
     }
@@ -177,8 +179,8 @@ static int check_control(struct settings *s, struct error *error)
         s->control.allow_insecure) {
         return 0;
     }
-    return given_refuse(
-        s->given, "control.bind", error,
+    return sources_refuse(
+        s->sources, "control.bind", error,
         "%s would take commands from any host; allowed: a loopback or ipc endpoint, "
         "CURVE with control.key_file, or control.allow_insecure = true",
         s->control.bind);
@@ -190,10 +192,10 @@ static int check_core_list(struct settings *s, const char *key, struct core_list
 {
     for (size_t i = 0; i < list.n_cores; i++) {
         if (!CPU_ISSET(list.cores[i], usable)) {
-            return given_refuse(s->given, key, error,
-                                "core %u does not exist, or is closed to this process; allowed: "
-                                "the %d cores of its affinity mask, counted from 0",
-                                list.cores[i], CPU_COUNT(usable));
+            return sources_refuse(s->sources, key, error,
+                                  "core %u does not exist, or is closed to this process; allowed: "
+                                  "the %d cores of its affinity mask, counted from 0",
+                                  list.cores[i], CPU_COUNT(usable));
         }
     }
     return 0;
@@ -215,7 +217,7 @@ static int check_cores(struct settings *s, struct error *error)
     return result ? result : check_core_list(s, "publish.cores", s->publish.cores, &usable, error);
 }
 
-int rules_apply(struct settings *settings, struct error *error)
+int cross_checks_apply(struct settings *settings, struct error *error)
 {
     static int (*const RULES[])(struct settings *, struct error *) = {
         check_detector, check_events,           check_gate,    check_pool,  check_calibration,

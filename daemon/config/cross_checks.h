@@ -5,4 +5,4 @@
 #include "daemon/config/settings.h"
 
 /* Takes settings whose members are each in range. Returns 0 or -EINVAL. */
-int rules_apply(struct settings *settings, struct error *error);
+int cross_checks_apply(struct settings *settings, struct error *error);

@@ -16,7 +16,7 @@ enum {
 };
 
 struct output {
-    struct screened *screened;
+    struct guarded_text *guarded;
     FILE *stream;
     unsigned line, n_names, depth;
     bool comma_pending;
@@ -160,16 +160,16 @@ static int copy_mark(struct output *out, struct input *in)
 
 static void start_stretch(struct output *out, const char *file, unsigned line)
 {
-    struct screened *screened = out->screened;
+    struct guarded_text *guarded = out->guarded;
     fputc('\n', out->stream);
-    screened->stretches[screened->n_stretches++] = (struct stretch){++out->line, file, line};
+    guarded->origins[guarded->n_origins++] = (struct origin){++out->line, file, line};
 }
 
 static int splice(struct output *out, const struct input *in, const char *path)
 {
     char *text;
     size_t bytes;
-    int result = text_file_read(&text, &bytes, path, SCREEN_MAX_MIB, out->error);
+    int result = text_file_read(&text, &bytes, path, GUARD_MAX_MIB, out->error);
     if (result) {
         return error_set(out->error, -result, "%s:%u: @include: %s", in->name, in->line,
                          out->error->text);
@@ -182,7 +182,7 @@ static int splice(struct output *out, const struct input *in, const char *path)
 
 static int include(struct output *out, struct input *in)
 {
-    struct screened *screened = out->screened;
+    struct guarded_text *guarded = out->guarded;
     in->at += strlen("@include");
     while (looking_at(in, " ") || looking_at(in, "\t")) {
         in->at++;
@@ -191,16 +191,16 @@ static int include(struct output *out, struct input *in)
     if (!looking_at(in, "\"") || take_string(out, in, &quoted)) {
         return refuse(out, in, "@include needs a file name in quotes");
     }
-    if (screened->n_includes == SCREEN_MAX_INCLUDES) {
+    if (guarded->n_includes == GUARD_MAX_INCLUDES) {
         return refuse(out, in, "@include: more than 16 files; does one include itself?");
     }
-    char *given = strndup(quoted.start + 1, span_bytes(quoted) - 2);
-    char *path = given ? text_file_resolve(given, in->name) : NULL;
-    free(given);
+    char *sources = strndup(quoted.start + 1, span_bytes(quoted) - 2);
+    char *path = sources ? text_file_resolve(sources, in->name) : NULL;
+    free(sources);
     if (!path) {
         return error_set(out->error, ENOMEM, "no memory to read %s", in->name);
     }
-    screened->includes[screened->n_includes++] = path;
+    guarded->includes[guarded->n_includes++] = path;
     return splice(out, in, path);
 }
 
@@ -249,11 +249,12 @@ static int screen_input(struct output *out, struct span text, const char *name)
     return result;
 }
 
-int screen_text(struct screened *screened, struct span text, const char *name, struct error *error)
+int libconfig_guard_text(struct guarded_text *guarded, struct span text, const char *name,
+                         struct error *error)
 {
-    *screened = (struct screened){0};
-    struct output out = {.screened = screened, .line = 1, .error = error};
-    out.stream = open_memstream(&screened->text, &screened->bytes);
+    *guarded = (struct guarded_text){0};
+    struct output out = {.guarded = guarded, .line = 1, .error = error};
+    out.stream = open_memstream(&guarded->text, &guarded->bytes);
     const int result = out.stream ? screen_input(&out, text, name) : 0;
     if (!out.stream || (ferror(out.stream) | fclose(out.stream))) {
         return error_set(error, ENOMEM, "no memory to read %s", name);
@@ -261,21 +262,21 @@ int screen_text(struct screened *screened, struct span text, const char *name, s
     return result;
 }
 
-void screen_clear(struct screened *screened)
+void libconfig_guard_clear(struct guarded_text *guarded)
 {
-    free(screened->text);
-    for (size_t i = 0; i < screened->n_includes; i++) {
-        free(screened->includes[i]);
+    free(guarded->text);
+    for (size_t i = 0; i < guarded->n_includes; i++) {
+        free(guarded->includes[i]);
     }
 }
 
-struct stretch screen_origin(const struct screened *screened, unsigned line)
+struct origin libconfig_guard_origin(const struct guarded_text *guarded, unsigned line)
 {
-    size_t i = screened->n_stretches - 1;
-    while (i > 0 && screened->stretches[i].first > line) {
+    size_t i = guarded->n_origins - 1;
+    while (i > 0 && guarded->origins[i].first > line) {
         i--;
     }
-    struct stretch origin = screened->stretches[i];
+    struct origin origin = guarded->origins[i];
     origin.line += MAX(line, origin.first) - origin.first;
     return origin;
 }

@@ -8,30 +8,31 @@
 #include "support/error.h"
 
 enum {
-    SCREEN_MAX_MIB = 16, /* For each file: room to mask every pixel. */
-    SCREEN_MAX_INCLUDES = 16,
+    GUARD_MAX_MIB = 16, /* For each file: room to mask every pixel. */
+    GUARD_MAX_INCLUDES = 16,
 };
 
 /* From line `first` of the screened text on, lines come from `file`, starting with its `line`. */
-struct stretch {
+struct origin {
     unsigned first;
     const char *file;
     unsigned line;
 };
 
-struct screened {
+struct guarded_text {
     char *text; /* No comments or includes; every integer has the suffix L. */
     size_t bytes;
-    struct stretch stretches[2 * SCREEN_MAX_INCLUDES + 1];
-    size_t n_stretches;
-    char *includes[SCREEN_MAX_INCLUDES];
+    struct origin origins[2 * GUARD_MAX_INCLUDES + 1];
+    size_t n_origins;
+    char *includes[GUARD_MAX_INCLUDES];
     size_t n_includes;
 };
 
-/* `name` is the text's file, and must outlive the result. Call screen_clear() whatever this
- * returns: 0, -EINVAL or -ENOMEM. */
-int screen_text(struct screened *screened, struct span text, const char *name, struct error *error);
-void screen_clear(struct screened *screened);
+/* `name` is the text's file, and must outlive the result. Call libconfig_guard_clear() whatever
+ * this returns: 0, -EINVAL or -ENOMEM. */
+int libconfig_guard_text(struct guarded_text *guarded, struct span text, const char *name,
+                         struct error *error);
+void libconfig_guard_clear(struct guarded_text *guarded);
 
 /* The file and line that a line of the screened text came from. */
-struct stretch screen_origin(const struct screened *screened, unsigned line);
+struct origin libconfig_guard_origin(const struct guarded_text *guarded, unsigned line);

@@ -26,7 +26,7 @@ json_t *settings_to_json(const struct settings *settings)
         }
         json_object_set_new(
             group, setting_name(setting),
-            value_in_force(settings, setting, given_value(settings->given, setting)));
+            value_in_force(settings, setting, sources_value(settings->sources, setting)));
     }
     return groups;
 }
@@ -54,7 +54,7 @@ static void print_value(FILE *out, const struct setting *setting, json_t *plain)
 
 static void print_setting(FILE *out, const struct settings *settings, const struct setting *setting)
 {
-    json_t *plain = given_value(settings->given, setting);
+    json_t *plain = sources_value(settings->sources, setting);
     fprintf(out, "    # %s%s\n    %s = ", setting->help, setting->live ? " (live)" : "",
             setting_name(setting));
     print_value(out, setting, plain);

@@ -24,31 +24,31 @@ static int no_memory(struct error *error)
     return error_set(error, ENOMEM, "no memory for the settings");
 }
 
-static int read_keys(struct security *security, json_t *given, const char *group,
+static int read_keys(struct security *security, json_t *sources, const char *group,
                      struct error *error)
 {
     char own[32], allowed[32];
     snprintf(own, sizeof(own), "%s.key_file", group);
     snprintf(allowed, sizeof(allowed), "%s.allowed_keys", group);
     if (!security->key_file != !security->allowed_keys.n_items) {
-        return given_refuse(given, security->key_file ? own : allowed, error,
-                            "CURVE needs both %s and %s", own, allowed);
+        return sources_refuse(sources, security->key_file ? own : allowed, error,
+                              "CURVE needs both %s and %s", own, allowed);
     }
     struct key key;
     if (security->key_file && (key_read_file(&key, security->key_file, error) ||
                                !zmq_z85_decode(security->secret_key, key.z85))) {
-        return given_refuse(given, own, error, "%s", error->text);
+        return sources_refuse(sources, own, error, "%s", error->text);
     }
     for (size_t i = 0; i < security->allowed_keys.n_items; i++) {
         if (key_read_public(&key, security->allowed_keys.items[i], error)) {
-            return given_refuse(given, allowed, error, "%s", error->text);
+            return sources_refuse(sources, allowed, error, "%s", error->text);
         }
         zmq_z85_decode(security->client_keys[i], key.z85);
     }
     return 0;
 }
 
-static int load_keys(struct security *security, const struct security *old, json_t *given,
+static int load_keys(struct security *security, const struct security *old, json_t *sources,
                      const char *group, struct error *error)
 {
     const size_t n_keys = security->allowed_keys.n_items;
@@ -57,7 +57,7 @@ static int load_keys(struct security *security, const struct security *old, json
         return no_memory(error);
     }
     if (!old) {
-        return read_keys(security, given, group, error);
+        return read_keys(security, sources, group, error);
     }
     memcpy(security->secret_key, old->secret_key, SETTINGS_KEY_BYTES);
     memcpy(security->client_keys, old->client_keys, n_keys * SETTINGS_KEY_BYTES);
@@ -65,7 +65,7 @@ static int load_keys(struct security *security, const struct security *old, json
 }
 
 #define LOAD_KEYS(group)                                                                           \
-    load_keys(&s->group.security, old ? &old->group.security : NULL, s->given, #group, error)
+    load_keys(&s->group.security, old ? &old->group.security : NULL, s->sources, #group, error)
 
 static int load_all_keys(struct settings *s, const struct settings *old, struct error *error)
 {
@@ -90,35 +90,36 @@ static int load_calibration(struct settings *s, const struct calibration *old, s
     if (old) {
         return calibration_copy(loaded, old) ? no_memory(error) : 0;
     }
-    const struct knots_share share = {s->detector.rows * s->detector.columns,
-                                      s->detector.first_pixel, s->detector.pixel_count};
-    const int result = knots_load(loaded, s->calibration.file, share, error);
-    return result == -EINVAL ? given_refuse(s->given, "calibration.file", error, "%s", error->text)
-                             : result;
+    const struct calibration_shard shard = {s->detector.rows * s->detector.columns,
+                                            s->detector.first_pixel, s->detector.pixel_count};
+    const int result = calibration_file_load(loaded, s->calibration.file, shard, error);
+    return result == -EINVAL
+               ? sources_refuse(s->sources, "calibration.file", error, "%s", error->text)
+               : result;
 }
 
 static int fill(struct settings *settings, struct inheritance inherited, struct error *error)
 {
     for (size_t i = 0; i < N_SETTINGS; i++) {
-        if (value_store(settings, &SETTINGS[i], given_value(settings->given, &SETTINGS[i]))) {
+        if (value_store(settings, &SETTINGS[i], sources_value(settings->sources, &SETTINGS[i]))) {
             return no_memory(error);
         }
     }
-    int result = rules_apply(settings, error);
+    int result = cross_checks_apply(settings, error);
     result = result ? result : load_all_keys(settings, inherited.keys, error);
     return result ? result : load_calibration(settings, inherited.knots, error);
 }
 
 /* Takes over `given`, unless `result` says that gathering it has failed. */
-static int finish(struct settings **out, json_t *given, int result, struct inheritance inherited,
+static int finish(struct settings **out, json_t *sources, int result, struct inheritance inherited,
                   struct error *error)
 {
     struct settings *settings = result ? NULL : calloc(1, sizeof(*settings));
     if (!settings) {
-        json_decref(given);
+        json_decref(sources);
         return result ? result : no_memory(error);
     }
-    settings->given = given;
+    settings->sources = sources;
     result = fill(settings, inherited, error);
     if (result) {
         settings_destroy(settings);
@@ -128,13 +129,13 @@ static int finish(struct settings **out, json_t *given, int result, struct inher
     return 0;
 }
 
-static int add_file(json_t *given, const char *path, struct error *error)
+static int add_file(json_t *sources, const char *path, struct error *error)
 {
     char *text;
     size_t bytes;
-    int result = text_file_read(&text, &bytes, path, SCREEN_MAX_MIB, error);
+    int result = text_file_read(&text, &bytes, path, GUARD_MAX_MIB, error);
     if (result == 0) {
-        result = given_add_text(given, (struct span){text, text + bytes}, path, error);
+        result = sources_add_text(sources, (struct span){text, text + bytes}, path, error);
         free(text);
     }
     return result;
@@ -143,47 +144,49 @@ static int add_file(json_t *given, const char *path, struct error *error)
 int settings_load(struct settings **out, const char *path, const char *const *overrides,
                   struct error *error)
 {
-    json_t *given = given_create();
-    int result = !given ? no_memory(error) : path ? add_file(given, path, error) : 0;
+    json_t *sources = sources_create();
+    int result = !sources ? no_memory(error) : path ? add_file(sources, path, error) : 0;
     for (; result == 0 && overrides && *overrides; overrides++) {
-        result = given_add_override(given, *overrides, error);
+        result = sources_add_override(sources, *overrides, error);
     }
-    return finish(out, given, result, (struct inheritance){0}, error);
+    return finish(out, sources, result, (struct inheritance){0}, error);
 }
 
 int settings_parse(struct settings **out, const char *text, size_t bytes, const char *name,
                    struct error *error)
 {
-    json_t *given = given_create();
-    const int result = given ? given_add_text(given, (struct span){text, text + bytes}, name, error)
-                             : no_memory(error);
-    return finish(out, given, result, (struct inheritance){0}, error);
+    json_t *sources = sources_create();
+    const int result =
+        sources ? sources_add_text(sources, (struct span){text, text + bytes}, name, error)
+                : no_memory(error);
+    return finish(out, sources, result, (struct inheritance){0}, error);
 }
 
 int settings_change(struct settings **out, const struct settings *current, json_t *values,
                     struct error *error)
 {
-    json_t *given = json_copy(current->given);
-    const int result = given ? given_add_live(given, values, error) : no_memory(error);
+    json_t *sources = json_copy(current->sources);
+    const int result = sources ? sources_add_live(sources, values, error) : no_memory(error);
     /* Naming the file again, even by the same name, makes a new entry and so reads it again. */
-    const bool same_file = json_object_get(given, "calibration.file") ==
-                           json_object_get(current->given, "calibration.file");
+    const bool same_file = json_object_get(sources, "calibration.file") ==
+                           json_object_get(current->sources, "calibration.file");
     const struct inheritance inherited = {current, same_file ? &current->calibration.loaded : NULL};
-    return finish(out, given, result, inherited, error);
+    return finish(out, sources, result, inherited, error);
 }
 
 int settings_take_live(struct settings **out, const struct settings *current,
                        const struct settings *fresh, struct error *error)
 {
-    json_t *given = json_copy(current->given);
+    json_t *sources = json_copy(current->sources);
     int result = 0;
     for (size_t i = 0; result == 0 && i < N_SETTINGS; i++) {
         const char *key = SETTINGS[i].key;
-        if (SETTINGS[i].live && json_object_set(given, key, json_object_get(fresh->given, key))) {
+        if (SETTINGS[i].live &&
+            json_object_set(sources, key, json_object_get(fresh->sources, key))) {
             result = no_memory(error);
         }
     }
-    return finish(out, given, result, (struct inheritance){current, NULL}, error);
+    return finish(out, sources, result, (struct inheritance){current, NULL}, error);
 }
 
 /* A key file may have new contents under its old name. */
@@ -209,7 +212,7 @@ static bool differs(const struct settings *a, const struct settings *b,
     if (setting->kind == KIND_SECRET_PATH || setting->kind == KIND_KEY) {
         return keys_differ(a, b, setting);
     }
-    return !json_equal(given_value(a->given, setting), given_value(b->given, setting));
+    return !json_equal(sources_value(a->sources, setting), sources_value(b->sources, setting));
 }
 
 void settings_need_restart(const struct settings *current, const struct settings *fresh, char *keys,
@@ -236,6 +239,6 @@ void settings_destroy(struct settings *settings)
     free(settings->publish.security.client_keys);
     free(settings->control.security.client_keys);
     calibration_clear(&settings->calibration.loaded);
-    json_decref(settings->given);
+    json_decref(settings->sources);
     free(settings);
 }

@@ -141,7 +141,7 @@ struct settings {
         const char *listen;
     } metrics;
 
-    json_t *given; /* What was asked for; see config/given.h. */
+    json_t *sources; /* What was asked for; see config/given.h. */
 };
 
 /* Takes the defaults, then the file unless `path` is NULL, then the "KEY=VALUE" overrides: a list

@@ -16,51 +16,51 @@ struct place {
     const char *where, *file;
 };
 
-static int put(json_t *given, const struct setting *setting, json_t *value, struct place place,
+static int put(json_t *sources, const struct setting *setting, json_t *value, struct place place,
                struct error *error)
 {
     json_t *plain = value_check(setting, value, place.file, error);
     if (!plain) {
         return error_set(error, EINVAL, "%s%s", place.where ? place.where : "", error->text);
     }
-    json_object_del(given, setting->key);
+    json_object_del(sources, setting->key);
     json_t *entry = json_pack("{s:o, s:o*}", "value", plain, "where",
                               place.where ? json_string_nocheck(place.where) : NULL);
-    return json_object_set_new(given, setting->key, entry)
+    return json_object_set_new(sources, setting->key, entry)
                ? error_set(error, ENOMEM, "no memory for %s", setting->key)
                : 0;
 }
 
-static int put_default(json_t *given, const struct setting *setting, const char *where,
+static int put_default(json_t *sources, const struct setting *setting, const char *where,
                        struct error *error)
 {
     json_t *preset = json_loads(setting->preset, JSON_DECODE_ANY, NULL);
-    const int result = put(given, setting, preset, (struct place){where, NULL}, error);
+    const int result = put(sources, setting, preset, (struct place){where, NULL}, error);
     json_decref(preset);
     return result;
 }
 
-json_t *given_create(void)
+json_t *sources_create(void)
 {
-    json_t *given = json_object();
+    json_t *sources = json_object();
     struct error error;
     for (size_t i = 0; i < N_SETTINGS; i++) {
-        if (put_default(given, &SETTINGS[i], NULL, &error)) {
-            json_decref(given);
+        if (put_default(sources, &SETTINGS[i], NULL, &error)) {
+            json_decref(sources);
             return NULL;
         }
     }
-    return given;
+    return sources;
 }
 
-json_t *given_value(json_t *given, const struct setting *setting)
+json_t *sources_value(json_t *sources, const struct setting *setting)
 {
-    return json_object_get(json_object_get(given, setting->key), "value");
+    return json_object_get(json_object_get(sources, setting->key), "value");
 }
 
-static const char *where_given(json_t *given, const char *key)
+static const char *where_given(json_t *sources, const char *key)
 {
-    return json_string_value(json_object_get(json_object_get(given, key), "where"));
+    return json_string_value(json_object_get(json_object_get(sources, key), "where"));
 }
 
 static json_t *to_json(const config_setting_t *node)
@@ -97,10 +97,10 @@ static bool is_group_name(const char *name)
     return false;
 }
 
-static int add_node(json_t *given, const config_setting_t *node, const char *key,
-                    const struct screened *screened, struct error *error)
+static int add_node(json_t *sources, const config_setting_t *node, const char *key,
+                    const struct guarded_text *guarded, struct error *error)
 {
-    const struct stretch origin = screen_origin(screened, config_setting_source_line(node));
+    const struct origin origin = libconfig_guard_origin(guarded, config_setting_source_line(node));
     char where[sizeof(error->text) / 2];
     snprintf(where, sizeof(where), "%s:%u: ", origin.file, origin.line);
     if (is_group_name(key)) {
@@ -111,37 +111,38 @@ static int add_node(json_t *given, const config_setting_t *node, const char *key
     if (!setting) {
         return error_set(error, EINVAL, "%s%s", where, error->text);
     }
-    if (where_given(given, setting->key)) {
+    if (where_given(sources, setting->key)) {
         return error_set(error, EINVAL, "%s%s: given twice", where, setting->key);
     }
     json_t *value = to_json(node);
-    const int result = put(given, setting, value, (struct place){where, origin.file}, error);
+    const int result = put(sources, setting, value, (struct place){where, origin.file}, error);
     json_decref(value);
     return result;
 }
 
-static int add_group(json_t *given, const config_setting_t *group, const struct screened *screened,
-                     struct error *error)
+static int add_group(json_t *sources, const config_setting_t *group,
+                     const struct guarded_text *guarded, struct error *error)
 {
     const char *name = config_setting_name(group);
     if (!config_setting_is_group(group) ||
         (config_setting_length(group) == 0 && !is_group_name(name))) {
-        return add_node(given, group, name, screened, error); /* To be refused with a hint. */
+        return add_node(sources, group, name, guarded, error); /* To be refused with a hint. */
     }
     int result = 0;
     for (int i = 0; result == 0 && i < config_setting_length(group); i++) {
         const config_setting_t *node = config_setting_get_elem(group, (unsigned)i);
         char key[128];
         snprintf(key, sizeof(key), "%s.%s", name, config_setting_name(node));
-        result = add_node(given, node, key, screened, error);
+        result = add_node(sources, node, key, guarded, error);
     }
     return result;
 }
 
-static int refuse_syntax(const config_t *config, const struct screened *screened,
+static int refuse_syntax(const config_t *config, const struct guarded_text *guarded,
                          struct error *error)
 {
-    const struct stretch origin = screen_origin(screened, (unsigned)config_error_line(config));
+    const struct origin origin =
+        libconfig_guard_origin(guarded, (unsigned)config_error_line(config));
     const char *fault = config_error_text(config);
     const char *hint = strstr(fault, "duplicate") ? "give each group and each key once"
                        : strstr(fault, "mismatched")
@@ -150,28 +151,28 @@ static int refuse_syntax(const config_t *config, const struct screened *screened
     return error_set(error, EINVAL, "%s:%u: %s; %s", origin.file, origin.line, fault, hint);
 }
 
-static int parse(config_t *config, struct screened *screened, struct span text, const char *name,
+static int parse(config_t *config, struct guarded_text *guarded, struct span text, const char *name,
                  struct error *error)
 {
     config_init(config);
-    const int result = screen_text(screened, text, name, error);
-    if (result == 0 && !config_read_string(config, screened->text)) {
-        return refuse_syntax(config, screened, error);
+    const int result = libconfig_guard_text(guarded, text, name, error);
+    if (result == 0 && !config_read_string(config, guarded->text)) {
+        return refuse_syntax(config, guarded, error);
     }
     return result;
 }
 
-int given_add_text(json_t *given, struct span text, const char *name, struct error *error)
+int sources_add_text(json_t *sources, struct span text, const char *name, struct error *error)
 {
     config_t config;
-    struct screened screened;
-    int result = parse(&config, &screened, text, name, error);
+    struct guarded_text guarded;
+    int result = parse(&config, &guarded, text, name, error);
     const config_setting_t *root = config_root_setting(&config);
     for (int i = 0; result == 0 && i < config_setting_length(root); i++) {
-        result = add_group(given, config_setting_get_elem(root, (unsigned)i), &screened, error);
+        result = add_group(sources, config_setting_get_elem(root, (unsigned)i), &guarded, error);
     }
     config_destroy(&config);
-    screen_clear(&screened);
+    libconfig_guard_clear(&guarded);
     return result;
 }
 
@@ -184,14 +185,14 @@ static json_t *parse_value(const char *text, bool as_list)
         return NULL;
     }
     config_t config;
-    struct screened screened;
+    struct guarded_text guarded;
     struct error ignored;
     const bool parsed =
-        parse(&config, &screened, (struct span){line, line + length}, "", &ignored) == 0 &&
+        parse(&config, &guarded, (struct span){line, line + length}, "", &ignored) == 0 &&
         config_setting_length(config_root_setting(&config)) == 1;
     json_t *value = parsed ? to_json(config_lookup(&config, "v")) : json_string_nocheck(text);
     config_destroy(&config);
-    screen_clear(&screened);
+    libconfig_guard_clear(&guarded);
     free(line);
     return value;
 }
@@ -212,7 +213,7 @@ static json_t *split_list(const char *text)
     return list;
 }
 
-json_t *given_read_typed(const struct setting *setting, const char *text)
+json_t *sources_read_typed(const struct setting *setting, const char *text)
 {
     if (setting->kind < KIND_CHOICE || text[strspn(text, "[( ")] == '"') {
         return parse_value(text, setting->max_items && !strchr("[(", text[0]));
@@ -220,7 +221,7 @@ json_t *given_read_typed(const struct setting *setting, const char *text)
     return setting->max_items ? split_list(text) : json_string_nocheck(text);
 }
 
-int given_add_override(json_t *given, const char *assignment, struct error *error)
+int sources_add_override(json_t *sources, const char *assignment, struct error *error)
 {
     const char *equals = strchr(assignment, '=');
     if (!equals) {
@@ -232,13 +233,13 @@ int given_add_override(json_t *given, const char *assignment, struct error *erro
     if (!setting) {
         return error_set(error, EINVAL, "-s %s", error->text);
     }
-    json_t *value = given_read_typed(setting, equals + 1 + strspn(equals + 1, " "));
-    const int result = put(given, setting, value, (struct place){"-s ", NULL}, error);
+    json_t *value = sources_read_typed(setting, equals + 1 + strspn(equals + 1, " "));
+    const int result = put(sources, setting, value, (struct place){"-s ", NULL}, error);
     json_decref(value);
     return result;
 }
 
-static int add_live_value(json_t *given, const char *key, json_t *value, struct error *error)
+static int add_live_value(json_t *sources, const char *key, json_t *value, struct error *error)
 {
     const struct setting *setting = setting_find(key, error);
     if (!setting) {
@@ -247,11 +248,11 @@ static int add_live_value(json_t *given, const char *key, json_t *value, struct 
     if (!setting->live) {
         return error_set(error, EINVAL, "%s: not a live setting; changing it needs a restart", key);
     }
-    return json_is_null(value) ? put_default(given, setting, "", error)
-                               : put(given, setting, value, (struct place){"", NULL}, error);
+    return json_is_null(value) ? put_default(sources, setting, "", error)
+                               : put(sources, setting, value, (struct place){"", NULL}, error);
 }
 
-static int add_live_group(json_t *given, const char *group, json_t *values, struct error *error)
+static int add_live_group(json_t *sources, const char *group, json_t *values, struct error *error)
 {
     const char *name;
     json_t *value;
@@ -259,8 +260,8 @@ static int add_live_group(json_t *given, const char *group, json_t *values, stru
         char key[128];
         snprintf(key, sizeof(key), "%s%s%s", group, *group ? "." : "", name);
         const int result = json_is_object(value) && is_group_name(key)
-                               ? add_live_group(given, key, value, error)
-                               : add_live_value(given, key, value, error);
+                               ? add_live_group(sources, key, value, error)
+                               : add_live_value(sources, key, value, error);
         if (result) {
             return result;
         }
@@ -268,9 +269,9 @@ static int add_live_group(json_t *given, const char *group, json_t *values, stru
     return 0;
 }
 
-int given_add_live(json_t *given, json_t *values, struct error *error)
+int sources_add_live(json_t *sources, json_t *values, struct error *error)
 {
-    return add_live_group(given, "", values, error);
+    return add_live_group(sources, "", values, error);
 }
 
 static bool is_among(const char *key, const char *keys)
@@ -279,7 +280,7 @@ static bool is_among(const char *key, const char *keys)
     return found && strchr(" ", found[strlen(key)]);
 }
 
-int given_refuse(json_t *given, const char *keys, struct error *error, const char *format, ...)
+int sources_refuse(json_t *sources, const char *keys, struct error *error, const char *format, ...)
 {
     char fault[sizeof(error->text)];
     va_list args;
@@ -289,10 +290,10 @@ int given_refuse(json_t *given, const char *keys, struct error *error, const cha
 
     const char *culprit = keys, *where = "", *key;
     json_t *entry;
-    json_object_foreach (given, key, entry) {
-        if (is_among(key, keys) && where_given(given, key)) {
+    json_object_foreach (sources, key, entry) {
+        if (is_among(key, keys) && where_given(sources, key)) {
             culprit = key;
-            where = where_given(given, key);
+            where = where_given(sources, key);
         }
     }
     return error_set(error, EINVAL, "%s%.*s: %s", where, (int)strcspn(culprit, " "), culprit,

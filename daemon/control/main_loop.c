@@ -22,9 +22,9 @@ enum {
     SUMMARY_BYTES = 512,
 };
 
-struct service {
+struct main_loop {
     struct configuration *configuration;
-    struct port *control;
+    struct net_socket *control;
     struct snapshots *snapshots;
     struct engine *engine;
     struct status status;
@@ -32,15 +32,15 @@ struct service {
     uint64_t next_report_ns;
 };
 
-static int open_control(struct service *service, const struct settings *settings,
+static int open_control(struct main_loop *loop, const struct settings *settings,
                         struct error *error)
 {
-    const int result = port_create(&service->control, ZMQ_ROUTER, &settings->control.security,
-                                   (struct core_list){0}, error);
+    const int result = net_socket_create(&loop->control, ZMQ_ROUTER, &settings->control.security,
+                                         (struct core_list){0}, error);
     if (result) {
         return result;
     }
-    void *socket = port_socket(service->control);
+    void *socket = net_socket_handle(loop->control);
     /* ZeroMQ cuts a connection with no reply, so it leaves requests near the limit for us to
      * refuse. */
     zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &(int64_t){4 * MIB * REQUEST_MAX_MIB}, sizeof(int64_t));
@@ -50,144 +50,143 @@ static int open_control(struct service *service, const struct settings *settings
         8192 + 9 * (size_t)settings->detector.rows * settings->detector.columns;
     zmq_setsockopt(socket, ZMQ_SNDHWM, &(int){(int)MAX(128 * MIB / reply_bytes, 16)}, sizeof(int));
     zmq_setsockopt(socket, ZMQ_TCP_MAXRT, &(int){DEAF_CLIENT_LIMIT_MS}, sizeof(int));
-    service->snapshots = snapshots_create(socket);
-    if (!service->snapshots) {
+    loop->snapshots = snapshots_create(socket);
+    if (!loop->snapshots) {
         return error_set(error, ENOMEM, "no memory for the control socket");
     }
-    return port_bind(service->control, "control.bind", settings->control.bind, error);
+    return net_socket_bind(loop->control, "control.bind", settings->control.bind, error);
 }
 
-int service_create(struct service **out, struct configuration *configuration, struct error *error)
+int main_loop_create(struct main_loop **out, struct configuration *configuration,
+                     struct error *error)
 {
     const struct settings *settings = configuration->settings;
-    struct service *service = calloc(1, sizeof(*service));
-    if (!service) {
+    struct main_loop *loop = calloc(1, sizeof(*loop));
+    if (!loop) {
         return error_set(error, ENOMEM, "no memory to start");
     }
-    service->configuration = configuration;
-    service->watchdog = watchdog_find();
-    int result = open_control(service, settings, error);
+    loop->configuration = configuration;
+    loop->watchdog = watchdog_find();
+    int result = open_control(loop, settings, error);
     if (result == 0 && settings->metrics.listen) {
         result = metrics_start(settings->metrics.listen, error);
     }
-    result = result ? result : engine_create(&service->engine, settings, error);
+    result = result ? result : engine_create(&loop->engine, settings, error);
     if (result) {
-        service_destroy(service);
+        main_loop_destroy(loop);
         return result;
     }
-    *out = service;
+    *out = loop;
     return 0;
 }
 
-void service_destroy(struct service *service)
+void main_loop_destroy(struct main_loop *loop)
 {
-    if (service) {
-        engine_destroy(service->engine);
-        port_destroy(service->control, REPLY_LINGER_MS);
-        snapshots_destroy(service->snapshots);
-        free(service);
+    if (loop) {
+        engine_destroy(loop->engine);
+        net_socket_destroy(loop->control, REPLY_LINGER_MS);
+        snapshots_destroy(loop->snapshots);
+        free(loop);
     }
 }
 
-static void observe(struct service *service)
+static void observe(struct main_loop *loop)
 {
-    struct metrics metrics = {.reload_failed = service->configuration->reload_failed};
-    engine_observe(service->engine, &metrics.state);
-    status_update(&service->status, &metrics.state, clock_now_ns());
-    metrics.frames_per_second = service->status.frames_per_second;
+    struct metrics metrics = {.reload_failed = loop->configuration->reload_failed};
+    engine_observe(loop->engine, &metrics.state);
+    status_update(&loop->status, &metrics.state, clock_now_ns());
+    metrics.frames_per_second = loop->status.frames_per_second;
     metrics_update(&metrics);
 }
 
-static json_t *make_status(struct service *service)
+static json_t *make_status(struct main_loop *loop)
 {
-    return status_to_json(&service->status, engine_topics(service->engine),
-                          service->configuration->json);
+    return status_to_json(&loop->status, engine_topics(loop->engine), loop->configuration->json);
 }
 
-static void summarise(const struct service *service, void (*say)(const char *summary))
+static void summarise(const struct main_loop *loop, void (*say)(const char *summary))
 {
     char summary[SUMMARY_BYTES];
-    status_summarise(&service->status, summary, sizeof(summary));
+    status_summarise(&loop->status, summary, sizeof(summary));
     say(summary);
 }
 
-static json_t *answer_status(struct service *service)
+static json_t *answer_status(struct main_loop *loop)
 {
-    observe(service);
-    json_t *status = make_status(service);
-    json_object_set_new(status, "instance",
-                        json_integer((json_int_t)service->status.state.instance));
+    observe(loop);
+    json_t *status = make_status(loop);
+    json_object_set_new(status, "instance", json_integer((json_int_t)loop->status.state.instance));
     return status;
 }
 
-static int obey(struct service *service, const struct caller *caller, const struct request *request,
-                struct error *error)
+static int obey(struct main_loop *loop, const struct return_address *client,
+                const struct request *request, struct error *error)
 {
     if (request->command == COMMAND_SNAPSHOT) {
-        return snapshots_request(service->snapshots, caller, error);
+        return snapshots_request(loop->snapshots, client, error);
     }
     if (request->command == COMMAND_SET &&
-        configuration_set(service->configuration, service->engine, request->values, error)) {
+        configuration_set(loop->configuration, loop->engine, request->values, error)) {
         return -EINVAL;
     }
     if (request->command == COMMAND_RESET) {
-        engine_reset(service->engine);
+        engine_reset(loop->engine);
     }
-    json_t *reply = request->command == COMMAND_STATUS ? answer_status(service)
-                                                       : json_pack("{s:b}", "ok", true);
-    caller_reply(caller, port_socket(service->control), reply, NULL);
+    json_t *reply =
+        request->command == COMMAND_STATUS ? answer_status(loop) : json_pack("{s:b}", "ok", true);
+    router_reply(client, net_socket_handle(loop->control), reply, NULL);
     return 0;
 }
 
 /* One for each turn of the loop, so that a flood of requests delays nothing else. */
-static void serve_request(struct service *service)
+static void serve_request(struct main_loop *loop)
 {
-    void *socket = port_socket(service->control);
-    struct caller caller;
+    void *socket = net_socket_handle(loop->control);
+    struct return_address client;
     struct request request = {0};
     struct error error;
     zmq_msg_t body;
     zmq_msg_init(&body);
-    const int result = caller_receive(&caller, socket, &body, &error);
+    const int result = router_receive(&client, socket, &body, &error);
     if (result != -EAGAIN &&
         (result || request_parse(&request, zmq_msg_data(&body), zmq_msg_size(&body), &error) ||
-         obey(service, &caller, &request, &error))) {
-        caller_refuse(&caller, socket, &error);
+         obey(loop, &client, &request, &error))) {
+        router_refuse(&client, socket, &error);
     }
     json_decref(request.values);
     zmq_msg_close(&body);
 }
 
-static void keep_time(struct service *service)
+static void keep_time(struct main_loop *loop)
 {
-    observe(service);
-    const uint64_t now_ns = service->status.now_ns;
-    watchdog_tend(&service->watchdog, service->status.state.stalled_ns, now_ns);
-    if (now_ns < service->next_report_ns) {
+    observe(loop);
+    const uint64_t now_ns = loop->status.now_ns;
+    watchdog_update(&loop->watchdog, loop->status.state.stalled_ns, now_ns);
+    if (now_ns < loop->next_report_ns) {
         return;
     }
-    service->next_report_ns += roundup(now_ns + 1 - service->next_report_ns, NS_PER_S);
-    json_t *status = make_status(service);
+    loop->next_report_ns += roundup(now_ns + 1 - loop->next_report_ns, NS_PER_S);
+    json_t *status = make_status(loop);
     if (status) {
-        engine_publish_status(service->engine, status);
+        engine_publish_status(loop->engine, status);
         json_decref(status);
     }
-    summarise(service, systemd_say_status);
+    summarise(loop, systemd_say_status);
 }
 
-static void reload(struct service *service)
+static void reload(struct main_loop *loop)
 {
     systemd_say_reloading();
-    configuration_reload(service->configuration, service->engine);
-    summarise(service, systemd_say_ready);
+    configuration_reload(loop->configuration, loop->engine);
+    summarise(loop, systemd_say_ready);
 }
 
-static void announce(struct service *service)
+static void announce(struct main_loop *loop)
 {
-    const struct settings *settings = service->configuration->settings;
-    const struct engine_state *state = &service->status.state;
-    observe(service);
-    service->next_report_ns = service->status.now_ns + NS_PER_S;
+    const struct settings *settings = loop->configuration->settings;
+    const struct engine_state *state = &loop->status.state;
+    observe(loop);
+    loop->next_report_ns = loop->status.now_ns + NS_PER_S;
     if (state->fallback) {
         log_warning(
             "using the cpu back end on %s, as compute.backend is \"auto\" and no GPU can be "
@@ -202,18 +201,18 @@ static void announce(struct service *service)
              PIXHIST_VERSION, settings->detector.pixel_count, settings->detector.rows,
              settings->detector.columns, settings->detector.bins, settings->publish.bind,
              settings->control.bind);
-    summarise(service, systemd_say_ready);
+    summarise(loop, systemd_say_ready);
 }
 
-static void stop(struct service *service)
+static void stop(struct main_loop *loop)
 {
     systemd_say_stopping();
-    const uint64_t *counters = service->status.state.counters.value;
-    observe(service);
+    const uint64_t *counters = loop->status.state.counters.value;
+    observe(loop);
     const uint64_t n_dropped = counters[FRAMES_DROPPED];
-    engine_stop(service->engine);
+    engine_stop(loop->engine);
     signals_set_forced_status(EXIT_SUCCESS);
-    observe(service);
+    observe(loop);
     if (counters[FRAMES_DROPPED] > n_dropped) {
         log_warning("dropped the last %" PRIu64 " frames, as compute was too far behind to publish "
                     "them in time",
@@ -222,28 +221,28 @@ static void stop(struct service *service)
     log_info("stopped after %" PRIu64 " frames", counters[FRAMES_PUBLISHED]);
 }
 
-int service_run(struct service *service, struct error *error)
+int main_loop_run(struct main_loop *loop, struct error *error)
 {
     zmq_pollitem_t items[] = {
-        {.socket = port_socket(service->control), .events = ZMQ_POLLIN},
-        {.fd = engine_fd(service->engine), .events = ZMQ_POLLIN},
+        {.socket = net_socket_handle(loop->control), .events = ZMQ_POLLIN},
+        {.fd = engine_fd(loop->engine), .events = ZMQ_POLLIN},
         {.fd = signals_fd(), .events = ZMQ_POLLIN},
     };
     signals_set_forced_status(EXIT_FAILURE);
-    announce(service);
-    for (unsigned wishes; !((wishes = signals_take()) & WISH_STOP);) {
-        const int result = engine_tend(service->engine, error);
+    announce(loop);
+    for (unsigned requests; !((requests = signals_take()) & SIGNAL_STOP);) {
+        const int result = engine_update(loop->engine, error);
         if (result) {
             return result;
         }
-        if (wishes & WISH_RELOAD) {
-            reload(service);
+        if (requests & SIGNAL_RELOAD) {
+            reload(loop);
         }
-        serve_request(service);
-        snapshots_tend(service->snapshots, service->engine);
-        keep_time(service);
+        serve_request(loop);
+        snapshots_update(loop->snapshots, loop->engine);
+        keep_time(loop);
         zmq_poll(items, ARRAY_SIZE(items), TICK_MS);
     }
-    stop(service);
+    stop(loop);
     return 0;
 }

@@ -3,14 +3,15 @@
 #include "daemon/control/reload.h"
 #include "support/error.h"
 
-struct service;
+struct main_loop;
 
 /* Opens every socket and starts the engine. Borrows the loaded configuration. Call signals_start()
  * first. Returns 0, -EINVAL for settings that can never work here, or another negative errno. */
-int service_create(struct service **out, struct configuration *configuration, struct error *error);
+int main_loop_create(struct main_loop **out, struct configuration *configuration,
+                     struct error *error);
 
 /* Returns 0 once a signal has asked for a stop and the open frames are out. After a negative errno
- * the engine is beyond stopping, and the process must end without service_destroy(). */
-int service_run(struct service *service, struct error *error);
+ * the engine is beyond stopping, and the process must end without main_loop_destroy(). */
+int main_loop_run(struct main_loop *loop, struct error *error);
 
-void service_destroy(struct service *service); /* Accepts NULL. */
+void main_loop_destroy(struct main_loop *loop); /* Accepts NULL. */

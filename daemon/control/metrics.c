@@ -46,14 +46,14 @@ static void write_counters(FILE *out, const struct counters *counters)
     }
 }
 
-static void write_latency(FILE *out, const struct latency *latency)
+static void write_latency(FILE *out, const struct latency_histogram *latency)
 {
     write_heading(out, "latency_seconds", "histogram",
                   "From a frame's last message received to its peaks sent.");
     for (int bit = FIRST_EDGE_BIT; bit <= LAST_EDGE_BIT; bit++) {
         const uint64_t edge_ns = UINT64_C(1) << bit;
         fprintf(out, "pixhist_latency_seconds_bucket{le=\"%.12g\"} %" PRIu64 "\n",
-                (double)edge_ns / NS_PER_S, latency_count_up_to(latency, edge_ns - 1));
+                (double)edge_ns / NS_PER_S, latency_histogram_count_up_to(latency, edge_ns - 1));
     }
     fprintf(out, "pixhist_latency_seconds_bucket{le=\"+Inf\"} %" PRIu64 "\n", latency->count);
     fprintf(out, "pixhist_latency_seconds_sum %.9f\n", (double)latency->sum_ns / NS_PER_S);

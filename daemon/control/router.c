@@ -4,20 +4,21 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool add_part(struct caller *caller, zmq_msg_t *part)
+static bool add_part(struct return_address *client, zmq_msg_t *part)
 {
     const size_t bytes = zmq_msg_size(part);
-    if (caller->n_parts == CALLER_MAX_PARTS || bytes > sizeof(caller->parts[0].data)) {
+    if (client->n_parts == ROUTER_MAX_PARTS || bytes > sizeof(client->parts[0].data)) {
         return false;
     }
-    caller->parts[caller->n_parts].bytes = (unsigned char)bytes;
-    memcpy(caller->parts[caller->n_parts++].data, zmq_msg_data(part), bytes);
+    client->parts[client->n_parts].bytes = (unsigned char)bytes;
+    memcpy(client->parts[client->n_parts++].data, zmq_msg_data(part), bytes);
     return true;
 }
 
-int caller_receive(struct caller *caller, void *socket, zmq_msg_t *body, struct error *error)
+int router_receive(struct return_address *client, void *socket, zmq_msg_t *body,
+                   struct error *error)
 {
-    caller->n_parts = 0;
+    client->n_parts = 0;
     size_t n_received = 0, n_envelope = 1;
     bool in_envelope = true;
     for (;; n_received++) {
@@ -27,13 +28,13 @@ int caller_receive(struct caller *caller, void *socket, zmq_msg_t *body, struct 
         if (!zmq_msg_more(body)) {
             break;
         }
-        in_envelope = in_envelope && add_part(caller, body);
+        in_envelope = in_envelope && add_part(client, body);
         if (in_envelope && zmq_msg_size(body) == 0) {
-            n_envelope = caller->n_parts;
+            n_envelope = client->n_parts;
             in_envelope = false;
         }
     }
-    caller->n_parts = n_envelope;
+    client->n_parts = n_envelope;
     return n_received == n_envelope
                ? 0
                : error_set(error, EINVAL, "the request has %zu parts; send one JSON object in one",
@@ -41,12 +42,13 @@ int caller_receive(struct caller *caller, void *socket, zmq_msg_t *body, struct 
 }
 
 /* A ROUTER drops what a departed or clogged client cannot take, so no send can fail or wait. */
-void caller_reply(const struct caller *caller, void *socket, json_t *reply, zmq_msg_t *second_part)
+void router_reply(const struct return_address *client, void *socket, json_t *reply,
+                  zmq_msg_t *second_part)
 {
     char *dumped = json_dumps(reply, 0);
     const char *text = dumped ? dumped : "{\"ok\": false, \"error\": \"no memory for the reply\"}";
-    for (size_t i = 0; i < caller->n_parts; i++) {
-        zmq_send(socket, caller->parts[i].data, caller->parts[i].bytes, ZMQ_SNDMORE);
+    for (size_t i = 0; i < client->n_parts; i++) {
+        zmq_send(socket, client->parts[i].data, client->parts[i].bytes, ZMQ_SNDMORE);
     }
     zmq_send(socket, text, strlen(text), second_part ? ZMQ_SNDMORE : 0);
     if (second_part) {
@@ -66,14 +68,14 @@ static json_t *to_json_text(struct error error)
     return text ? text : json_string(error.text);
 }
 
-void caller_refuse(const struct caller *caller, void *socket, const struct error *error)
+void router_refuse(const struct return_address *client, void *socket, const struct error *error)
 {
-    caller_reply(caller, socket,
+    router_reply(client, socket,
                  json_pack("{s:b, s:o}", "ok", false, "error", to_json_text(*error)), NULL);
 }
 
-bool caller_is(const struct caller *caller, const struct caller *other)
+bool router_same_client(const struct return_address *client, const struct return_address *other)
 {
-    return caller->parts[0].bytes == other->parts[0].bytes &&
-           memcmp(caller->parts[0].data, other->parts[0].data, caller->parts[0].bytes) == 0;
+    return client->parts[0].bytes == other->parts[0].bytes &&
+           memcmp(client->parts[0].data, other->parts[0].data, client->parts[0].bytes) == 0;
 }

@@ -7,23 +7,26 @@
 #include "support/error.h"
 
 enum {
-    CALLER_MAX_PARTS = 6,
+    ROUTER_MAX_PARTS = 6,
 };
 
 /* The way back: a routing id, then any further ids and the empty part that REQ puts in front. */
-struct caller {
+struct return_address {
     size_t n_parts;
     struct {
         unsigned char bytes, data[255];
-    } parts[CALLER_MAX_PARTS];
+    } parts[ROUTER_MAX_PARTS];
 };
 
 /* Takes one request into an initialised message. Returns 0, -EAGAIN if there is none, or -EINVAL
  * if there is a caller but not a body of one part. */
-int caller_receive(struct caller *caller, void *socket, zmq_msg_t *body, struct error *error);
+int router_receive(struct return_address *client, void *socket, zmq_msg_t *body,
+                   struct error *error);
 
 /* Takes over `reply`, and empties `second_part` if there is one. */
-void caller_reply(const struct caller *caller, void *socket, json_t *reply, zmq_msg_t *second_part);
-void caller_refuse(const struct caller *caller, void *socket, const struct error *error);
+void router_reply(const struct return_address *client, void *socket, json_t *reply,
+                  zmq_msg_t *second_part);
+void router_refuse(const struct return_address *client, void *socket, const struct error *error);
 
-bool caller_is(const struct caller *caller, const struct caller *other); /* The same connection. */
+bool router_same_client(const struct return_address *client,
+                        const struct return_address *other); /* The same connection. */

@@ -19,12 +19,12 @@ enum {
 
 static sigset_t taken;
 static int wake_fd;
-static atomic_uint wishes;
+static atomic_uint requests;
 static atomic_int forced_status;
 
-static void wish(unsigned what)
+static void request(unsigned what)
 {
-    wishes |= what;
+    requests |= what;
     eventfd_write(wake_fd, 1);
 }
 
@@ -48,9 +48,9 @@ static void force_the_end(void)
 static void *take_signals(void *unused)
 {
     for (int number = 0; sigwait(&taken, &number) == 0 && number == SIGHUP;) {
-        wish(WISH_RELOAD);
+        request(SIGNAL_RELOAD);
     }
-    wish(WISH_STOP);
+    request(SIGNAL_STOP);
     struct timespec left = clock_timespec(STOP_LIMIT_MS * NS_PER_MS);
     while (nanosleep(&left, &left) && errno == EINTR) {
     }
@@ -87,7 +87,7 @@ int signals_fd(void)
 unsigned signals_take(void)
 {
     eventfd_read(wake_fd, &(eventfd_t){0});
-    return atomic_exchange(&wishes, 0);
+    return atomic_exchange(&requests, 0);
 }
 
 void signals_set_forced_status(int status)

@@ -3,9 +3,9 @@
 #pragma once
 #include "support/error.h"
 
-enum signals_wish {
-    WISH_RELOAD = 1,
-    WISH_STOP = 2,
+enum signal_request {
+    SIGNAL_RELOAD = 1,
+    SIGNAL_STOP = 2,
 };
 
 /* Before any other thread starts, so that all inherit the signal mask. */

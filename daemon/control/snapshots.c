@@ -28,7 +28,7 @@ enum stage {
 };
 
 struct order {
-    struct caller caller;
+    struct return_address client;
     _Atomic enum stage stage;
     zmq_msg_t snapshot; /* While SENT: a reference to the bytes that its batch shares. */
     uint64_t batch;
@@ -76,14 +76,14 @@ void snapshots_destroy(struct snapshots *snapshots)
 }
 
 /* Over the orders of one caller, or of all if that is NULL. */
-static bool over_limit(const struct snapshots *snapshots, const struct caller *caller)
+static bool over_limit(const struct snapshots *snapshots, const struct return_address *client)
 {
     struct unread unread = {0};
     size_t n_orders = 0;
     uint64_t counted_batch = 0;
     for (size_t i = 0; i < snapshots->n_orders; i++) {
         const struct order *order = snapshots->orders[i];
-        if (caller && !caller_is(caller, &order->caller)) {
+        if (client && !router_same_client(client, &order->client)) {
             continue;
         }
         n_orders++;
@@ -93,15 +93,16 @@ static bool over_limit(const struct snapshots *snapshots, const struct caller *c
             counted_batch = order->batch;
         }
     }
-    const struct unread limit = caller ? CLIENT_LIMIT : TOTAL_LIMIT;
-    return n_orders >= (caller ? MAX_ORDERS_OF_ONE_CLIENT : MAX_ORDERS) ||
+    const struct unread limit = client ? CLIENT_LIMIT : TOTAL_LIMIT;
+    return n_orders >= (client ? MAX_ORDERS_OF_ONE_CLIENT : MAX_ORDERS) ||
            (unread.n_snapshots >= limit.n_snapshots && unread.bytes >= limit.bytes);
 }
 
-int snapshots_request(struct snapshots *snapshots, const struct caller *caller, struct error *error)
+int snapshots_request(struct snapshots *snapshots, const struct return_address *client,
+                      struct error *error)
 {
     forget(snapshots, false);
-    if (over_limit(snapshots, caller)) {
+    if (over_limit(snapshots, client)) {
         return error_set(error, EBUSY,
                          "this client has too many snapshots unread; read them first");
     }
@@ -112,7 +113,7 @@ int snapshots_request(struct snapshots *snapshots, const struct caller *caller, 
     if (!order) {
         return error_set(error, ENOMEM, "no memory for a snapshot");
     }
-    order->caller = *caller;
+    order->client = *client;
     zmq_msg_init(&order->snapshot);
     snapshots->orders[snapshots->n_orders++] = order;
     return 0;
@@ -139,7 +140,7 @@ static bool deliver(struct snapshots *snapshots, struct order *order, zmq_msg_t 
         return false;
     }
     order->stage = SENT;
-    caller_reply(&order->caller, snapshots->socket, json_pack("{s:b}", "ok", true), &loan);
+    router_reply(&order->client, snapshots->socket, json_pack("{s:b}", "ok", true), &loan);
     zmq_msg_close(&loan);
     return true;
 }
@@ -153,7 +154,7 @@ static void answer_batch(struct snapshots *snapshots, zmq_msg_t *snapshot,
     for (size_t i = 0; i < snapshots->n_orders; i++) {
         struct order *order = snapshots->orders[i];
         if (order->stage == BEING_MADE && !(snapshot && deliver(snapshots, order, snapshot))) {
-            caller_refuse(&order->caller, snapshots->socket, error);
+            router_refuse(&order->client, snapshots->socket, error);
             order->stage = DONE;
         }
     }
@@ -186,7 +187,7 @@ static void start_batch(struct snapshots *snapshots, struct engine *engine)
     }
 }
 
-void snapshots_tend(struct snapshots *snapshots, struct engine *engine)
+void snapshots_update(struct snapshots *snapshots, struct engine *engine)
 {
     forget(snapshots, false);
     if (snapshots->in_progress) {

@@ -12,9 +12,9 @@ struct snapshots *snapshots_create(void *socket); /* NULL if memory is short. */
 /* After the socket's context has ended, so that ZeroMQ holds no snapshot. Accepts NULL. */
 void snapshots_destroy(struct snapshots *snapshots);
 
-/* Returns 0 if snapshots_tend() will answer the caller, or else -EBUSY or -ENOMEM. */
-int snapshots_request(struct snapshots *snapshots, const struct caller *caller,
+/* Returns 0 if snapshots_update() will answer the caller, or else -EBUSY or -ENOMEM. */
+int snapshots_request(struct snapshots *snapshots, const struct return_address *client,
                       struct error *error);
 
-/* Call after each request, and after each engine_tend(). */
-void snapshots_tend(struct snapshots *snapshots, struct engine *engine);
+/* Call after each request, and after each engine_update(). */
+void snapshots_update(struct snapshots *snapshots, struct engine *engine);

@@ -59,10 +59,10 @@ static const char *state_name(const struct status *status)
 
 static json_t *latency_to_json(const struct status *status)
 {
-    struct latency recent = status->state.latency;
-    latency_subtract(&recent, &status->older_latency);
-    return json_pack("{s:I, s:I}", "p50", (json_int_t)latency_quantile_ns(&recent, 0.5), "p99",
-                     (json_int_t)latency_quantile_ns(&recent, 0.99));
+    struct latency_histogram recent = status->state.latency;
+    latency_histogram_subtract(&recent, &status->older_latency);
+    return json_pack("{s:I, s:I}", "p50", (json_int_t)latency_histogram_quantile_ns(&recent, 0.5),
+                     "p99", (json_int_t)latency_histogram_quantile_ns(&recent, 0.99));
 }
 
 static json_t *counters_to_json(const struct counters *counters)

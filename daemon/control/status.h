@@ -13,7 +13,7 @@ struct status {
 
     uint64_t rate_mark_ns, rate_mark_frames;
     uint64_t latency_mark_ns;
-    struct latency older_latency, newer_latency;
+    struct latency_histogram older_latency, newer_latency;
 };
 
 /* Call at least a few times a second. */

@@ -61,7 +61,7 @@ struct watchdog watchdog_find(void)
                                  sd_watchdog_enabled(0, &period_us) > 0 ? period_us * 1000 : 0};
 }
 
-void watchdog_tend(struct watchdog *watchdog, uint64_t stalled_ns, uint64_t now_ns)
+void watchdog_update(struct watchdog *watchdog, uint64_t stalled_ns, uint64_t now_ns)
 {
     if (now_ns < watchdog->next_ns || !watchdog->period_ns) {
         return;

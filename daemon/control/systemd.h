@@ -18,4 +18,4 @@ struct watchdog {
 struct watchdog watchdog_find(void);
 
 /* Call often. Stops feeding it once the pipeline has stalled for half its period. */
-void watchdog_tend(struct watchdog *watchdog, uint64_t stalled_ns, uint64_t now_ns);
+void watchdog_update(struct watchdog *watchdog, uint64_t stalled_ns, uint64_t now_ns);

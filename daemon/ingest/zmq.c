@@ -23,24 +23,24 @@ enum {
 static const char MONITOR_ENDPOINT[] = "inproc://monitor";
 
 struct lane {
-    struct intake *intake;
+    struct assembly *assembly;
     char *endpoint;
     bool connects, refused;
-    struct port *port;
+    struct net_socket *socket;
     void *monitor;
     int stop_fd;
     struct thread thread;
 
     uint64_t redial_ns; /* When to connect anew, unless ZeroMQ does so first; or 0. */
-    zmq_msg_t buffers[INTAKE_MAX_MESSAGES];
+    zmq_msg_t buffers[ASSEMBLY_MAX_MESSAGES];
     struct log_limit malformed_limit, lost_limit;
 };
 
 /* Returns the bytes in the parts that follow a message's first. */
-static size_t discard_further_parts(void *socket, zmq_msg_t *buffer)
+static size_t discard_further_parts(void *handle, zmq_msg_t *buffer)
 {
     size_t bytes = 0;
-    while (zmq_msg_more(buffer) && zmq_msg_recv(buffer, socket, 0) >= 0) {
+    while (zmq_msg_more(buffer) && zmq_msg_recv(buffer, handle, 0) >= 0) {
         bytes += zmq_msg_size(buffer);
     }
     return bytes;
@@ -52,7 +52,7 @@ static bool check(struct lane *lane, zmq_msg_t *buffer, struct message *message,
     const char *fault = "it has several ZeroMQ parts";
     message->bytes = zmq_msg_size(buffer);
     if (zmq_msg_more(buffer)) {
-        message->bytes += discard_further_parts(port_socket(lane->port), buffer);
+        message->bytes += discard_further_parts(net_socket_handle(lane->socket), buffer);
     } else {
         fault = pixhist_events_decode(&message->events, zmq_msg_data(buffer), message->bytes);
     }
@@ -69,21 +69,23 @@ static bool check(struct lane *lane, zmq_msg_t *buffer, struct message *message,
 /* Delivers what is waiting, up to a limit. Returns false if nothing was. */
 static bool receive(struct lane *lane)
 {
-    struct message messages[INTAKE_MAX_MESSAGES];
+    struct message messages[ASSEMBLY_MAX_MESSAGES];
     struct counters malformed = {0};
     size_t n_buffers = 0, n_messages = 0, bytes = 0;
-    while (n_buffers < INTAKE_MAX_MESSAGES && bytes < DELIVERY_BYTES &&
-           zmq_msg_recv(&lane->buffers[n_buffers], port_socket(lane->port), ZMQ_DONTWAIT) >= 0) {
+    while (n_buffers < ASSEMBLY_MAX_MESSAGES && bytes < DELIVERY_BYTES &&
+           zmq_msg_recv(&lane->buffers[n_buffers], net_socket_handle(lane->socket), ZMQ_DONTWAIT) >=
+               0) {
         bytes += zmq_msg_size(&lane->buffers[n_buffers]);
         n_messages += check(lane, &lane->buffers[n_buffers++], &messages[n_messages], &malformed);
     }
     if (n_messages > 0) {
         trace_begin("deliver");
-        lane->refused = !intake_deliver(lane->intake, lane, messages, n_messages, clock_now_ns());
+        lane->refused =
+            !assembly_deliver(lane->assembly, lane, messages, n_messages, clock_now_ns());
         trace_end();
     }
     if (n_messages < n_buffers) {
-        intake_count(lane->intake, &malformed);
+        assembly_count(lane->assembly, &malformed);
     }
     for (size_t i = 0; i < n_buffers; i++) {
         zmq_msg_close(&lane->buffers[i]);
@@ -101,7 +103,7 @@ static void read_monitor(struct lane *lane)
             lane->redial_ns = 0;
             continue;
         }
-        intake_count(lane->intake, &(struct counters){.value[CONNECTIONS_LOST] = 1});
+        assembly_count(lane->assembly, &(struct counters){.value[CONNECTIONS_LOST] = 1});
         log_limited(&lane->lost_limit, COUNTERS[CONNECTIONS_LOST].name,
                     "a front end on %s is gone: it closed, died, failed the handshake, or sent a "
                     "message larger than frames.slot_mib",
@@ -116,8 +118,8 @@ static void redial(struct lane *lane)
 {
     struct error error;
     lane->redial_ns = 0;
-    zmq_disconnect(port_socket(lane->port), lane->endpoint);
-    if (port_connect(lane->port, "ingest.connect", lane->endpoint, &error)) {
+    zmq_disconnect(net_socket_handle(lane->socket), lane->endpoint);
+    if (net_socket_connect(lane->socket, "ingest.connect", lane->endpoint, &error)) {
         log_error("%s", error.text);
     }
 }
@@ -126,7 +128,7 @@ static void redial(struct lane *lane)
 static bool do_chores(struct lane *lane, bool dry)
 {
     zmq_pollitem_t items[] = {
-        {.socket = port_socket(lane->port), .events = ZMQ_POLLIN},
+        {.socket = net_socket_handle(lane->socket), .events = ZMQ_POLLIN},
         {.socket = lane->monitor, .events = ZMQ_POLLIN},
         {.fd = lane->stop_fd, .events = ZMQ_POLLIN},
     };
@@ -160,23 +162,24 @@ static void *run(void *argument)
 
 static int configure(struct lane *lane, const struct settings *settings, struct error *error)
 {
-    void *socket = port_socket(lane->port);
+    void *handle = net_socket_handle(lane->socket);
     const int queue = (int)settings->ingest.queue;
     const int64_t largest = (int64_t)(settings->frames.slot_mib * MIB);
     const int unbounded = 0; /* A full monitor would block the I/O thread. */
     lane->stop_fd = eventfd(0, EFD_CLOEXEC);
-    lane->monitor = zmq_socket(port_context(lane->port), ZMQ_PAIR);
+    lane->monitor = zmq_socket(net_socket_context(lane->socket), ZMQ_PAIR);
     if (lane->stop_fd < 0 || !lane->monitor ||
-        zmq_setsockopt(socket, ZMQ_RCVHWM, &queue, sizeof(queue)) ||
-        zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &largest, sizeof(largest)) ||
-        zmq_socket_monitor(socket, MONITOR_ENDPOINT,
+        zmq_setsockopt(handle, ZMQ_RCVHWM, &queue, sizeof(queue)) ||
+        zmq_setsockopt(handle, ZMQ_MAXMSGSIZE, &largest, sizeof(largest)) ||
+        zmq_socket_monitor(handle, MONITOR_ENDPOINT,
                            ZMQ_EVENT_DISCONNECTED | ZMQ_EVENT_CONNECT_RETRIED) ||
         zmq_setsockopt(lane->monitor, ZMQ_RCVHWM, &unbounded, sizeof(unbounded)) ||
         zmq_connect(lane->monitor, MONITOR_ENDPOINT)) {
         return error_set(error, errno, "cannot set up %s: %s", lane->endpoint, zmq_strerror(errno));
     }
-    return lane->connects ? port_connect(lane->port, "ingest.connect", lane->endpoint, error)
-                          : port_bind(lane->port, "ingest.bind", lane->endpoint, error);
+    return lane->connects
+               ? net_socket_connect(lane->socket, "ingest.connect", lane->endpoint, error)
+               : net_socket_bind(lane->socket, "ingest.bind", lane->endpoint, error);
 }
 
 static struct core_list one_of(struct core_list list, size_t index)
@@ -185,7 +188,7 @@ static struct core_list one_of(struct core_list list, size_t index)
 }
 
 int lane_create(struct lane **out, const struct settings *settings, size_t index,
-                struct intake *intake, struct error *error)
+                struct assembly *assembly, struct error *error)
 {
     const size_t n_bound = settings->ingest.bind.n_items;
     const bool connects = index >= n_bound;
@@ -197,16 +200,16 @@ int lane_create(struct lane **out, const struct settings *settings, size_t index
         free(endpoint);
         return error_set(error, ENOMEM, "no memory for a lane");
     }
-    lane->intake = intake;
+    lane->assembly = assembly;
     lane->endpoint = endpoint;
     lane->connects = connects;
     lane->stop_fd = -1;
-    for (size_t i = 0; i < INTAKE_MAX_MESSAGES; i++) {
+    for (size_t i = 0; i < ASSEMBLY_MAX_MESSAGES; i++) {
         zmq_msg_init(&lane->buffers[i]);
     }
     const struct core_list cores = settings->ingest.cores;
-    int err = port_create(&lane->port, ZMQ_PULL, &settings->ingest.security,
-                          one_of(cores, 2 * index + 1), error);
+    int err = net_socket_create(&lane->socket, ZMQ_PULL, &settings->ingest.security,
+                                one_of(cores, 2 * index + 1), error);
     if (!err) {
         err = configure(lane, settings, error);
     }
@@ -238,10 +241,10 @@ void lane_destroy(struct lane *lane)
     }
     if (lane->monitor) {
         /* The monitor stops before its reader closes, or the I/O thread can block on it. */
-        zmq_socket_monitor(port_socket(lane->port), NULL, 0);
+        zmq_socket_monitor(net_socket_handle(lane->socket), NULL, 0);
         zmq_close(lane->monitor);
     }
-    port_destroy(lane->port, 0);
+    net_socket_destroy(lane->socket, 0);
     free(lane->endpoint);
     free(lane);
 }

@@ -8,7 +8,7 @@ struct lane;
 
 /* Opens endpoint `index`, counting ingest.bind and then ingest.connect, and starts to read. */
 int lane_create(struct lane **out, const struct settings *settings, size_t index,
-                struct intake *intake, struct error *error);
+                struct assembly *assembly, struct error *error);
 
 void lane_stop(struct lane *lane);    /* Only asks, so that several can stop at once. */
-void lane_destroy(struct lane *lane); /* After intake_unblock(). Accepts NULL. */
+void lane_destroy(struct lane *lane); /* After assembly_unblock(). Accepts NULL. */

@@ -25,8 +25,8 @@ void report_summary(struct pixhist_writer *writer, const struct identity *identi
     pixhist_put_uint(writer, "rows", identity->rows);
     pixhist_put_uint(writer, "columns", identity->columns);
     pixhist_put_uint(writer, "bins", identity->n_bins);
-    pixhist_put_uint(writer, "first_pixel", identity->share.first);
-    pixhist_put_uint(writer, "pixel_count", identity->share.count);
+    pixhist_put_uint(writer, "first_pixel", identity->shard.first);
+    pixhist_put_uint(writer, "pixel_count", identity->shard.count);
     pixhist_put_uint(writer, "first_frame", summary->first_frame);
     pixhist_put_uint(writer, "frames", summary->n_frames);
     pixhist_put_uint(writer, "run", summary->run);
@@ -45,9 +45,9 @@ void report_pixel_state(struct pixhist_writer *writer, uint32_t n_pixels,
 }
 
 void report_peaks(struct pixhist_writer *writer, uint32_t n_pixels, const struct results *results,
-                  const struct plan *plan)
+                  const struct live_settings *live)
 {
-    const bool calibrated = plan->calibration.kind != CALIBRATION_NONE;
+    const bool calibrated = live->calibration.kind != CALIBRATION_NONE;
     const char *const keys[] = {"position",   "counts",       "width",
                                 "background", "significance", "value"};
     const float *const arrays[] = {results->position,   results->counts,       results->width,
@@ -59,7 +59,7 @@ void report_peaks(struct pixhist_writer *writer, uint32_t n_pixels, const struct
             &(struct pixhist_array){PIXHIST_F32, 2, {n_pixels, results->n_peaks}, arrays[i]});
     }
     if (calibrated) {
-        pixhist_put_text(writer, "unit", plan->unit);
+        pixhist_put_text(writer, "unit", live->unit);
     }
     report_vector(writer, "valid", PIXHIST_U64, n_pixels, results->valid);
     report_vector(writer, "invalid", PIXHIST_U64, n_pixels, results->invalid);
@@ -86,15 +86,15 @@ void report_region(struct pixhist_writer *writer, uint32_t n_bins, const uint64_
     put_counts(writer, "invalid", n_bins, counts + n_bins, narrow);
 }
 
-void report_calibration(struct pixhist_writer *writer, const struct plan *plan)
+void report_calibration(struct pixhist_writer *writer, const struct live_settings *live)
 {
-    const struct calibration *table = &plan->calibration;
+    const struct calibration *table = &live->calibration;
     if (table->kind == CALIBRATION_NONE) {
         pixhist_put_null(writer, "calibration");
         return;
     }
     pixhist_open_map(writer, "calibration");
-    pixhist_put_text(writer, "unit", plan->unit);
+    pixhist_put_text(writer, "unit", live->unit);
     if (table->kind == CALIBRATION_LINEAR) {
         pixhist_put_real(writer, "scale", table->scale);
         pixhist_put_real(writer, "offset", table->offset);

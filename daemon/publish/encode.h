@@ -12,7 +12,7 @@
 struct identity {
     uint64_t instance;
     uint32_t rows, columns, n_bins;
-    struct pixel_range share;
+    struct pixel_range shard;
 };
 
 /* These two start a message: one that is not about frames, and one that is. */
@@ -24,14 +24,14 @@ void report_summary(struct pixhist_writer *writer, const struct identity *identi
 void report_pixel_state(struct pixhist_writer *writer, uint32_t n_pixels,
                         const struct summary *summary);
 void report_peaks(struct pixhist_writer *writer, uint32_t n_pixels, const struct results *results,
-                  const struct plan *plan);
+                  const struct live_settings *live);
 
 /* `counts` has the valid bins, then the invalid ones; with `narrow` they go out as u32. */
 void report_region(struct pixhist_writer *writer, uint32_t n_bins, const uint64_t *counts,
                    bool narrow);
 
 /* Null if the plan has none. */
-void report_calibration(struct pixhist_writer *writer, const struct plan *plan);
+void report_calibration(struct pixhist_writer *writer, const struct live_settings *live);
 
 void report_members(struct pixhist_writer *writer, json_t *object);
 

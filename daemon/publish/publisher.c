@@ -21,30 +21,30 @@ enum {
 
 struct publisher {
     pthread_mutex_t mutex; /* Guards the sockets and the topics. */
-    struct port *port, *bulk_port;
-    struct topics topics;
-    struct intake *intake;
+    struct net_socket *socket, *bulk_socket;
+    struct subscriptions subscriptions;
+    struct assembly *assembly;
     struct log_limit refused_limit;
 };
 
-static int open_port(struct port **port, const struct settings *settings, const char *setting,
-                     const char *endpoint, size_t queue, struct error *error)
+static int open_socket(struct net_socket **socket, const struct settings *settings,
+                       const char *setting, const char *endpoint, size_t queue, struct error *error)
 {
-    const int err =
-        port_create(port, ZMQ_XPUB, &settings->publish.security, settings->publish.cores, error);
+    const int err = net_socket_create(socket, ZMQ_XPUB, &settings->publish.security,
+                                      settings->publish.cores, error);
     if (err) {
         return err;
     }
-    void *socket = port_socket(*port);
+    void *handle = net_socket_handle(*socket);
     const int n_messages = (int)queue;
     const int64_t notice_bytes = NOTICE_BYTES;
     const int on = 1;
-    if (zmq_setsockopt(socket, ZMQ_SNDHWM, &n_messages, sizeof(n_messages)) ||
-        zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &notice_bytes, sizeof(notice_bytes)) ||
-        zmq_setsockopt(socket, ZMQ_XPUB_VERBOSE, &on, sizeof(on))) {
+    if (zmq_setsockopt(handle, ZMQ_SNDHWM, &n_messages, sizeof(n_messages)) ||
+        zmq_setsockopt(handle, ZMQ_MAXMSGSIZE, &notice_bytes, sizeof(notice_bytes)) ||
+        zmq_setsockopt(handle, ZMQ_XPUB_VERBOSE, &on, sizeof(on))) {
         return error_set(error, errno, "%s: %s", setting, zmq_strerror(errno));
     }
-    return port_bind(*port, setting, endpoint, error);
+    return net_socket_bind(*socket, setting, endpoint, error);
 }
 
 /* ZeroMQ bounds a queue in messages: as many of the largest as the budget holds, but always two
@@ -56,7 +56,7 @@ static size_t queue_length(size_t budget_mib, size_t largest_bytes, size_t n_top
 }
 
 int publisher_create(struct publisher **out, const struct settings *settings,
-                     const struct backend_config *config, struct intake *intake,
+                     const struct backend_config *config, struct assembly *assembly,
                      struct error *error)
 {
     struct publisher *publisher = calloc(1, sizeof(*publisher));
@@ -64,24 +64,24 @@ int publisher_create(struct publisher **out, const struct settings *settings,
         return error_set(error, ENOMEM, "no memory for the publisher");
     }
     pthread_mutex_init(&publisher->mutex, NULL);
-    publisher->intake = intake;
-    publisher->topics.rows = settings->detector.rows;
-    publisher->topics.columns = settings->detector.columns;
-    publisher->topics.share = config->share;
+    publisher->assembly = assembly;
+    publisher->subscriptions.rows = settings->detector.rows;
+    publisher->subscriptions.columns = settings->detector.columns;
+    publisher->subscriptions.shard = config->shard;
 
-    const size_t presence_bytes = config->share.count * sizeof(uint32_t);
-    const size_t peaks_bytes = results_bytes(config->share.count, config->n_peaks) + presence_bytes;
+    const size_t presence_bytes = config->shard.count * sizeof(uint32_t);
+    const size_t peaks_bytes = results_bytes(config->shard.count, config->n_peaks) + presence_bytes;
     const size_t queue = queue_length(QUEUE_MIB, MAX(peaks_bytes, backend_region_bytes(config)),
                                       BACKEND_MAX_REGIONS + N_TOPICS);
-    int err =
-        open_port(&publisher->port, settings, "publish.bind", settings->publish.bind, queue, error);
+    int err = open_socket(&publisher->socket, settings, "publish.bind", settings->publish.bind,
+                          queue, error);
     if (!err && settings->publish.bulk_bind) {
         const size_t bulk_bytes =
             MAX(backend_histograms_bytes(config),
-                cube_layout_of(config->share.count, config->n_bins, config->slot_bytes).bytes);
-        err = open_port(&publisher->bulk_port, settings, "publish.bulk_bind",
-                        settings->publish.bulk_bind,
-                        queue_length(BULK_QUEUE_MIB, MAX(bulk_bytes, MIB), 2), error);
+                cube_layout_of(config->shard.count, config->n_bins, config->slot_bytes).bytes);
+        err = open_socket(&publisher->bulk_socket, settings, "publish.bulk_bind",
+                          settings->publish.bulk_bind,
+                          queue_length(BULK_QUEUE_MIB, MAX(bulk_bytes, MIB), 2), error);
     }
     if (err) {
         publisher_destroy(publisher);
@@ -94,23 +94,23 @@ int publisher_create(struct publisher **out, const struct settings *settings,
 void publisher_destroy(struct publisher *publisher)
 {
     if (publisher) {
-        port_destroy(publisher->port, LINGER_MS);
-        port_destroy(publisher->bulk_port, LINGER_MS);
+        net_socket_destroy(publisher->socket, LINGER_MS);
+        net_socket_destroy(publisher->bulk_socket, LINGER_MS);
         free(publisher);
     }
 }
 
-static void read_notices(struct publisher *publisher, struct port *port)
+static void read_notices(struct publisher *publisher, struct net_socket *socket)
 {
     zmq_msg_t notice;
     zmq_msg_init(&notice);
-    for (int i = 0;
-         port && i < NOTICES_AT_ONCE && zmq_msg_recv(&notice, port_socket(port), ZMQ_DONTWAIT) >= 0;
+    for (int i = 0; socket && i < NOTICES_AT_ONCE &&
+                    zmq_msg_recv(&notice, net_socket_handle(socket), ZMQ_DONTWAIT) >= 0;
          i++) {
         struct error error;
-        if (topics_update(&publisher->topics, port == publisher->bulk_port, zmq_msg_data(&notice),
-                          zmq_msg_size(&notice), &error)) {
-            intake_count(publisher->intake, &(struct counters){.value[TOPICS_REFUSED] = 1});
+        if (subscriptions_update(&publisher->subscriptions, socket == publisher->bulk_socket,
+                                 zmq_msg_data(&notice), zmq_msg_size(&notice), &error)) {
+            assembly_count(publisher->assembly, &(struct counters){.value[TOPICS_REFUSED] = 1});
             log_limited(&publisher->refused_limit, COUNTERS[TOPICS_REFUSED].name, "%s", error.text);
         }
     }
@@ -120,33 +120,34 @@ static void read_notices(struct publisher *publisher, struct port *port)
 static void lock_and_listen(struct publisher *publisher)
 {
     pthread_mutex_lock(&publisher->mutex);
-    read_notices(publisher, publisher->port);
-    read_notices(publisher, publisher->bulk_port);
+    read_notices(publisher, publisher->socket);
+    read_notices(publisher, publisher->bulk_socket);
 }
 
-void publisher_demand(struct publisher *publisher, struct demand *demand)
+void publisher_wanted(struct publisher *publisher, struct wanted_topics *wanted)
 {
-    const struct topics *topics = &publisher->topics;
+    const struct subscriptions *subscriptions = &publisher->subscriptions;
     lock_and_listen(publisher);
-    demand->exposure = topics_wanted(topics, TOPIC_EXPOSURE);
-    demand->cube = topics_wanted(topics, TOPIC_CUBE);
-    demand->n_watches = topics->n_watches;
-    memcpy(demand->watches, topics->watches, topics->n_watches * sizeof(struct watch));
+    wanted->exposure = subscriptions_wanted(subscriptions, TOPIC_EXPOSURE);
+    wanted->cube = subscriptions_wanted(subscriptions, TOPIC_CUBE);
+    wanted->n_regions = subscriptions->n_regions;
+    memcpy(wanted->regions, subscriptions->regions,
+           subscriptions->n_regions * sizeof(struct region_topic));
     pthread_mutex_unlock(&publisher->mutex);
 }
 
 json_t *publisher_topics(struct publisher *publisher)
 {
-    const struct topics *topics = &publisher->topics;
+    const struct subscriptions *subscriptions = &publisher->subscriptions;
     json_t *names = json_array();
     lock_and_listen(publisher);
     for (enum topic topic = 0; topic < N_TOPICS; topic++) {
-        if (topics_wanted(topics, topic)) {
+        if (subscriptions_wanted(subscriptions, topic)) {
             json_array_append_new(names, json_string(TOPIC_NAMES[topic]));
         }
     }
-    for (uint32_t i = 0; i < topics->n_watches; i++) {
-        json_array_append_new(names, json_string(topics->watches[i].name));
+    for (uint32_t i = 0; i < subscriptions->n_regions; i++) {
+        json_array_append_new(names, json_string(subscriptions->regions[i].name));
     }
     pthread_mutex_unlock(&publisher->mutex);
     return names;
@@ -154,24 +155,24 @@ json_t *publisher_topics(struct publisher *publisher)
 
 bool publisher_calibration_due(struct publisher *publisher, bool changed)
 {
-    struct topics *topics = &publisher->topics;
+    struct subscriptions *subscriptions = &publisher->subscriptions;
     lock_and_listen(publisher);
-    const bool due =
-        topics_wanted(topics, TOPIC_CALIBRATION) && (changed || topics->calibration_due);
-    topics->calibration_due = false;
+    const bool due = subscriptions_wanted(subscriptions, TOPIC_CALIBRATION) &&
+                     (changed || subscriptions->calibration_due);
+    subscriptions->calibration_due = false;
     pthread_mutex_unlock(&publisher->mutex);
     return due;
 }
 
-bool publisher_next_of_watch(struct publisher *publisher, const char *name, uint64_t *sequence)
+bool publisher_next_sequence(struct publisher *publisher, const char *name, uint64_t *sequence)
 {
     pthread_mutex_lock(&publisher->mutex);
-    struct watch *watch = topics_find(&publisher->topics, name);
-    if (watch) {
-        *sequence = watch->sequence++;
+    struct region_topic *topic = subscriptions_find(&publisher->subscriptions, name);
+    if (topic) {
+        *sequence = topic->sequence++;
     }
     pthread_mutex_unlock(&publisher->mutex);
-    return watch != NULL;
+    return topic != NULL;
 }
 
 static void write_all(struct pixhist_writer *writer, const char *topic, message_writer *write,
@@ -215,7 +216,8 @@ int publisher_compose(zmq_msg_t *message, const char *topic, message_writer *wri
 void publisher_send(struct publisher *publisher, bool bulk, zmq_msg_t *message)
 {
     pthread_mutex_lock(&publisher->mutex);
-    zmq_msg_send(message, port_socket(bulk ? publisher->bulk_port : publisher->port), ZMQ_DONTWAIT);
+    zmq_msg_send(message, net_socket_handle(bulk ? publisher->bulk_socket : publisher->socket),
+                 ZMQ_DONTWAIT);
     pthread_mutex_unlock(&publisher->mutex);
     zmq_msg_close(message);
 }

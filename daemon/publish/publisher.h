@@ -11,28 +11,28 @@
 #include "daemon/publish/subscriptions.h"
 
 /* What to make of the next frame, beyond its peaks. */
-struct demand {
+struct wanted_topics {
     bool exposure, cube;
-    uint32_t n_watches;
-    struct watch watches[BACKEND_MAX_REGIONS];
+    uint32_t n_regions;
+    struct region_topic regions[BACKEND_MAX_REGIONS];
 };
 
 struct publisher;
 
 /* Refused subscriptions are counted in the intake. */
 int publisher_create(struct publisher **out, const struct settings *settings,
-                     const struct backend_config *config, struct intake *intake,
+                     const struct backend_config *config, struct assembly *assembly,
                      struct error *error);
 void publisher_destroy(struct publisher *publisher); /* Lingers briefly. Accepts NULL. */
 
 /* These three first read the subscriptions that have arrived. */
-void publisher_demand(struct publisher *publisher, struct demand *demand);
+void publisher_wanted(struct publisher *publisher, struct wanted_topics *wanted);
 json_t *publisher_topics(struct publisher *publisher);
 /* Is a `calibration` message due, for a new subscriber or, with `changed`, for any? */
 bool publisher_calibration_due(struct publisher *publisher, bool changed);
 
 /* Takes the next sequence number of a watch. False if nobody subscribes to it any longer. */
-bool publisher_next_of_watch(struct publisher *publisher, const char *name, uint64_t *sequence);
+bool publisher_next_sequence(struct publisher *publisher, const char *name, uint64_t *sequence);
 
 /* Writes a message's content. It is called twice: to measure, and then to store. */
 typedef void message_writer(struct pixhist_writer *writer, void *context);

@@ -20,16 +20,16 @@ static bool is_prefix(const char *prefix, size_t bytes, const char *text)
     return bytes <= strlen(text) + 1 && memcmp(prefix, text, bytes) == 0;
 }
 
-bool topics_wanted(const struct topics *topics, enum topic topic)
+bool subscriptions_wanted(const struct subscriptions *subscriptions, enum topic topic)
 {
-    return topics->prefixes[topic] != 0;
+    return subscriptions->prefixes[topic] != 0;
 }
 
-struct watch *topics_find(struct topics *topics, const char *name)
+struct region_topic *subscriptions_find(struct subscriptions *subscriptions, const char *name)
 {
-    for (uint32_t i = 0; i < topics->n_watches; i++) {
-        if (strcmp(topics->watches[i].name, name) == 0) {
-            return &topics->watches[i];
+    for (uint32_t i = 0; i < subscriptions->n_regions; i++) {
+        if (strcmp(subscriptions->regions[i].name, name) == 0) {
+            return &subscriptions->regions[i];
         }
     }
     return NULL;
@@ -49,68 +49,71 @@ static bool read_number(const char **text, uint32_t limit, char follower, uint32
 }
 
 /* Returns NULL, or what is wrong with the name. */
-static const char *parse_watch(const struct topics *topics, struct watch *watch)
+static const char *parse_region(const struct subscriptions *subscriptions,
+                                struct region_topic *topic)
 {
-    struct region *region = &watch->region;
-    if (strncmp(watch->name, "hist/", 5) == 0) {
-        const char *text = watch->name + 5;
+    struct region *region = &topic->region;
+    if (strncmp(topic->name, "hist/", 5) == 0) {
+        const char *text = topic->name + 5;
         uint32_t pixel;
-        if (!read_number(&text, topics->share.first + topics->share.count, '\0', &pixel) ||
-            pixel < topics->share.first) {
+        if (!read_number(&text, subscriptions->shard.first + subscriptions->shard.count, '\0',
+                         &pixel) ||
+            pixel < subscriptions->shard.first) {
             return "hist/N needs the number of one of this daemon's pixels";
         }
-        const uint32_t row = pixel / topics->columns, column = pixel % topics->columns;
+        const uint32_t row = pixel / subscriptions->columns,
+                       column = pixel % subscriptions->columns;
         *region = (struct region){row, row, column, column};
-        watch->one_pixel = true;
+        topic->one_pixel = true;
         return NULL;
     }
-    if (strncmp(watch->name, "sum/", 4) != 0) {
+    if (strncmp(topic->name, "sum/", 4) != 0) {
         return "there is no such topic";
     }
-    const char *text = watch->name + 4;
-    *region = (struct region){0, topics->rows - 1, 0, topics->columns - 1};
+    const char *text = topic->name + 4;
+    *region = (struct region){0, subscriptions->rows - 1, 0, subscriptions->columns - 1};
     if (strcmp(text, "all") == 0 ||
-        (read_number(&text, topics->rows, '-', &region->first_row) &&
-         read_number(&text, topics->rows, ',', &region->last_row) &&
-         read_number(&text, topics->columns, '-', &region->first_column) &&
-         read_number(&text, topics->columns, '\0', &region->last_column) &&
+        (read_number(&text, subscriptions->rows, '-', &region->first_row) &&
+         read_number(&text, subscriptions->rows, ',', &region->last_row) &&
+         read_number(&text, subscriptions->columns, '-', &region->first_column) &&
+         read_number(&text, subscriptions->columns, '\0', &region->last_column) &&
          region->first_row <= region->last_row && region->first_column <= region->last_column)) {
         return NULL;
     }
     return "a sum is sum/all, or rising rows and columns of the detector such as sum/0-7,16-31";
 }
 
-static const char *update_watches(struct topics *topics, bool subscribes, const char *prefix,
-                                  size_t bytes)
+static const char *update_regions(struct subscriptions *subscriptions, bool subscribes,
+                                  const char *prefix, size_t bytes)
 {
-    struct watch watch = {0};
-    if (bytes > sizeof(watch.name)) {
+    struct region_topic topic = {0};
+    if (bytes > sizeof(topic.name)) {
         return "there is no topic so long";
     }
     if (strnlen(prefix, bytes) != bytes - 1) {
         return "no topic starts so, and a hist or sum topic needs its final zero byte";
     }
-    memcpy(watch.name, prefix, bytes);
-    struct watch *known = topics_find(topics, watch.name);
+    memcpy(topic.name, prefix, bytes);
+    struct region_topic *known = subscriptions_find(subscriptions, topic.name);
     if (known && !subscribes) {
-        *known = topics->watches[--topics->n_watches];
+        *known = subscriptions->regions[--subscriptions->n_regions];
     }
     if (known || !subscribes) {
         return NULL;
     }
-    const char *fault = parse_watch(topics, &watch);
+    const char *fault = parse_region(subscriptions, &topic);
     if (fault) {
         return fault;
     }
-    if (topics->n_watches == BACKEND_MAX_REGIONS) {
+    if (subscriptions->n_regions == BACKEND_MAX_REGIONS) {
         return "64 hist and sum topics are being served, which is the limit";
     }
-    topics->watches[topics->n_watches++] = watch;
+    subscriptions->regions[subscriptions->n_regions++] = topic;
     return NULL;
 }
 
-static const char *update(struct topics *topics, bool on_bulk, bool subscribes, const char *prefix,
-                          size_t bytes)
+static const char *update(struct subscriptions *subscriptions, bool on_bulk, bool subscribes,
+                          const char *prefix, size_t bytes)
 {
     bool matches_here = false, matches_elsewhere = false;
     for (enum topic topic = 0; topic < N_TOPICS; topic++) {
@@ -126,10 +129,10 @@ static const char *update(struct topics *topics, bool on_bulk, bool subscribes, 
             if (bytes <= strlen(TOPIC_NAMES[topic])) {
                 continue;
             }
-            topics->calibration_due |= subscribes;
+            subscriptions->calibration_due |= subscribes;
         }
-        topics->prefixes[topic] &= ~(1U << bytes);
-        topics->prefixes[topic] |= (uint32_t)subscribes << bytes;
+        subscriptions->prefixes[topic] &= ~(1U << bytes);
+        subscriptions->prefixes[topic] |= (uint32_t)subscribes << bytes;
     }
     if (matches_here) {
         return NULL;
@@ -145,17 +148,17 @@ static const char *update(struct topics *topics, bool on_bulk, bool subscribes, 
         (is_prefix(prefix, bytes, "hist/") || is_prefix(prefix, bytes, "sum/"))) {
         return NULL;
     }
-    return update_watches(topics, subscribes, prefix, bytes);
+    return update_regions(subscriptions, subscribes, prefix, bytes);
 }
 
-int topics_update(struct topics *topics, bool on_bulk, const uint8_t *notice, size_t bytes,
-                  struct error *error)
+int subscriptions_update(struct subscriptions *subscriptions, bool on_bulk, const uint8_t *notice,
+                         size_t bytes, struct error *error)
 {
     if (bytes == 0 || notice[0] > 1) {
         return 0; /* An XSUB peer can send anything. */
     }
     const char *prefix = (const char *)notice + 1;
-    const char *fault = update(topics, on_bulk, notice[0], prefix, bytes - 1);
+    const char *fault = update(subscriptions, on_bulk, notice[0], prefix, bytes - 1);
     if (!fault || !notice[0]) {
         return 0;
     }

@@ -15,7 +15,7 @@ enum topic {
 extern const char *const TOPIC_NAMES[N_TOPICS];
 
 /* A `hist` or `sum` topic. */
-struct watch {
+struct region_topic {
     char name[48];
     struct region region;
     bool one_pixel; /* A `hist`. */
@@ -23,20 +23,21 @@ struct watch {
 };
 
 /* Starts zeroed but for the first three members. */
-struct topics {
+struct subscriptions {
     uint32_t rows, columns;
-    struct pixel_range share;
+    struct pixel_range shard;
 
     uint32_t prefixes[N_TOPICS]; /* Bit n: somebody subscribes to the topic's first n bytes. */
     bool calibration_due;        /* Set by each new subscriber to it; the publisher clears it. */
-    struct watch watches[BACKEND_MAX_REGIONS];
-    uint32_t n_watches;
+    struct region_topic regions[BACKEND_MAX_REGIONS];
+    uint32_t n_regions;
 };
 
 /* A notice is 1 to subscribe or 0 to cancel, then the prefix. It must come for every subscriber,
  * but only for the last to cancel. Returns 0, or -EINVAL if the subscription is refused. */
-int topics_update(struct topics *topics, bool on_bulk, const uint8_t *notice, size_t bytes,
-                  struct error *error);
+int subscriptions_update(struct subscriptions *subscriptions, bool on_bulk, const uint8_t *notice,
+                         size_t bytes, struct error *error);
 
-bool topics_wanted(const struct topics *topics, enum topic topic);
-struct watch *topics_find(struct topics *topics, const char *name); /* Or NULL. */
+bool subscriptions_wanted(const struct subscriptions *subscriptions, enum topic topic);
+struct region_topic *subscriptions_find(struct subscriptions *subscriptions,
+                                        const char *name); /* Or NULL. */

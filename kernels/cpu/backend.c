@@ -20,35 +20,35 @@ static struct cpu *cpu_of(struct backend *backend)
 
 uint32_t cpu_n_tiles(const struct cpu *cpu)
 {
-    return MIN(cpu->base.config.share.count, cpu->base.config.n_threads * TILES_PER_THREAD);
+    return MIN(cpu->base.config.shard.count, cpu->base.config.n_threads * TILES_PER_THREAD);
 }
 
 struct pixel_range cpu_tile(const struct cpu *cpu, uint32_t tile)
 {
-    return pixel_part(cpu->base.config.share.count, cpu_n_tiles(cpu), tile);
+    return pixel_part(cpu->base.config.shard.count, cpu_n_tiles(cpu), tile);
 }
 
-static void recipe_destroy(struct backend *backend, struct recipe *recipe)
+static void analysis_destroy(struct backend *backend, struct analysis *analysis)
 {
     (void)backend;
-    calibration_clear(&recipe->spec.calibration);
-    free(recipe);
+    calibration_clear(&analysis->spec.calibration);
+    free(analysis);
 }
 
-static int recipe_create(struct backend *backend, struct recipe **out,
-                         const struct recipe_spec *spec, struct error *error)
+static int analysis_create(struct backend *backend, struct analysis **out,
+                           const struct analysis_settings *spec, struct error *error)
 {
-    const size_t mask_bytes = backend->config.share.count;
-    struct recipe *recipe = malloc(sizeof(*recipe) + mask_bytes);
-    if (recipe) {
-        recipe->spec = *spec;
-        recipe->spec.mask = spec->mask ? memcpy(recipe + 1, spec->mask, mask_bytes) : NULL;
+    const size_t mask_bytes = backend->config.shard.count;
+    struct analysis *analysis = malloc(sizeof(*analysis) + mask_bytes);
+    if (analysis) {
+        analysis->spec = *spec;
+        analysis->spec.mask = spec->mask ? memcpy(analysis + 1, spec->mask, mask_bytes) : NULL;
     }
-    if (!recipe || calibration_copy(&recipe->spec.calibration, &spec->calibration)) {
-        free(recipe);
+    if (!analysis || calibration_copy(&analysis->spec.calibration, &spec->calibration)) {
+        free(analysis);
         return error_set(error, ENOMEM, "no memory for the mask and the calibration");
     }
-    *out = recipe;
+    *out = analysis;
     return 0;
 }
 
@@ -66,7 +66,7 @@ static int sum_create(struct backend *backend, struct sum **out, uint32_t window
 {
     const struct backend_config *config = &backend->config;
     const size_t counts_bytes = 2 * backend_histograms_bytes(config);
-    const size_t history_bytes = window ? ((size_t)window + 1) * sorted_bytes(config) : 0;
+    const size_t history_bytes = window ? ((size_t)window + 1) * by_pixel_bytes(config) : 0;
     const int err = backend_check_sum(window, "host", counts_bytes + history_bytes,
                                       backend_host_memory_bytes(), error);
     if (err) {
@@ -76,7 +76,7 @@ static int sum_create(struct backend *backend, struct sum **out, uint32_t window
     if (sum) {
         sum->window = window;
         sum->counts = calloc(1, counts_bytes);
-        sum->totals = calloc(config->share.count, 2 * sizeof(uint64_t));
+        sum->totals = calloc(config->shard.count, 2 * sizeof(uint64_t));
         sum->history = window ? malloc(history_bytes) : NULL;
         if (sum->counts && sum->totals && (sum->history || !window)) {
             *out = sum;
@@ -102,7 +102,7 @@ static int sum_seed(struct backend *backend, struct sum *sum, uint32_t pixel, ui
 }
 
 /* On the CPU a parcel is just its bytes. */
-static int parcel_create(struct backend *backend, struct parcel **out, size_t bytes,
+static int buffer_create(struct backend *backend, struct bulk_buffer **out, size_t bytes,
                          struct error *error)
 {
     (void)backend;
@@ -112,26 +112,27 @@ static int parcel_create(struct backend *backend, struct parcel **out, size_t by
                             howmany(bytes, MIB));
 }
 
-static void parcel_destroy(struct backend *backend, struct parcel *parcel)
+static void buffer_destroy(struct backend *backend, struct bulk_buffer *buffer)
 {
     (void)backend;
-    free(parcel);
+    free(buffer);
 }
 
-static int parcel_read(struct backend *backend, struct parcel *parcel, size_t offset, void *to,
+static int buffer_read(struct backend *backend, struct bulk_buffer *buffer, size_t offset, void *to,
                        size_t bytes, struct error *error)
 {
     (void)backend;
     (void)error;
-    memcpy(to, (const uint8_t *)parcel + offset, bytes);
+    memcpy(to, (const uint8_t *)buffer + offset, bytes);
     return 0;
 }
 
-static struct sorted history_frame(const struct cpu *cpu, const struct sum *sum, uint64_t index)
+static struct events_by_pixel history_frame(const struct cpu *cpu, const struct sum *sum,
+                                            uint64_t index)
 {
     const struct backend_config *config = &cpu->base.config;
-    return sorted_within(sum->history + index % (sum->window + UINT64_C(1)) * sorted_bytes(config),
-                         config);
+    return by_pixel_within(
+        sum->history + index % (sum->window + UINT64_C(1)) * by_pixel_bytes(config), config);
 }
 
 static int submit(struct backend *backend, uint32_t stream, const struct job *job,
@@ -141,9 +142,9 @@ static int submit(struct backend *backend, uint32_t stream, const struct job *jo
     struct cpu *cpu = cpu_of(backend);
     struct results *results = &cpu->results[stream];
     struct sum *sum = cpu->sum = job->sum;
-    struct sorted expired = {0};
+    struct events_by_pixel expired = {0};
 
-    cpu->frame = sorted_within(cpu->frame_block, &backend->config);
+    cpu->frame = by_pixel_within(cpu->frame_block, &backend->config);
     if (sum && sum->window) {
         const uint64_t index = job->restart ? 0 : sum->n_frames;
         sum->n_frames = index + 1;
@@ -152,8 +153,8 @@ static int submit(struct backend *backend, uint32_t stream, const struct job *jo
             expired = history_frame(cpu, sum, index - sum->window);
         }
     }
-    sorted_fill(&cpu->frame, &backend->config, job->batch, job->recipe->spec.mask, cpu->cursors,
-                cpu->pool, results->fates);
+    by_pixel_fill(&cpu->frame, &backend->config, job->batch, job->analysis->spec.mask, cpu->cursors,
+                  cpu->threads, results->outcomes);
     cpu_analyse(cpu, job, expired.start ? &expired : NULL, results);
     cpu_read_regions(cpu, job->regions, job->n_regions, results->regions);
     if (job->cube) {
@@ -170,25 +171,26 @@ static int wait_for(struct backend *backend, uint32_t stream, struct results *re
     return 0;
 }
 
-static int export_histograms(struct backend *backend, struct parcel *parcel, struct error *error)
+static int read_out_histograms(struct backend *backend, struct bulk_buffer *buffer,
+                               struct error *error)
 {
     (void)error;
-    cpu_read_histograms(cpu_of(backend), (uint32_t *)parcel);
+    cpu_read_histograms(cpu_of(backend), (uint32_t *)buffer);
     return 0;
 }
 
 static void destroy(struct backend *backend)
 {
     struct cpu *cpu = cpu_of(backend);
-    pool_destroy(cpu->pool);
+    thread_pool_destroy(cpu->threads);
     for (uint32_t i = 0; cpu->workers && i < backend->config.n_threads; i++) {
         free(cpu->workers[i].zeros);
         free(cpu->workers[i].saturated);
         free(cpu->workers[i].pooled);
-        searcher_destroy(cpu->workers[i].searcher);
+        peak_search_destroy(cpu->workers[i].peak_search);
     }
     for (uint32_t i = 0; cpu->results && i < backend->config.n_streams; i++) {
-        free(cpu->results[i].fates);
+        free(cpu->results[i].outcomes);
         free(cpu->results[i].regions);
     }
     free(cpu->workers);
@@ -201,17 +203,17 @@ static void destroy(struct backend *backend)
 
 static const struct backend_ops CPU_OPS = {
     .destroy = destroy,
-    .recipe_create = recipe_create,
-    .recipe_destroy = recipe_destroy,
+    .analysis_create = analysis_create,
+    .analysis_destroy = analysis_destroy,
     .sum_create = sum_create,
     .sum_destroy = sum_destroy,
     .sum_seed = sum_seed,
-    .parcel_create = parcel_create,
-    .parcel_destroy = parcel_destroy,
-    .parcel_read = parcel_read,
+    .buffer_create = buffer_create,
+    .buffer_destroy = buffer_destroy,
+    .buffer_read = buffer_read,
     .submit = submit,
     .wait = wait_for,
-    .export_histograms = export_histograms,
+    .read_out_histograms = read_out_histograms,
 };
 
 static bool allocate_worker(struct worker *worker, uint32_t n_bins)
@@ -219,17 +221,17 @@ static bool allocate_worker(struct worker *worker, uint32_t n_bins)
     worker->zeros = calloc_for_vectors((2 * n_bins + N_SPARE_CELLS) * sizeof(uint32_t));
     worker->saturated = calloc_for_vectors(2 * n_bins * sizeof(uint32_t));
     worker->pooled = calloc_for_vectors(2 * n_bins * sizeof(uint64_t));
-    worker->searcher = searcher_create(n_bins);
-    return worker->zeros && worker->saturated && worker->pooled && worker->searcher;
+    worker->peak_search = peak_search_create(n_bins);
+    return worker->zeros && worker->saturated && worker->pooled && worker->peak_search;
 }
 
 static bool allocate_results(struct results *results, const struct backend_config *config)
 {
-    void *block = malloc(results_bytes(config->share.count, config->n_peaks));
+    void *block = malloc(results_bytes(config->shard.count, config->n_peaks));
     if (!block) {
         return false;
     }
-    *results = results_within(block, config->share.count, config->n_peaks);
+    *results = results_within(block, config->shard.count, config->n_peaks);
     results->regions = malloc(BACKEND_MAX_REGIONS * backend_region_bytes(config));
     return results->regions != NULL;
 }
@@ -240,8 +242,8 @@ static bool allocate(struct cpu *cpu)
     cpu->base.ring = aligned_alloc(BATCH_ALIGN, config->n_slots * config->slot_bytes);
     cpu->workers = calloc(config->n_threads, sizeof(*cpu->workers));
     cpu->results = calloc(config->n_streams, sizeof(*cpu->results));
-    cpu->cursors = calloc(config->share.count, sizeof(*cpu->cursors));
-    cpu->frame_block = malloc(sorted_bytes(config));
+    cpu->cursors = calloc(config->shard.count, sizeof(*cpu->cursors));
+    cpu->frame_block = malloc(by_pixel_bytes(config));
     bool ok = cpu->base.ring && cpu->workers && cpu->results && cpu->cursors && cpu->frame_block;
     for (uint32_t i = 0; ok && i < config->n_threads; i++) {
         ok = allocate_worker(&cpu->workers[i], config->n_bins);
@@ -270,8 +272,8 @@ int backend_create_cpu(struct backend **out, const struct backend_config *config
                        struct error *error)
 {
     /* Frames need no room for all histograms at once, but a snapshot does. */
-    const size_t need = config->n_slots * config->slot_bytes + sorted_bytes(config) +
-                        config->n_streams * results_bytes(config->share.count, config->n_peaks) +
+    const size_t need = config->n_slots * config->slot_bytes + by_pixel_bytes(config) +
+                        config->n_streams * results_bytes(config->shard.count, config->n_peaks) +
                         backend_histograms_bytes(config);
     int err = backend_check_detector(config, "host", need, backend_host_memory_bytes(), error);
     if (err) {
@@ -285,7 +287,7 @@ int backend_create_cpu(struct backend **out, const struct backend_config *config
     cpu->base.memory_bytes = need;
     name_processor(cpu->base.device, sizeof(cpu->base.device), config->n_threads);
     err = allocate(cpu)
-              ? pool_create(&cpu->pool, config->n_threads, config->cores, error)
+              ? thread_pool_create(&cpu->threads, config->n_threads, config->cores, error)
               : error_set(error, ENOMEM, "cannot take %zu MiB of host memory", howmany(need, MIB));
     if (err) {
         destroy(&cpu->base);

@@ -3,8 +3,8 @@
 #include "kernels/cpu/events_by_pixel.h"
 #include "kernels/cpu/peak_search.h"
 
-struct recipe {
-    struct recipe_spec spec; /* Owns its mask and knots. */
+struct analysis {
+    struct analysis_settings spec; /* Owns its mask and knots. */
 };
 
 struct sum {
@@ -17,22 +17,22 @@ struct sum {
 
 /* One thread's working memory. */
 struct worker {
-    uint32_t *zeros;     /* For sorted_counts(). */
+    uint32_t *zeros;     /* For by_pixel_counts(). */
     uint32_t *saturated; /* A sum's histograms in 32 bits. */
     uint64_t *pooled;    /* Those of several pixels together. */
-    struct searcher *searcher;
+    struct peak_search *peak_search;
 };
 
 struct cpu {
     struct backend base;
-    struct pool *pool;
+    struct thread_pool *threads;
     struct worker *workers;
     struct results *results; /* For each stream. */
     uint32_t *cursors;
     void *frame_block; /* Holds the frame, unless a sliding sum does. */
 
     /* The last job's. */
-    struct sorted frame;
+    struct events_by_pixel frame;
     struct sum *sum;
 };
 
@@ -47,7 +47,7 @@ static inline uint64_t *sum_counts(const struct cpu *cpu, const struct sum *sum,
 }
 
 /* Adds the frame to the job's sum, takes `expired` out of it if that is not NULL, and searches. */
-void cpu_analyse(struct cpu *cpu, const struct job *job, const struct sorted *expired,
+void cpu_analyse(struct cpu *cpu, const struct job *job, const struct events_by_pixel *expired,
                  struct results *results);
 
 /* These read the last job's frame or sum. */

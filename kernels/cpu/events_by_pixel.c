@@ -8,7 +8,7 @@
 #include "support/numbers.h"
 
 struct sorting {
-    struct sorted *frame;
+    struct events_by_pixel *frame;
     const struct backend_config *config;
     const struct batch *batch;
     const uint8_t *mask;
@@ -22,74 +22,78 @@ static uint32_t cells_per_pixel(const struct backend_config *config)
     return 2 * config->n_bins + N_SPARE_CELLS;
 }
 
-size_t sorted_bytes(const struct backend_config *config)
+size_t by_pixel_bytes(const struct backend_config *config)
 {
-    const size_t n_pixels = config->share.count;
+    const size_t n_pixels = config->shard.count;
     const size_t max_entries = MIN(n_pixels * cells_per_pixel(config), config->slot_bytes / 2);
     return (n_pixels + 1 + max_entries) * sizeof(uint32_t);
 }
 
-struct sorted sorted_within(void *block, const struct backend_config *config)
+struct events_by_pixel by_pixel_within(void *block, const struct backend_config *config)
 {
     uint32_t *start = block;
-    return (struct sorted){cells_per_pixel(config), start, start + config->share.count + 1};
+    return (struct events_by_pixel){cells_per_pixel(config), start,
+                                    start + config->shard.count + 1};
 }
 
-static uint32_t length_of(const struct sorted *frame, uint32_t pixel)
+static uint32_t length_of(const struct events_by_pixel *frame, uint32_t pixel)
 {
     return frame->start[pixel + 1] - frame->start[pixel];
 }
 
-static uint32_t *entries_of(const struct sorted *frame, uint32_t pixel)
+static uint32_t *entries_of(const struct events_by_pixel *frame, uint32_t pixel)
 {
     return frame->entries + frame->start[pixel];
 }
 
-static bool is_dense(const struct sorted *frame, uint32_t pixel)
+static bool is_dense(const struct events_by_pixel *frame, uint32_t pixel)
 {
     return length_of(frame, pixel) == frame->n_cells;
 }
 
 /* The task's own pixels that a chunk covers. Both count from the share's first. */
-static struct pixel_range covered_by(const struct sorting *sorting, const struct chunk *chunk,
+static struct pixel_range covered_by(const struct sorting *sorting, const struct segment *segment,
                                      struct pixel_range own)
 {
-    const struct pixel_range wide = {sorting->config->share.first + own.first, own.count};
-    const struct pixel_range overlap = pixel_overlap(wide, chunk->first_pixel, chunk->pixel_count);
+    const struct pixel_range wide = {sorting->config->shard.first + own.first, own.count};
+    const struct pixel_range overlap =
+        pixel_overlap(wide, segment->first_pixel, segment->pixel_count);
     return (struct pixel_range){own.first + overlap.first, overlap.count};
 }
 
-static enum fate fate_of(const struct sorting *sorting, const struct chunk *chunk, uint32_t pixel)
+static enum outcome outcome_of(const struct sorting *sorting, const struct segment *segment,
+                               uint32_t pixel)
 {
-    if (chunk_skips(sorting->batch->data, chunk, pixel)) {
-        return FATE_DUPLICATE;
+    if (segment_skips(sorting->batch->data, segment, pixel)) {
+        return OUTCOME_DUPLICATE;
     }
-    return sorting->mask && sorting->mask[pixel] ? FATE_MASKED : FATE_BINNED;
+    return sorting->mask && sorting->mask[pixel] ? OUTCOME_MASKED : OUTCOME_BINNED;
 }
 
-static void count_events(const struct sorting *sorting, const struct chunk *chunk, uint32_t pixel,
-                         uint32_t n_events, uint32_t *fates)
+static void count_events(const struct sorting *sorting, const struct segment *segment,
+                         uint32_t pixel, uint32_t n_events, uint32_t *outcomes)
 {
-    const enum fate fate = fate_of(sorting, chunk, pixel);
-    *(fate == FATE_BINNED ? &sorting->cursors[pixel] : &fates[fate]) += n_events;
+    const enum outcome outcome = outcome_of(sorting, segment, pixel);
+    *(outcome == OUTCOME_BINNED ? &sorting->cursors[pixel] : &outcomes[outcome]) += n_events;
 }
 
-static void count_chunk(const struct sorting *sorting, const struct chunk *chunk,
-                        struct pixel_range pixels, uint32_t *fates)
+static void count_segment(const struct sorting *sorting, const struct segment *segment,
+                          struct pixel_range pixels, uint32_t *outcomes)
 {
     const uint8_t *data = sorting->batch->data;
-    const uint32_t share_first = sorting->config->share.first;
-    if (chunk->layout != PIXHIST_LIST) {
+    const uint32_t shard_first = sorting->config->shard.first;
+    if (segment->layout != PIXHIST_LIST) {
         for (uint32_t p = pixels.first; p < pixels.first + pixels.count; p++) {
-            count_events(sorting, chunk, p, chunk_run(data, chunk, share_first + p).count, fates);
+            count_events(sorting, segment, p, segment_run(data, segment, shard_first + p).count,
+                         outcomes);
         }
         return;
     }
-    const uint32_t *list = (const uint32_t *)(data + chunk->table_offset);
-    for (uint32_t i = 0; i < chunk->event_count; i++) {
-        const uint32_t pixel = list[i] - share_first;
+    const uint32_t *list = (const uint32_t *)(data + segment->table_offset);
+    for (uint32_t i = 0; i < segment->event_count; i++) {
+        const uint32_t pixel = list[i] - shard_first;
         if (pixel - pixels.first < pixels.count) {
-            count_events(sorting, chunk, pixel, 1, fates);
+            count_events(sorting, segment, pixel, 1, outcomes);
         }
     }
 }
@@ -98,18 +102,18 @@ static void count_task(void *context, uint32_t task, uint32_t worker)
 {
     (void)worker;
     struct sorting *sorting = context;
-    const struct chunk *chunks = batch_chunks(sorting->batch);
-    const struct pixel_range own = pixel_part(sorting->config->share.count, sorting->n_tasks, task);
-    uint32_t fates[N_FATES] = {0};
+    const struct segment *segments = batch_segments(sorting->batch);
+    const struct pixel_range own = pixel_part(sorting->config->shard.count, sorting->n_tasks, task);
+    uint32_t outcomes[N_OUTCOMES] = {0};
     memset(sorting->cursors + own.first, 0, own.count * sizeof(uint32_t));
-    for (uint32_t i = 0; i < sorting->batch->n_chunks; i++) {
-        const struct pixel_range pixels = covered_by(sorting, &chunks[i], own);
+    for (uint32_t i = 0; i < sorting->batch->n_segments; i++) {
+        const struct pixel_range pixels = covered_by(sorting, &segments[i], own);
         if (pixels.count) {
-            count_chunk(sorting, &chunks[i], pixels, fates);
+            count_segment(sorting, &segments[i], pixels, outcomes);
         }
     }
-    sorting->n_duplicate += fates[FATE_DUPLICATE];
-    sorting->n_masked += fates[FATE_MASKED];
+    sorting->n_duplicate += outcomes[OUTCOME_DUPLICATE];
+    sorting->n_masked += outcomes[OUTCOME_MASKED];
 }
 
 /* The usual case, on its own so that the compiler makes a vector loop of it. */
@@ -127,21 +131,21 @@ WITH_AVX2 static void decode_avx2(struct word_format format, const uint16_t *wor
     decode_adjacent(format, words, n_words, cells);
 }
 
-static inline void place_run(const struct sorting *sorting, const struct chunk *chunk,
+static inline void place_run(const struct sorting *sorting, const struct segment *segment,
                              const struct word_format *format, uint32_t pixel, struct word_run run)
 {
     const uint8_t *data = sorting->batch->data;
     if (is_dense(sorting->frame, pixel)) {
         uint32_t *counts = entries_of(sorting->frame, pixel);
         for (uint32_t i = 0; i < run.count; i++) {
-            counts[word_cell(format, chunk_word(data, chunk, run.first + i * run.stride))]++;
+            counts[word_cell(format, segment_word(data, segment, run.first + i * run.stride))]++;
         }
         return;
     }
     uint32_t *cells = sorting->frame->entries + sorting->cursors[pixel];
     sorting->cursors[pixel] += run.count;
-    if (chunk->word_bytes == 2 && run.stride == 1) {
-        const uint16_t *words = (const uint16_t *)(data + chunk->words_offset);
+    if (segment->word_bytes == 2 && run.stride == 1) {
+        const uint16_t *words = (const uint16_t *)(data + segment->words_offset);
         if (has_avx2()) {
             decode_avx2(*format, words + run.first, run.count, cells);
         } else {
@@ -150,31 +154,31 @@ static inline void place_run(const struct sorting *sorting, const struct chunk *
         return;
     }
     for (uint32_t i = 0; i < run.count; i++) {
-        cells[i] = word_cell(format, chunk_word(data, chunk, run.first + i * run.stride));
+        cells[i] = word_cell(format, segment_word(data, segment, run.first + i * run.stride));
     }
 }
 
-static void place_chunk(const struct sorting *sorting, const struct chunk *chunk,
-                        struct pixel_range pixels)
+static void place_segment(const struct sorting *sorting, const struct segment *segment,
+                          struct pixel_range pixels)
 {
     const uint8_t *data = sorting->batch->data;
     const struct backend_config *config = sorting->config;
     const struct word_format format =
-        word_format_of(&config->words, chunk->word_bytes, config->n_bins);
-    if (chunk->layout != PIXHIST_LIST) {
+        word_format_of(&config->words, segment->word_bytes, config->n_bins);
+    if (segment->layout != PIXHIST_LIST) {
         for (uint32_t p = pixels.first; p < pixels.first + pixels.count; p++) {
-            if (fate_of(sorting, chunk, p) == FATE_BINNED) {
-                place_run(sorting, chunk, &format, p,
-                          chunk_run(data, chunk, config->share.first + p));
+            if (outcome_of(sorting, segment, p) == OUTCOME_BINNED) {
+                place_run(sorting, segment, &format, p,
+                          segment_run(data, segment, config->shard.first + p));
             }
         }
         return;
     }
-    const uint32_t *list = (const uint32_t *)(data + chunk->table_offset);
-    for (uint32_t i = 0; i < chunk->event_count; i++) {
-        const uint32_t p = list[i] - config->share.first;
-        if (p - pixels.first < pixels.count && fate_of(sorting, chunk, p) == FATE_BINNED) {
-            place_run(sorting, chunk, &format, p, (struct word_run){i, 1, 0});
+    const uint32_t *list = (const uint32_t *)(data + segment->table_offset);
+    for (uint32_t i = 0; i < segment->event_count; i++) {
+        const uint32_t p = list[i] - config->shard.first;
+        if (p - pixels.first < pixels.count && outcome_of(sorting, segment, p) == OUTCOME_BINNED) {
+            place_run(sorting, segment, &format, p, (struct word_run){i, 1, 0});
         }
     }
 }
@@ -183,26 +187,26 @@ static void place_task(void *context, uint32_t task, uint32_t worker)
 {
     (void)worker;
     const struct sorting *sorting = context;
-    const struct sorted *frame = sorting->frame;
-    const struct chunk *chunks = batch_chunks(sorting->batch);
-    const struct pixel_range own = pixel_part(sorting->config->share.count, sorting->n_tasks, task);
+    const struct events_by_pixel *frame = sorting->frame;
+    const struct segment *segments = batch_segments(sorting->batch);
+    const struct pixel_range own = pixel_part(sorting->config->shard.count, sorting->n_tasks, task);
     for (uint32_t p = own.first; p < own.first + own.count; p++) {
         sorting->cursors[p] = frame->start[p];
         if (is_dense(frame, p)) {
             memset(entries_of(frame, p), 0, frame->n_cells * sizeof(uint32_t));
         }
     }
-    for (uint32_t i = 0; i < sorting->batch->n_chunks; i++) {
-        const struct pixel_range pixels = covered_by(sorting, &chunks[i], own);
+    for (uint32_t i = 0; i < sorting->batch->n_segments; i++) {
+        const struct pixel_range pixels = covered_by(sorting, &segments[i], own);
         if (pixels.count) {
-            place_chunk(sorting, &chunks[i], pixels);
+            place_segment(sorting, &segments[i], pixels);
         }
     }
 }
 
-void sorted_fill(struct sorted *frame, const struct backend_config *config,
-                 const struct batch *batch, const uint8_t *mask, uint32_t *cursors,
-                 struct pool *pool, uint32_t fates[N_FATES])
+void by_pixel_fill(struct events_by_pixel *frame, const struct backend_config *config,
+                   const struct batch *batch, const uint8_t *mask, uint32_t *cursors,
+                   struct thread_pool *threads, uint32_t outcomes[N_OUTCOMES])
 {
     struct sorting sorting = {
         .frame = frame,
@@ -210,24 +214,26 @@ void sorted_fill(struct sorted *frame, const struct backend_config *config,
         .batch = batch,
         .mask = mask,
         .cursors = cursors,
-        .n_tasks = MIN(config->n_threads, config->share.count),
+        .n_tasks = MIN(config->n_threads, config->shard.count),
     };
-    pool_run(pool, sorting.n_tasks, count_task, &sorting);
+    thread_pool_run(threads, sorting.n_tasks, count_task, &sorting);
 
     uint32_t n_kept = 0;
     frame->start[0] = 0;
-    for (uint32_t p = 0; p < config->share.count; p++) {
+    for (uint32_t p = 0; p < config->shard.count; p++) {
         frame->start[p + 1] = frame->start[p] + MIN(cursors[p], frame->n_cells);
         n_kept += cursors[p];
     }
-    fates[FATE_DUPLICATE] = sorting.n_duplicate;
-    fates[FATE_MASKED] = sorting.n_masked;
-    fates[FATE_FOREIGN] = batch->n_events - n_kept - fates[FATE_DUPLICATE] - fates[FATE_MASKED];
+    outcomes[OUTCOME_DUPLICATE] = sorting.n_duplicate;
+    outcomes[OUTCOME_MASKED] = sorting.n_masked;
+    outcomes[OUTCOME_FOREIGN] =
+        batch->n_events - n_kept - outcomes[OUTCOME_DUPLICATE] - outcomes[OUTCOME_MASKED];
 
-    pool_run(pool, sorting.n_tasks, place_task, &sorting);
+    thread_pool_run(threads, sorting.n_tasks, place_task, &sorting);
 }
 
-const uint32_t *sorted_counts(const struct sorted *frame, uint32_t pixel, uint32_t *zeros)
+const uint32_t *by_pixel_counts(const struct events_by_pixel *frame, uint32_t pixel,
+                                uint32_t *zeros)
 {
     const uint32_t *entries = entries_of(frame, pixel);
     if (is_dense(frame, pixel)) {
@@ -240,7 +246,7 @@ const uint32_t *sorted_counts(const struct sorted *frame, uint32_t pixel, uint32
     return zeros;
 }
 
-void sorted_return(const struct sorted *frame, uint32_t pixel, uint32_t *zeros)
+void by_pixel_return(const struct events_by_pixel *frame, uint32_t pixel, uint32_t *zeros)
 {
     const uint32_t *entries = entries_of(frame, pixel);
 #pragma GCC unroll 4
@@ -249,7 +255,7 @@ void sorted_return(const struct sorted *frame, uint32_t pixel, uint32_t *zeros)
     }
 }
 
-struct pixel_totals sorted_totals(const struct sorted *frame, uint32_t pixel)
+struct pixel_totals by_pixel_totals(const struct events_by_pixel *frame, uint32_t pixel)
 {
     const uint32_t *entries = entries_of(frame, pixel);
     const uint32_t length = length_of(frame, pixel);
@@ -273,7 +279,8 @@ struct pixel_totals sorted_totals(const struct sorted *frame, uint32_t pixel)
     return totals;
 }
 
-void sorted_add(const struct sorted *frame, uint32_t pixel, uint64_t factor, uint64_t *counts)
+void by_pixel_add(const struct events_by_pixel *frame, uint32_t pixel, uint64_t factor,
+                  uint64_t *counts)
 {
     const uint32_t *entries = entries_of(frame, pixel);
     const uint32_t n_binned_cells = frame->n_cells - N_SPARE_CELLS;

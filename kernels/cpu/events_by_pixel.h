@@ -7,7 +7,7 @@
 #include "kernels/backend.h"
 #include "kernels/cpu/thread_pool.h"
 
-struct sorted {
+struct events_by_pixel {
     uint32_t n_cells; /* Of a pixel, the spare ones included. */
     uint32_t *start;  /* Pixel p has entries[start[p]] up to entries[start[p + 1]]. */
     uint32_t *entries;
@@ -21,26 +21,28 @@ static inline struct pixel_range pixel_part(uint64_t n_pixels, uint32_t n_parts,
 }
 
 /* A sorted frame needs a block of this size, and touches as much of it as the events need. */
-size_t sorted_bytes(const struct backend_config *config);
-struct sorted sorted_within(void *block, const struct backend_config *config);
+size_t by_pixel_bytes(const struct backend_config *config);
+struct events_by_pixel by_pixel_within(void *block, const struct backend_config *config);
 
 /* Sorts a batch, and sets the fates that it decides: foreign, duplicate and masked.
  * `cursors` is working memory, an element for each pixel. */
-void sorted_fill(struct sorted *frame, const struct backend_config *config,
-                 const struct batch *batch, const uint8_t *mask, uint32_t *cursors,
-                 struct pool *pool, uint32_t fates[N_FATES]);
+void by_pixel_fill(struct events_by_pixel *frame, const struct backend_config *config,
+                   const struct batch *batch, const uint8_t *mask, uint32_t *cursors,
+                   struct thread_pool *threads, uint32_t outcomes[N_OUTCOMES]);
 
-/* A pixel's n_cells counts. `zeros` lends room for them, and must be handed to sorted_return()
+/* A pixel's n_cells counts. `zeros` lends room for them, and must be handed to by_pixel_return()
  * before its next use, which leaves it all zero again. */
-const uint32_t *sorted_counts(const struct sorted *frame, uint32_t pixel, uint32_t *zeros);
-void sorted_return(const struct sorted *frame, uint32_t pixel, uint32_t *zeros);
+const uint32_t *by_pixel_counts(const struct events_by_pixel *frame, uint32_t pixel,
+                                uint32_t *zeros);
+void by_pixel_return(const struct events_by_pixel *frame, uint32_t pixel, uint32_t *zeros);
 
 /* A pixel's events, by kind. */
 struct pixel_totals {
     uint32_t valid, invalid, ignored, out_of_range;
 };
 
-struct pixel_totals sorted_totals(const struct sorted *frame, uint32_t pixel);
+struct pixel_totals by_pixel_totals(const struct events_by_pixel *frame, uint32_t pixel);
 
 /* Adds `factor` times a pixel's counts, without the spare cells; UINT64_MAX subtracts. */
-void sorted_add(const struct sorted *frame, uint32_t pixel, uint64_t factor, uint64_t *counts);
+void by_pixel_add(const struct events_by_pixel *frame, uint32_t pixel, uint64_t factor,
+                  uint64_t *counts);

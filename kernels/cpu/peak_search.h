@@ -2,13 +2,13 @@
 #pragma once
 #include "kernels/peaks/search.h"
 
-struct searcher;
+struct peak_search;
 
-struct searcher *searcher_create(uint32_t n_bins); /* NULL without memory. */
-void searcher_destroy(struct searcher *searcher);  /* Accepts NULL. */
+struct peak_search *peak_search_create(uint32_t n_bins);   /* NULL without memory. */
+void peak_search_destroy(struct peak_search *peak_search); /* Accepts NULL. */
 
 /* Searches `counts`, or the bin-by-bin sum of `counts` and `added` if that is not NULL; the total
  * may pass 2^32. Writes up to params->max_peaks peaks, most significant first, and returns how
  * many. Real-time safe. */
-uint32_t searcher_run(struct searcher *searcher, const struct search_params *params,
-                      const uint32_t *counts, const uint32_t *added, struct peak *peaks);
+uint32_t peak_search_run(struct peak_search *peak_search, const struct search_params *params,
+                         const uint32_t *counts, const uint32_t *added, struct peak *peaks);

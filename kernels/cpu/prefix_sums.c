@@ -39,20 +39,21 @@ WITH_AVX2 static struct progress accumulate_avx2(uint32_t *entries, const uint32
     for (; i + 8 <= n; i += 8) {
         const __m256i own = _mm256_loadu_si256((const __m256i *)(counts + i));
         bits = _mm256_or_si256(bits, own);
-        __m256i sums = _mm256_add_epi32(own, _mm256_slli_epi64(own, 32));
-        sums = _mm256_add_epi32(sums, _mm256_shuffle_epi8(sums, to_upper_pair));
-        const __m256i halves = _mm256_shuffle_epi32(sums, 0xff);
+        __m256i prefix = _mm256_add_epi32(own, _mm256_slli_epi64(own, 32));
+        prefix = _mm256_add_epi32(prefix, _mm256_shuffle_epi8(prefix, to_upper_pair));
+        const __m256i halves = _mm256_shuffle_epi32(prefix, 0xff);
         const __m256i swapped = _mm256_permute2x128_si256(halves, halves, 1);
-        sums = _mm256_add_epi32(sums, _mm256_blend_epi32(_mm256_setzero_si256(), swapped, 0xf0));
+        prefix =
+            _mm256_add_epi32(prefix, _mm256_blend_epi32(_mm256_setzero_si256(), swapped, 0xf0));
         _mm256_storeu_si256((__m256i *)(entries + i),
-                            _mm256_add_epi32(_mm256_sub_epi32(sums, own), carry));
+                            _mm256_add_epi32(_mm256_sub_epi32(prefix, own), carry));
         carry = _mm256_add_epi32(carry, _mm256_add_epi32(halves, swapped));
     }
-    uint32_t lanes[8];
-    _mm256_storeu_si256((__m256i *)lanes, bits);
+    uint32_t threads[8];
+    _mm256_storeu_si256((__m256i *)threads, bits);
     struct progress so_far = {.sum = (uint32_t)_mm256_cvtsi256_si32(carry)};
-    for (int lane = 0; lane < 8; lane++) {
-        so_far.bits |= lanes[lane];
+    for (int thread = 0; thread < 8; thread++) {
+        so_far.bits |= threads[thread];
     }
     return accumulate_plain(entries + i, counts + i, n - i, so_far);
 }
@@ -73,8 +74,8 @@ static uint64_t count_at(const uint32_t *counts, const uint32_t *added, size_t b
     return (uint64_t)counts[bin] + (added ? added[bin] : 0);
 }
 
-bool running_sums_narrow(uint32_t *entries, const struct search_params *params,
-                         const uint32_t *counts, const uint32_t *added, uint32_t *most)
+bool prefix_sums_narrow(uint32_t *entries, const struct search_params *params,
+                        const uint32_t *counts, const uint32_t *added, uint32_t *most)
 {
     const size_t first = params->first_bin, end = params->last_bin + 1;
     uint32_t bits = 0;
@@ -99,8 +100,8 @@ bool running_sums_narrow(uint32_t *entries, const struct search_params *params,
     return total == all.sum;
 }
 
-void running_sums_wide(uint64_t *entries, const struct search_params *params,
-                       const uint32_t *counts, const uint32_t *added)
+void prefix_sums_wide(uint64_t *entries, const struct search_params *params, const uint32_t *counts,
+                      const uint32_t *added)
 {
     uint64_t sum = 0;
     for (size_t i = 0; i < search_cells(params->n_bins); i++) {

@@ -19,7 +19,7 @@ static void add_pixel(const struct cpu *cpu, uint32_t pixel, size_t begin, size_
                       uint64_t *out)
 {
     if (!cpu->sum) {
-        sorted_add(&cpu->frame, pixel, 1, out);
+        by_pixel_add(&cpu->frame, pixel, 1, out);
         return;
     }
     const uint64_t *counts = sum_counts(cpu, cpu->sum, pixel);
@@ -34,7 +34,7 @@ void cpu_read_region(const struct cpu *cpu, const struct region *region, size_t 
     const struct backend_config *config = &cpu->base.config;
     memset(out + begin, 0, (end - begin) * sizeof(*out));
     for (uint32_t row = region->first_row; row <= region->last_row; row++) {
-        const struct pixel_range pixels = region_row(config->share, config->columns, region, row);
+        const struct pixel_range pixels = region_row(config->shard, config->columns, region, row);
         for (uint32_t i = 0; i < pixels.count; i++) {
             add_pixel(cpu, pixels.first + i, begin, end, out);
         }
@@ -58,7 +58,7 @@ void cpu_read_regions(struct cpu *cpu, const struct region *regions, uint32_t n_
 {
     const uint32_t n_slices = cpu->sum ? howmany(2 * cpu->base.config.n_bins, SLICE_CELLS) : 1;
     struct region_pass pass = {cpu, regions, n_slices, out};
-    pool_run(cpu->pool, n_regions * n_slices, region_task, &pass);
+    thread_pool_run(cpu->threads, n_regions * n_slices, region_task, &pass);
 }
 
 struct histograms_pass {
@@ -82,10 +82,11 @@ static void histograms_task(void *context, uint32_t tile, uint32_t worker)
                 invalid[bin] = saturate(counts[n_bins + bin]);
             }
         } else {
-            const uint32_t *counts = sorted_counts(&cpu->frame, pixel, cpu->workers[worker].zeros);
+            const uint32_t *counts =
+                by_pixel_counts(&cpu->frame, pixel, cpu->workers[worker].zeros);
             memcpy(valid, counts, n_bins * sizeof(*counts));
             memcpy(invalid, counts + n_bins, n_bins * sizeof(*counts));
-            sorted_return(&cpu->frame, pixel, cpu->workers[worker].zeros);
+            by_pixel_return(&cpu->frame, pixel, cpu->workers[worker].zeros);
         }
     }
 }
@@ -93,8 +94,8 @@ static void histograms_task(void *context, uint32_t tile, uint32_t worker)
 void cpu_read_histograms(struct cpu *cpu, uint32_t *out)
 {
     const struct backend_config *config = &cpu->base.config;
-    struct histograms_pass pass = {cpu, out, out + (size_t)config->share.count * config->n_bins};
-    pool_run(cpu->pool, cpu_n_tiles(cpu), histograms_task, &pass);
+    struct histograms_pass pass = {cpu, out, out + (size_t)config->shard.count * config->n_bins};
+    thread_pool_run(cpu->threads, cpu_n_tiles(cpu), histograms_task, &pass);
 }
 
 struct cube_pass {
@@ -135,13 +136,13 @@ static void cube_task(void *context, uint32_t tile, uint32_t worker)
     const struct cpu *cpu = pass->cpu;
     const struct pixel_range pixels = cpu_tile(cpu, tile);
     for (uint32_t pixel = pixels.first; pixel < pixels.first + pixels.count; pixel++) {
-        const uint32_t *counts = sorted_counts(&cpu->frame, pixel, cpu->workers[worker].zeros);
+        const uint32_t *counts = by_pixel_counts(&cpu->frame, pixel, cpu->workers[worker].zeros);
         if (pass->data_bytes) {
             write_row(pass, pixel, counts, 2 * cpu->base.config.n_bins);
         } else {
             measure_row(pass, pixel, counts, 2 * cpu->base.config.n_bins);
         }
-        sorted_return(&cpu->frame, pixel, cpu->workers[worker].zeros);
+        by_pixel_return(&cpu->frame, pixel, cpu->workers[worker].zeros);
     }
 }
 
@@ -149,7 +150,7 @@ void cpu_read_cube(struct cpu *cpu, uint8_t *out)
 {
     const struct backend_config *config = &cpu->base.config;
     const struct cube_layout layout =
-        cube_layout_of(config->share.count, config->n_bins, config->slot_bytes);
+        cube_layout_of(config->shard.count, config->n_bins, config->slot_bytes);
     struct cube_pass pass = {
         .cpu = cpu,
         .indptr = (uint32_t *)(out + layout.indptr_offset),
@@ -158,15 +159,15 @@ void cpu_read_cube(struct cpu *cpu, uint8_t *out)
         .data = out + layout.data_offset,
         .index_bytes = layout.index_bytes,
     };
-    pool_run(cpu->pool, cpu_n_tiles(cpu), cube_task, &pass);
+    thread_pool_run(cpu->threads, cpu_n_tiles(cpu), cube_task, &pass);
 
     uint32_t largest = 0;
     pass.indptr[0] = 0;
-    for (uint32_t pixel = 0; pixel < config->share.count; pixel++) {
+    for (uint32_t pixel = 0; pixel < config->shard.count; pixel++) {
         pass.indptr[pixel + 1] += pass.indptr[pixel];
         largest = MAX(largest, pass.largest[pixel]);
     }
-    *(struct cube_header *)out = (struct cube_header){pass.indptr[config->share.count], largest};
+    *(struct cube_header *)out = (struct cube_header){pass.indptr[config->shard.count], largest};
     pass.data_bytes = cube_element_bytes(largest);
-    pool_run(cpu->pool, cpu_n_tiles(cpu), cube_task, &pass);
+    thread_pool_run(cpu->threads, cpu_n_tiles(cpu), cube_task, &pass);
 }

@@ -4,13 +4,15 @@
 
 #include "support/thread.h"
 
-struct pool;
+struct thread_pool;
 
 /* `worker` is below n_workers, and no two tasks run with the same one at once. */
-typedef void pool_task(void *context, uint32_t task, uint32_t worker);
+typedef void thread_pool_task(void *context, uint32_t task, uint32_t worker);
 
-int pool_create(struct pool **out, uint32_t n_workers, struct core_list cores, struct error *error);
-void pool_destroy(struct pool *pool); /* Accepts NULL. */
+int thread_pool_create(struct thread_pool **out, uint32_t n_workers, struct core_list cores,
+                       struct error *error);
+void thread_pool_destroy(struct thread_pool *threads); /* Accepts NULL. */
 
 /* Returns when tasks 0 to n_tasks - 1 are done. One caller at a time. */
-void pool_run(struct pool *pool, uint32_t n_tasks, pool_task *task, void *context);
+void thread_pool_run(struct thread_pool *threads, uint32_t n_tasks, thread_pool_task *task,
+                     void *context);

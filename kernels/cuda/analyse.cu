@@ -76,7 +76,7 @@ cudaError_t shape_search(shapes &shapes, const geometry &geometry, const cudaDev
     int per_sm = 0;
     const cudaError_t status = cudaOccupancyMaxActiveBlocksPerMultiprocessor(
         &per_sm, search_spilled<sum_store>, SEARCH_THREADS, 0);
-    shapes.spill_blocks = std::min<int>(geometry.share.count, std::min(per_sm, MAX_SPILLING) *
+    shapes.spill_blocks = std::min<int>(geometry.shard.count, std::min(per_sm, MAX_SPILLING) *
                                                                   device.multiProcessorCount);
     shapes.spill_bytes = shapes.spill_blocks * n_cells * sizeof(uint64_t);
     return status;
@@ -85,7 +85,7 @@ cudaError_t shape_search(shapes &shapes, const geometry &geometry, const cudaDev
 template <typename Store>
 void launch_search(const launcher &on, Store store, const search_task &task)
 {
-    const uint32_t n_pixels = on.geometry.share.count;
+    const uint32_t n_pixels = on.geometry.shard.count;
     const size_t shared_bytes =
         on.shapes.search_shared_bytes / (sizeof(uint32_t) / sizeof(shared_count<Store>));
     if (shared_bytes) {

@@ -107,12 +107,12 @@ void destroy_object(backend *backend, T *object)
     delete object;
 }
 
-int recipe_create(backend *backend, recipe **out, const recipe_spec *spec, error *error)
+int analysis_create(backend *backend, analysis **out, const analysis_settings *spec, error *error)
 {
     const gpu &gpu = enter(backend);
     const cudaStream_t stream = gpu.setup_stream.get();
     const calibration &host = spec->calibration;
-    auto made = std::make_unique<recipe>();
+    auto made = std::make_unique<analysis>();
     made->params = spec->search;
     made->pool_reach = spec->pool_reach;
     made->searched = spec->searched;
@@ -120,7 +120,7 @@ int recipe_create(backend *backend, recipe **out, const recipe_spec *spec, error
 
     builder build;
     if (spec->mask) {
-        build.upload(made->d_mask, spec->mask, gpu.config.share.count, stream);
+        build.upload(made->d_mask, spec->mask, gpu.config.shard.count, stream);
     }
     if (host.kind == CALIBRATION_KNOTS) {
         calibration &device = made->calibration;
@@ -174,10 +174,10 @@ int sum_seed(backend *backend, sum *sum, uint32_t pixel, uint32_t side, const ui
     return check(build.status, "set a histogram", error);
 }
 
-int parcel_create(backend *backend, parcel **out, size_t bytes, error *error)
+int buffer_create(backend *backend, bulk_buffer **out, size_t bytes, error *error)
 {
     enter(backend);
-    auto made = std::make_unique<parcel>();
+    auto made = std::make_unique<bulk_buffer>();
     builder build;
     build.allocate(made->d_bytes, bytes);
     build.allocate(made->landing, std::min(bytes, PIECE_BYTES));
@@ -186,17 +186,17 @@ int parcel_create(backend *backend, parcel **out, size_t bytes, error *error)
     return build.finish(made, out, "make room for a read-out", error);
 }
 
-int parcel_read(backend *backend, parcel *parcel, size_t offset, void *to, size_t bytes,
+int buffer_read(backend *backend, bulk_buffer *buffer, size_t offset, void *to, size_t bytes,
                 error *error)
 {
     enter(backend);
     builder build;
-    build.then([&] { return cudaEventSynchronize(parcel->filled.get()); });
+    build.then([&] { return cudaEventSynchronize(buffer->filled.get()); });
     for (size_t done = 0; done < bytes && build.status == cudaSuccess; done += PIECE_BYTES) {
         const size_t piece = std::min(bytes - done, PIECE_BYTES);
-        build.copy(parcel->landing.get(), parcel->d_bytes.get() + offset + done, piece,
-                   parcel->stream.get());
-        memcpy(static_cast<uint8_t *>(to) + done, parcel->landing.get(), piece);
+        build.copy(buffer->landing.get(), buffer->d_bytes.get() + offset + done, piece,
+                   buffer->stream.get());
+        memcpy(static_cast<uint8_t *>(to) + done, buffer->landing.get(), piece);
     }
     return check(build.status, "read out", error);
 }
@@ -207,9 +207,9 @@ void destroy(backend *backend)
 }
 
 const backend_ops CUDA_OPS = {
-    destroy,    recipe_create, destroy_object<recipe>, sum_create,  destroy_object<sum>,
-    sum_seed,   parcel_create, destroy_object<parcel>, parcel_read, gpu_preload,
-    gpu_submit, gpu_wait,      gpu_export_histograms,
+    destroy,    analysis_create, destroy_object<analysis>,    sum_create,  destroy_object<sum>,
+    sum_seed,   buffer_create,   destroy_object<bulk_buffer>, buffer_read, gpu_preload,
+    gpu_submit, gpu_wait,        gpu_read_out_histograms,
 };
 
 int open_device(const backend_config &config, cudaDeviceProp &properties, error *error)
@@ -235,7 +235,7 @@ int open_device(const backend_config &config, cudaDeviceProp &properties, error 
 
 geometry geometry_of(const backend_config &config)
 {
-    return {config.share,
+    return {config.shard,
             config.columns,
             config.n_bins,
             roundup(config.n_bins, 4),
@@ -246,7 +246,7 @@ geometry geometry_of(const backend_config &config)
 int check_memory(const gpu &gpu, const shapes &shapes, error *error)
 {
     const backend_config &config = gpu.config;
-    const size_t out_bytes = results_bytes(config.share.count, config.n_peaks) +
+    const size_t out_bytes = results_bytes(config.shard.count, config.n_peaks) +
                              BACKEND_MAX_REGIONS * backend_region_bytes(&config);
     const size_t host_bytes = config.n_slots * config.slot_bytes + config.n_streams * out_bytes;
     const size_t device_bytes = config.n_streams * (config.slot_bytes + gpu.frame_store_bytes() +
@@ -260,7 +260,7 @@ int check_memory(const gpu &gpu, const shapes &shapes, error *error)
 void build_stream(builder &build, const gpu &gpu, const shapes &shapes, gpu_stream &stream)
 {
     const backend_config &config = gpu.config;
-    const size_t block_bytes = results_bytes(config.share.count, config.n_peaks);
+    const size_t block_bytes = results_bytes(config.shard.count, config.n_peaks);
     const size_t regions_bytes = BACKEND_MAX_REGIONS * backend_region_bytes(&config);
     build.create(stream.stream);
     build.create(stream.done);
@@ -281,7 +281,7 @@ int warm_up(gpu &gpu, error *error)
     const uint32_t n_bins = gpu.config.n_bins;
     const uint16_t word = 0;
     const pixhist_events events = {
-        {0, 0, 0, gpu.config.share.first, 1, 1, PIXHIST_BY_PIXEL, sizeof(word), 0, 0},
+        {0, 0, 0, gpu.config.shard.first, 1, 1, PIXHIST_BY_PIXEL, sizeof(word), 0, 0},
         &word,
         &word};
     batch batch = backend_slot(&gpu, 0);
@@ -290,12 +290,13 @@ int warm_up(gpu &gpu, error *error)
     batch_store(&place, &events);
     batch_seal(&batch);
 
-    recipe recipe = {};
-    recipe.params = {n_bins, 0, n_bins - 1, gpu.config.n_peaks, SEARCH_DEFAULT_THRESHOLD, 0, false};
-    recipe.searched = SEARCHED_VALID;
+    analysis analysis = {};
+    analysis.params = {n_bins, 0,    n_bins - 1, gpu.config.n_peaks, SEARCH_DEFAULT_THRESHOLD,
+                       0,      false};
+    analysis.searched = SEARCHED_VALID;
     job job = {};
     job.batch = &batch;
-    job.recipe = &recipe;
+    job.analysis = &analysis;
     int err = 0;
     for (uint32_t i = 0; !err && i < gpu.config.n_streams; i++) {
         results results;
@@ -308,7 +309,7 @@ int warm_up(gpu &gpu, error *error)
 int allocate(gpu &gpu, const shapes &shapes, error *error)
 {
     const backend_config &config = gpu.config;
-    gpu.work = std::make_unique<uint32_t[]>(config.share.count + 1);
+    gpu.work = std::make_unique<uint32_t[]>(config.shard.count + 1);
     gpu.streams = std::make_unique<gpu_stream[]>(config.n_streams);
     builder build;
     build.allocate(gpu.pinned_ring, config.n_slots * config.slot_bytes);
@@ -337,7 +338,7 @@ int backend_create_cuda(backend **out, const backend_config *config, error *erro
     made->preloads = config->n_streams > 1;
     made->config = *config;
     made->geometry = geometry_of(*config);
-    made->cube = cube_layout_of(config->share.count, config->n_bins, config->slot_bytes);
+    made->cube = cube_layout_of(config->shard.count, config->n_bins, config->slot_bytes);
     snprintf(made->device, sizeof(made->device), "%s", properties.name);
 
     shapes shapes = {};

@@ -4,12 +4,10 @@
 #include <cuda_runtime.h>
 
 #include "kernels/cuda/schedule.h"
-
-constexpr uint32_t WARP = 32;
-constexpr uint32_t WHOLE_WARP = 0xffffffff;
+#include "kernels/peaks/warp.h"
 
 struct geometry {
-    pixel_range share;
+    pixel_range shard;
     uint32_t columns, n_bins;
     uint32_t pitch;         /* n_bins, rounded up so that every histogram starts on 16 bytes. */
     word_format formats[2]; /* For 16- and 32-bit words. */
@@ -17,12 +15,12 @@ struct geometry {
 
 struct device_batch {
     const uint8_t *data;
-    schedule plan;
+    schedule schedule;
     const uint8_t *mask; /* Or NULL. */
 
-    __device__ const chunk *chunks() const
+    __device__ const segment *segments() const
     {
-        return reinterpret_cast<const chunk *>(data + plan.chunks_offset);
+        return reinterpret_cast<const segment *>(data + schedule.segments_offset);
     }
 };
 
@@ -98,9 +96,9 @@ cudaError_t prepare_hist_pixel(const cudaDeviceProp &device);
 cudaError_t prepare_pooled_search(const cudaDeviceProp &device);
 cudaError_t shape_readout(shapes &shapes);
 
-/* Adds a batch to a store, and its events' fates to d_fates unless that is NULL. */
+/* Adds a batch to a store, and its events' fates to d_outcomes unless that is NULL. */
 template <typename Store>
-void launch_hist(const launcher &on, const device_batch &batch, Store store, uint32_t *d_fates);
+void launch_hist(const launcher &on, const device_batch &batch, Store store, uint32_t *d_outcomes);
 
 template <typename Store>
 void launch_search(const launcher &on, Store store, const search_task &task);
@@ -110,7 +108,8 @@ template <typename Store>
 void launch_pooled_search(const launcher &on, Store store, const search_task &task, uint32_t reach,
                           const uint8_t *d_mask);
 
-/* Histogram and search in one, for a batch with an index. They count every fate but FATE_FOREIGN.
+/* Histogram and search in one, for a batch with an index. They count every fate but
+ * OUTCOME_FOREIGN.
  */
 void launch_hist_pixel_global(const launcher &on, const device_batch &batch, packed_store store,
                               const search_task &task);
@@ -127,7 +126,7 @@ void launch_cube(const launcher &on, Store store, const cube_layout &layout, uin
 
 /* d_out is u32[side][pixel][bin]. */
 template <typename Store>
-void launch_export(const launcher &on, Store store, uint32_t *d_out);
+void launch_histograms(const launcher &on, Store store, uint32_t *d_out);
 
 /* Every lane gets the result. */
 template <typename T>

@@ -20,7 +20,7 @@ using pinned_array = std::unique_ptr<T, releaser<cudaFreeHost>>;
 using stream_handle = std::unique_ptr<CUstream_st, releaser<cudaStreamDestroy>>;
 using event_handle = std::unique_ptr<CUevent_st, releaser<cudaEventDestroy>>;
 
-struct recipe {
+struct analysis {
     search_params params;
     uint32_t pool_reach;
     enum searched searched;
@@ -43,7 +43,7 @@ struct sum {
     std::unique_ptr<schedule[]> schedules;
 };
 
-struct parcel {
+struct bulk_buffer {
     device_array<uint8_t> d_bytes;
     event_handle filled;
     stream_handle stream; /* Its own, so that reading it out holds up no job. */
@@ -83,7 +83,7 @@ struct gpu : backend {
 
     size_t frame_store_bytes() const
     {
-        return 2 * sizeof(uint32_t) * geometry.share.count * geometry.pitch;
+        return 2 * sizeof(uint32_t) * geometry.shard.count * geometry.pitch;
     }
 };
 
@@ -97,4 +97,4 @@ int check(cudaError_t status, const char *action, error *error);
 int gpu_preload(backend *backend, uint32_t index, batch_piece piece, error *error);
 int gpu_submit(backend *backend, uint32_t index, const job *job, error *error);
 int gpu_wait(backend *backend, uint32_t index, results *results, error *error);
-int gpu_export_histograms(backend *backend, parcel *parcel, error *error);
+int gpu_read_out_histograms(backend *backend, bulk_buffer *buffer, error *error);

@@ -14,14 +14,14 @@ namespace
 
 constexpr uint32_t GROUP = 8; /* Events that a thread takes at once. */
 
-__device__ const chunk &chunk_of_task(const device_batch &batch, uint32_t task)
+__device__ const segment &segment_of_task(const device_batch &batch, uint32_t task)
 {
-    uint32_t low = 0, high = batch.plan.n_chunks;
+    uint32_t low = 0, high = batch.schedule.n_segments;
     while (high - low > 1) {
         const uint32_t middle = (low + high) / 2;
-        (batch.chunks()[middle].first_task <= task ? low : high) = middle;
+        (batch.segments()[middle].first_task <= task ? low : high) = middle;
     }
-    return batch.chunks()[low];
+    return batch.segments()[low];
 }
 
 /* Loads GROUP elements from `first` on. Those at or past n_left are left unspecified. */
@@ -62,26 +62,27 @@ __device__ uint32_t owner_of(const uint32_t *ends, uint32_t low, uint32_t n_pixe
 }
 
 /* The pixels of a group's events, counted from the chunk's first. */
-__device__ void find_pixels(const uint8_t *data, const chunk &chunk, uint32_t first,
+__device__ void find_pixels(const uint8_t *data, const segment &segment, uint32_t first,
                             uint32_t n_left, uint32_t (&pixels)[GROUP])
 {
-    if (chunk.layout == PIXHIST_LIST) {
-        load_group<uint32_t>(data + chunk.table_offset, first, n_left, pixels);
+    if (segment.layout == PIXHIST_LIST) {
+        load_group<uint32_t>(data + segment.table_offset, first, n_left, pixels);
 #pragma unroll
         for (uint32_t i = 0; i < GROUP; i++) {
-            pixels[i] = pixels[i] < chunk.first_pixel ? UINT32_MAX : pixels[i] - chunk.first_pixel;
+            pixels[i] =
+                pixels[i] < segment.first_pixel ? UINT32_MAX : pixels[i] - segment.first_pixel;
         }
-    } else if (chunk.layout == PIXHIST_COUNTED) {
-        const auto *ends = reinterpret_cast<const uint32_t *>(data + chunk.table_offset);
+    } else if (segment.layout == PIXHIST_COUNTED) {
+        const auto *ends = reinterpret_cast<const uint32_t *>(data + segment.table_offset);
         uint32_t pixel = 0;
 #pragma unroll
         for (uint32_t i = 0; i < GROUP; i++) {
-            pixels[i] = pixel = owner_of(ends, pixel, chunk.pixel_count, first + i);
+            pixels[i] = pixel = owner_of(ends, pixel, segment.pixel_count, first + i);
         }
     } else {
         /* The words form a matrix, whose rows are the pixels or the shots. */
-        const bool by_pixel = chunk.layout == PIXHIST_BY_PIXEL;
-        const uint32_t width = by_pixel ? chunk.most_per_pixel : chunk.pixel_count;
+        const bool by_pixel = segment.layout == PIXHIST_BY_PIXEL;
+        const uint32_t width = by_pixel ? segment.most_per_pixel : segment.pixel_count;
         uint32_t row = first / width, column = first % width;
 #pragma unroll
         for (uint32_t i = 0; i < GROUP; i++) {
@@ -95,24 +96,24 @@ __device__ void find_pixels(const uint8_t *data, const chunk &chunk, uint32_t fi
 }
 
 /* A thread's count of each fate, ten bits apiece: room for a whole task once a warp adds them. */
-constexpr uint32_t FATE_BITS = 10;
-static_assert(TASK_EVENTS < 1 << FATE_BITS && N_FATES * FATE_BITS <= 64);
+constexpr uint32_t OUTCOME_BITS = 10;
+static_assert(TASK_EVENTS < 1 << OUTCOME_BITS && N_OUTCOMES * OUTCOME_BITS <= 64);
 
 template <typename Store>
 __device__ uint64_t add_group(const geometry &geometry, const device_batch &batch,
-                              const chunk &chunk, uint32_t first, Store store)
+                              const segment &segment, uint32_t first, Store store)
 {
-    const uint32_t n_left = chunk.event_count - first;
-    const word_format &format = geometry.formats[chunk.word_bytes / 4];
+    const uint32_t n_left = segment.event_count - first;
+    const word_format &format = geometry.formats[segment.word_bytes / 4];
     uint32_t words[GROUP], pixels[GROUP];
-    if (chunk.word_bytes == 2) {
-        load_group<uint16_t>(batch.data + chunk.words_offset, first, n_left, words);
+    if (segment.word_bytes == 2) {
+        load_group<uint16_t>(batch.data + segment.words_offset, first, n_left, words);
     } else {
-        load_group<uint32_t>(batch.data + chunk.words_offset, first, n_left, words);
+        load_group<uint32_t>(batch.data + segment.words_offset, first, n_left, words);
     }
-    find_pixels(batch.data, chunk, first, n_left, pixels);
+    find_pixels(batch.data, segment, first, n_left, pixels);
 
-    uint64_t fates = 0;
+    uint64_t outcomes = 0;
     uint32_t n_equal = 0;
 #pragma unroll
     for (uint32_t i = 0; i < GROUP; i++) {
@@ -122,49 +123,52 @@ __device__ uint64_t add_group(const geometry &geometry, const device_batch &batc
             (next && next < n_left && words[next] == words[i] && pixels[next] == pixels[i])) {
             continue;
         }
-        const uint64_t wide_pixel = uint64_t{chunk.first_pixel} + pixels[i] - geometry.share.first;
+        const uint64_t wide_pixel =
+            uint64_t{segment.first_pixel} + pixels[i] - geometry.shard.first;
         const uint32_t pixel = static_cast<uint32_t>(wide_pixel);
         const uint32_t cell = word_cell(&format, words[i]);
         const uint32_t side = cell >= geometry.n_bins;
-        fate fate = FATE_BINNED;
-        if (pixels[i] >= chunk.pixel_count || wide_pixel >= geometry.share.count) {
-            fate = FATE_FOREIGN;
-        } else if (chunk_skips(batch.data, &chunk, pixel)) {
-            fate = FATE_DUPLICATE;
+        outcome outcome = OUTCOME_BINNED;
+        if (pixels[i] >= segment.pixel_count || wide_pixel >= geometry.shard.count) {
+            outcome = OUTCOME_FOREIGN;
+        } else if (segment_skips(batch.data, &segment, pixel)) {
+            outcome = OUTCOME_DUPLICATE;
         } else if (batch.mask && batch.mask[pixel]) {
-            fate = FATE_MASKED;
+            outcome = OUTCOME_MASKED;
         } else if (cell >= 2 * geometry.n_bins) {
-            fate = cell == 2 * geometry.n_bins + CELL_IGNORED ? FATE_IGNORED : FATE_OUT_OF_RANGE;
+            outcome =
+                cell == 2 * geometry.n_bins + CELL_IGNORED ? OUTCOME_IGNORED : OUTCOME_OUT_OF_RANGE;
         } else {
             store.add(pixel, side, cell - side * geometry.n_bins, n_equal);
         }
-        fates += uint64_t{n_equal} << (FATE_BITS * fate);
+        outcomes += uint64_t{n_equal} << (OUTCOME_BITS * outcome);
         n_equal = 0;
     }
-    return fates;
+    return outcomes;
 }
 
 template <typename Store>
 __global__ void hist_global(const __grid_constant__ geometry geometry, device_batch batch,
-                            Store store, uint32_t *d_fates)
+                            Store store, uint32_t *d_outcomes)
 {
-    const uint32_t lane = threadIdx.x % WARP;
+    const uint32_t thread = threadIdx.x % WARP;
     const uint32_t n_warps = gridDim.x * blockDim.x / WARP;
-    uint32_t n_of_fate = 0; /* Lane f counts fate f. */
-    for (uint32_t task = (blockIdx.x * blockDim.x + threadIdx.x) / WARP; task < batch.plan.n_tasks;
-         task += n_warps) {
-        const chunk chunk = chunk_of_task(batch, task);
-        const uint32_t begin = (task - chunk.first_task) * TASK_EVENTS;
-        const uint32_t end = min(begin + TASK_EVENTS, chunk.event_count);
-        uint64_t fates = 0;
-        for (uint32_t first = begin + lane * GROUP; first < end; first += WARP * GROUP) {
-            fates += add_group(geometry, batch, chunk, first, store);
+    uint32_t n_of_outcome = 0; /* Lane f counts fate f. */
+    for (uint32_t task = (blockIdx.x * blockDim.x + threadIdx.x) / WARP;
+         task < batch.schedule.n_tasks; task += n_warps) {
+        const segment segment = segment_of_task(batch, task);
+        const uint32_t begin = (task - segment.first_task) * TASK_EVENTS;
+        const uint32_t end = min(begin + TASK_EVENTS, segment.event_count);
+        uint64_t outcomes = 0;
+        for (uint32_t first = begin + thread * GROUP; first < end; first += WARP * GROUP) {
+            outcomes += add_group(geometry, batch, segment, first, store);
         }
-        fates = warp_sum(fates);
-        n_of_fate += lane < N_FATES ? (fates >> (FATE_BITS * lane)) % (1 << FATE_BITS) : 0;
+        outcomes = warp_sum(outcomes);
+        n_of_outcome +=
+            thread < N_OUTCOMES ? (outcomes >> (OUTCOME_BITS * thread)) % (1 << OUTCOME_BITS) : 0;
     }
-    if (d_fates && n_of_fate) {
-        atomicAdd(&d_fates[lane], n_of_fate);
+    if (d_outcomes && n_of_outcome) {
+        atomicAdd(&d_outcomes[thread], n_of_outcome);
     }
 }
 
@@ -179,14 +183,14 @@ cudaError_t shape_hist(shapes &shapes)
 }
 
 template <typename Store>
-void launch_hist(const launcher &on, const device_batch &batch, Store store, uint32_t *d_fates)
+void launch_hist(const launcher &on, const device_batch &batch, Store store, uint32_t *d_outcomes)
 {
     const uint32_t warps_per_block = on.shapes.hist_threads / WARP;
     const uint32_t n_blocks = std::min<uint32_t>(
-        on.shapes.hist_blocks, (batch.plan.n_tasks + warps_per_block - 1) / warps_per_block);
+        on.shapes.hist_blocks, (batch.schedule.n_tasks + warps_per_block - 1) / warps_per_block);
     if (n_blocks) {
         hist_global<<<n_blocks, on.shapes.hist_threads, 0, on.stream>>>(on.geometry, batch, store,
-                                                                        d_fates);
+                                                                        d_outcomes);
     }
 }
 

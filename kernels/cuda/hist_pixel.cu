@@ -48,21 +48,22 @@ __device__ void add_run(const Word *words, word_run run, const word_format &form
 /* Does so for all of a pixel's words, and counts the fates of those that have none. */
 template <typename Add>
 __device__ tally<uint32_t> add_pixel(const geometry &geometry, const device_batch &batch,
-                                     uint32_t pixel, uint32_t *d_fates, Add add)
+                                     uint32_t pixel, uint32_t *d_outcomes, Add add)
 {
-    const auto *start = reinterpret_cast<const uint32_t *>(batch.data + batch.plan.index_offset);
-    const uint32_t *numbers = start + geometry.share.count + 1;
+    const auto *start =
+        reinterpret_cast<const uint32_t *>(batch.data + batch.schedule.index_offset);
+    const uint32_t *numbers = start + geometry.shard.count + 1;
     seen seen = {};
     for (uint32_t entry = start[pixel]; entry < start[pixel + 1]; entry++) {
-        const chunk chunk = batch.chunks()[numbers[entry]];
-        const word_run run = chunk_run(batch.data, &chunk, geometry.share.first + pixel);
-        const uint8_t *words = batch.data + chunk.words_offset;
-        const bool skipped = chunk_skips(batch.data, &chunk, pixel);
+        const segment segment = batch.segments()[numbers[entry]];
+        const word_run run = segment_run(batch.data, &segment, geometry.shard.first + pixel);
+        const uint8_t *words = batch.data + segment.words_offset;
+        const bool skipped = segment_skips(batch.data, &segment, pixel);
         if (skipped || (batch.mask && batch.mask[pixel])) {
             if (threadIdx.x == 0) {
-                atomicAdd(&d_fates[skipped ? FATE_DUPLICATE : FATE_MASKED], run.count);
+                atomicAdd(&d_outcomes[skipped ? OUTCOME_DUPLICATE : OUTCOME_MASKED], run.count);
             }
-        } else if (chunk.word_bytes == 2) {
+        } else if (segment.word_bytes == 2) {
             add_run(reinterpret_cast<const uint16_t *>(words), run, geometry.formats[0], seen, add);
         } else {
             add_run(reinterpret_cast<const uint32_t *>(words), run, geometry.formats[1], seen, add);
@@ -71,8 +72,8 @@ __device__ tally<uint32_t> add_pixel(const geometry &geometry, const device_batc
     if (__any_sync(WHOLE_WARP, seen.rejects)) {
         const uint32_t rejects = warp_sum(seen.rejects);
         if (threadIdx.x % WARP == 0) {
-            atomicAdd(&d_fates[FATE_IGNORED], rejects >> (16 * CELL_IGNORED) & 0xffff);
-            atomicAdd(&d_fates[FATE_OUT_OF_RANGE], rejects >> (16 * CELL_OUT_OF_RANGE));
+            atomicAdd(&d_outcomes[OUTCOME_IGNORED], rejects >> (16 * CELL_IGNORED) & 0xffff);
+            atomicAdd(&d_outcomes[OUTCOME_OUT_OF_RANGE], rejects >> (16 * CELL_OUT_OF_RANGE));
         }
     }
     return {seen.sides & 0xffff, seen.sides >> 16, false};
@@ -83,7 +84,7 @@ __device__ void finish_pixel(block_state &state, uint16_t *counts, const search_
 {
     const tally<uint64_t> totals = combine(state, mine);
     if (threadIdx.x == 0) {
-        atomicAdd(&task.results.fates[FATE_BINNED],
+        atomicAdd(&task.results.outcomes[OUTCOME_BINNED],
                   static_cast<uint32_t>(totals.valid + totals.invalid));
     }
     search_and_report(state, counts, task, pixel, totals);
@@ -99,7 +100,7 @@ __global__ void __launch_bounds__(SEARCH_THREADS, BLOCKS_PER_SM<uint16_t>)
     auto *counts = shared_counts<uint16_t>();
     __shared__ block_state state;
     const uint32_t pixel = blockIdx.x;
-    add_pixel(geometry, batch, pixel, task.results.fates,
+    add_pixel(geometry, batch, pixel, task.results.outcomes,
               [&](uint32_t side, uint32_t bin) { store.add(pixel, side, bin, 1); });
     __syncthreads();
     finish_pixel(state, counts, task, pixel, load(store, pixel, task.searched, counts));
@@ -123,7 +124,7 @@ __global__ void __launch_bounds__(SEARCH_THREADS, BLOCKS_PER_SM<uint16_t>)
         }
     };
     finish_pixel(state, counts, task, blockIdx.x,
-                 add_pixel(geometry, batch, blockIdx.x, task.results.fates, add));
+                 add_pixel(geometry, batch, blockIdx.x, task.results.outcomes, add));
 }
 
 } // namespace
@@ -137,13 +138,13 @@ cudaError_t prepare_hist_pixel(const cudaDeviceProp &device)
 void launch_hist_pixel_global(const launcher &on, const device_batch &batch, packed_store store,
                               const search_task &task)
 {
-    hist_pixel_global<<<on.geometry.share.count, SEARCH_THREADS, on.shapes.search_shared_bytes / 2,
+    hist_pixel_global<<<on.geometry.shard.count, SEARCH_THREADS, on.shapes.search_shared_bytes / 2,
                         on.stream>>>(on.geometry, batch, store, task);
 }
 
 void launch_hist_pixel_shared(const launcher &on, const device_batch &batch,
                               const search_task &task)
 {
-    hist_pixel_shared<<<on.geometry.share.count, SEARCH_THREADS, on.shapes.search_shared_bytes / 2,
+    hist_pixel_shared<<<on.geometry.shard.count, SEARCH_THREADS, on.shapes.search_shared_bytes / 2,
                         on.stream>>>(on.geometry, batch, task);
 }

@@ -31,7 +31,7 @@ sum_store store_of(const gpu &gpu, const sum &sum, long long factor = 1)
 }
 
 template <typename Store>
-void fill_cube(const gpu &gpu, const gpu_stream &stream, Store store, parcel *cube)
+void fill_cube(const gpu &gpu, const gpu_stream &stream, Store store, bulk_buffer *cube)
 {
     if (cube) {
         launch_cube(stream.on, store, gpu.cube, cube->d_bytes.get());
@@ -47,8 +47,8 @@ void clear_frame(const gpu &gpu, const gpu_stream &stream)
 template <typename Store>
 void search(const gpu_stream &stream, const job &job, Store store, const search_task &task)
 {
-    if (job.recipe->pool_reach) {
-        launch_pooled_search(stream.on, store, task, job.recipe->pool_reach, stream.batch.mask);
+    if (job.analysis->pool_reach) {
+        launch_pooled_search(stream.on, store, task, job.analysis->pool_reach, stream.batch.mask);
     } else {
         launch_search(stream.on, store, task);
     }
@@ -58,11 +58,11 @@ template <typename Store>
 void analyse_frame(const gpu &gpu, const gpu_stream &stream, const job &job, Store store,
                    const search_task &task)
 {
-    launch_hist(stream.on, stream.batch, store, task.results.fates);
+    launch_hist(stream.on, stream.batch, store, task.results.outcomes);
     fill_cube(gpu, stream, store, job.cube);
     launch_regions(stream.on, store, job.regions, job.n_regions, stream.d_regions.get());
     search(stream, job, store, task);
-    if (job.recipe->pool_reach) {
+    if (job.analysis->pool_reach) {
         clear_frame(gpu, stream);
     }
 }
@@ -81,7 +81,7 @@ void analyse_sum(const gpu &gpu, const gpu_stream &stream, const job &job, const
         cudaMemsetAsync(sum.d_counts.get(), 0, 2 * gpu.frame_store_bytes(), on.stream);
         sum.n_frames = 0;
     }
-    launch_hist(on, stream.batch, store_of(gpu, sum), task.results.fates);
+    launch_hist(on, stream.batch, store_of(gpu, sum), task.results.outcomes);
     if (sum.window && sum.n_frames++ >= sum.window) {
         const size_t slot = (sum.n_uploads - 1 - sum.window) % sum.n_slots;
         const device_batch expired = {sum.d_slots.get() + slot * gpu.config.slot_bytes,
@@ -95,18 +95,18 @@ void analyse_sum(const gpu &gpu, const gpu_stream &stream, const job &job, const
 
 void compute(const gpu &gpu, const gpu_stream &stream, const job &job)
 {
-    const recipe &recipe = *job.recipe;
+    const analysis &analysis = *job.analysis;
     const search_task task = {
-        recipe.params, recipe.searched, recipe.calibration,
-        results_within(stream.d_results.get(), gpu.config.share.count, gpu.config.n_peaks)};
-    cudaMemsetAsync(task.results.fates, 0, N_FATES * sizeof(uint32_t), stream.on.stream);
+        analysis.params, analysis.searched, analysis.calibration,
+        results_within(stream.d_results.get(), gpu.config.shard.count, gpu.config.n_peaks)};
+    cudaMemsetAsync(task.results.outcomes, 0, N_OUTCOMES * sizeof(uint32_t), stream.on.stream);
     if (job.sum) {
         analyse_sum(gpu, stream, job, task);
-    } else if (stream.batch.plan.index_offset && gpu.config.method == HIST_SHARED) {
+    } else if (stream.batch.schedule.index_offset && gpu.config.method == HIST_SHARED) {
         launch_hist_pixel_shared(stream.on, stream.batch, task);
-    } else if (stream.batch.plan.index_offset) {
+    } else if (stream.batch.schedule.index_offset) {
         launch_hist_pixel_global(stream.on, stream.batch, packed_of(stream), task);
-    } else if (stream.batch.plan.fits_16_bits) {
+    } else if (stream.batch.schedule.fits_16_bits) {
         analyse_frame(gpu, stream, job, packed_of(stream), task);
     } else {
         analyse_frame(gpu, stream, job, wide_of(stream), task);
@@ -121,30 +121,30 @@ void send_piece(const gpu_stream &stream, batch_piece piece)
 
 void upload(const gpu &gpu, gpu_stream &stream, const job &job)
 {
-    const bool may_fuse = !job.sum && !job.cube && job.n_regions == 0 && !job.recipe->pool_reach &&
-                          stream.on.shapes.search_shared_bytes;
-    const schedule plan = schedule_batch(job.batch, gpu.config.share, may_fuse, gpu.work.get());
+    const bool may_fuse = !job.sum && !job.cube && job.n_regions == 0 &&
+                          !job.analysis->pool_reach && stream.on.shapes.search_shared_bytes;
+    const schedule schedule = schedule_batch(job.batch, gpu.config.shard, may_fuse, gpu.work.get());
     const size_t n_sent = job.batch->preloaded_bytes;
-    send_piece(stream, {job.batch->data, n_sent, plan.upload_bytes - n_sent});
-    stream.batch = {stream.d_batch.get(), plan, job.recipe->d_mask.get()};
+    send_piece(stream, {job.batch->data, n_sent, schedule.upload_bytes - n_sent});
+    stream.batch = {stream.d_batch.get(), schedule, job.analysis->d_mask.get()};
     stream.n_events = job.batch->n_events;
-    stream.counts_foreign = plan.index_offset == 0;
+    stream.counts_foreign = schedule.index_offset == 0;
     if (job.sum && job.sum->window) {
         const size_t slot = job.sum->n_uploads++ % job.sum->n_slots;
-        job.sum->schedules[slot] = plan;
+        job.sum->schedules[slot] = schedule;
         cudaMemcpyAsync(job.sum->d_slots.get() + slot * gpu.config.slot_bytes, stream.batch.data,
-                        plan.upload_bytes, cudaMemcpyDeviceToDevice, stream.on.stream);
+                        schedule.upload_bytes, cudaMemcpyDeviceToDevice, stream.on.stream);
     }
 }
 
 void download(const gpu &gpu, const gpu_stream &stream, const job &job)
 {
     const backend_config &config = gpu.config;
-    const bool calibrated = job.recipe->calibration.kind != CALIBRATION_NONE;
+    const bool calibrated = job.analysis->calibration.kind != CALIBRATION_NONE;
     const size_t unused_bytes =
-        calibrated ? 0 : sizeof(float) * config.share.count * config.n_peaks;
+        calibrated ? 0 : sizeof(float) * config.shard.count * config.n_peaks;
     cudaMemcpyAsync(stream.results.get(), stream.d_results.get(),
-                    results_bytes(config.share.count, config.n_peaks) - unused_bytes,
+                    results_bytes(config.shard.count, config.n_peaks) - unused_bytes,
                     cudaMemcpyDeviceToHost, stream.on.stream);
     if (job.n_regions) {
         cudaMemcpyAsync(stream.regions.get(), stream.d_regions.get(),
@@ -193,30 +193,30 @@ int gpu_wait(backend *backend, uint32_t index, results *results, error *error)
     const int err = check(cudaEventSynchronize(stream.done.get()), "finish a frame", error);
     gpu.waited_ns = clock_now_ns();
 
-    *results = results_within(stream.results.get(), gpu.config.share.count, gpu.config.n_peaks);
+    *results = results_within(stream.results.get(), gpu.config.shard.count, gpu.config.n_peaks);
     results->regions = stream.regions.get();
     if (!stream.counts_foreign) { /* No block has looked at other daemons' pixels. */
-        results->fates[FATE_FOREIGN] = stream.n_events;
-        for (int fate = FATE_FOREIGN + 1; fate < N_FATES; fate++) {
-            results->fates[FATE_FOREIGN] -= results->fates[fate];
+        results->outcomes[OUTCOME_FOREIGN] = stream.n_events;
+        for (int outcome = OUTCOME_FOREIGN + 1; outcome < N_OUTCOMES; outcome++) {
+            results->outcomes[OUTCOME_FOREIGN] -= results->outcomes[outcome];
         }
     }
     return err;
 }
 
-int gpu_export_histograms(backend *backend, parcel *parcel, error *error)
+int gpu_read_out_histograms(backend *backend, bulk_buffer *buffer, error *error)
 {
     gpu &gpu = enter(backend);
     const gpu_stream &stream = *gpu.last_stream;
-    auto *d_out = reinterpret_cast<uint32_t *>(parcel->d_bytes.get());
+    auto *d_out = reinterpret_cast<uint32_t *>(buffer->d_bytes.get());
     if (gpu.last_sum) {
-        launch_export(stream.on, store_of(gpu, *gpu.last_sum), d_out);
+        launch_histograms(stream.on, store_of(gpu, *gpu.last_sum), d_out);
         cudaEventRecord(gpu.sum_is_free.get(), stream.on.stream);
     } else { /* The search has cleared the frame's histograms, but its events are still there. */
         launch_hist(stream.on, stream.batch, wide_of(stream), nullptr);
-        launch_export(stream.on, wide_of(stream), d_out);
+        launch_histograms(stream.on, wide_of(stream), d_out);
         clear_frame(gpu, stream);
     }
-    cudaEventRecord(parcel->filled.get(), stream.on.stream);
+    cudaEventRecord(buffer->filled.get(), stream.on.stream);
     return check(cudaGetLastError(), "read out the histograms", error);
 }

@@ -12,7 +12,7 @@ namespace
 constexpr uint8_t LEFT_TO_SPILL = UINT8_MAX;
 
 struct pooling {
-    pixel_range share;
+    pixel_range shard;
     uint32_t columns, reach;
     const uint8_t *mask; /* Or NULL. */
 };
@@ -57,7 +57,7 @@ __device__ quad<uint64_t> pooled_quad(Store store, const pooling &pooling, const
 {
     quad<uint64_t> sum = {};
     for (uint32_t row = region.first_row; row <= region.last_row; row++) {
-        const pixel_range pixels = region_row(pooling.share, pooling.columns, &region, row);
+        const pixel_range pixels = region_row(pooling.shard, pooling.columns, &region, row);
 #pragma unroll 3
         for (uint32_t k = 0; k < pixels.count; k++) {
             const auto counts = quad_at(store, pixels.first + k, side, q);
@@ -75,7 +75,7 @@ template <typename Store, typename Count>
 __device__ uint64_t load_pooled(Store store, const pooling &pooling, uint32_t pixel,
                                 enum searched searched, Count *counts)
 {
-    const region region = region_around(pooling.share, pooling.columns, pixel,
+    const region region = region_around(pooling.shard, pooling.columns, pixel,
                                         pool_reach_of(pooling.reach, pooling.mask, pixel));
     uint64_t total = 0;
     for (uint32_t q = threadIdx.x; q < store.pitch / QUAD; q += SEARCH_THREADS) {
@@ -123,7 +123,7 @@ __global__ void __launch_bounds__(SEARCH_THREADS)
 {
     __shared__ block_state state;
     uint64_t *counts = d_spill + blockIdx.x * search_cells(task.params.n_bins);
-    for (uint32_t pixel = blockIdx.x; pixel < pooling.share.count; pixel += gridDim.x) {
+    for (uint32_t pixel = blockIdx.x; pixel < pooling.shard.count; pixel += gridDim.x) {
         if (all_pixels || task.results.count[pixel] == LEFT_TO_SPILL) {
             search_pixel(state, store, pooling, task, pixel, counts);
             __syncthreads();
@@ -149,10 +149,10 @@ template <typename Store>
 void launch_pooled_search(const launcher &on, Store store, const search_task &task, uint32_t reach,
                           const uint8_t *d_mask)
 {
-    const pooling pooling = {on.geometry.share, on.geometry.columns, reach, d_mask};
+    const pooling pooling = {on.geometry.shard, on.geometry.columns, reach, d_mask};
     const size_t shared_bytes = on.shapes.search_shared_bytes;
     if (shared_bytes) {
-        pooled_shared<<<pooling.share.count, SEARCH_THREADS, shared_bytes, on.stream>>>(
+        pooled_shared<<<pooling.shard.count, SEARCH_THREADS, shared_bytes, on.stream>>>(
             store, pooling, task);
     }
     if (!shared_bytes || std::is_same_v<Store, sum_store>) {

@@ -6,20 +6,20 @@
 #include "kernels/peaks/sieve.h"
 
 constexpr int SEARCH_THREADS = 128;
-constexpr int SEARCH_WARPS = SEARCH_THREADS / LANES;
+constexpr int SEARCH_WARPS = SEARCH_THREADS / WARP;
 
 namespace search_detail
 {
 
-__device__ inline int lane_index()
+__device__ inline int index_in_warp()
 {
-    return threadIdx.x % LANES;
+    return threadIdx.x % WARP;
 }
 
 template <typename Count>
 struct alignas(16) pack {
     using sum = Count;
-    static constexpr int PER_TILE = LANES / 4;
+    static constexpr int PER_TILE = WARP / 4;
     Count at[4];
 
     __device__ sum total() const
@@ -69,7 +69,7 @@ struct alignas(16) pack {
 template <>
 struct alignas(16) pack<uint16_t> {
     using sum = uint32_t;
-    static constexpr int PER_TILE = LANES / 8;
+    static constexpr int PER_TILE = WARP / 8;
     uint32_t pairs[4];
 
     __device__ sum total() const
@@ -93,16 +93,16 @@ struct alignas(16) pack<uint16_t> {
         const auto pair = [&](int i) { return near[i / 4].pairs[i % 4]; };
 #pragma unroll
         for (int level = 0; level < FINE_LEVELS; level++) {
-            const auto window = [&](int i) {
+            const auto box = [&](int i) {
                 return (level == 0 ? __funnelshift_r(pair(i), pair(i + 1), 16)
                                    : pair(i + (1 << level) / 2)) -
                        pair(i);
             };
-            most[level] = __vimax3_u16x2(most[level], window(0), window(1));
-            most[level] = __vimax3_u16x2(most[level], window(2), window(3));
+            most[level] = __vimax3_u16x2(most[level], box(0), box(1));
+            most[level] = __vimax3_u16x2(most[level], box(2), box(3));
             if (level == FINE_LEVELS - 1) {
-                least = __vimin3_u16x2(least, window(0), window(1));
-                least = __vimin3_u16x2(least, window(2), window(3));
+                least = __vimin3_u16x2(least, box(0), box(1));
+                least = __vimin3_u16x2(least, box(2), box(3));
             }
         }
     }
@@ -131,7 +131,7 @@ template <typename Count>
 __device__ void clear_outside_gate(Count *counts, const search_params &params)
 {
     const uint32_t n_outside =
-        search_cells(params.n_bins) - SUMS_PADDING - (params.last_bin + 1 - params.first_bin);
+        search_cells(params.n_bins) - PREFIX_PADDING - (params.last_bin + 1 - params.first_bin);
     if (n_outside == 0) {
         return;
     }
@@ -146,13 +146,13 @@ __device__ void clear_outside_gate(Count *counts, const search_params &params)
 template <typename Sum>
 __device__ Sum sum_before(Sum value, Sum &carry, uint64_t *warp_totals)
 {
-    const int warp = threadIdx.x / LANES;
+    const int warp = threadIdx.x / WARP;
     Sum through = value;
-    for (int step = 1; step < LANES; step *= 2) {
-        const Sum lower = __shfl_up_sync(ALL_LANES, through, step);
-        through += lane_index() >= step ? lower : 0;
+    for (int step = 1; step < WARP; step *= 2) {
+        const Sum lower = __shfl_up_sync(WHOLE_WARP, through, step);
+        through += index_in_warp() >= step ? lower : 0;
     }
-    if (lane_index() == LANES - 1) {
+    if (index_in_warp() == WARP - 1) {
         warp_totals[warp] = through;
     }
     __syncthreads();
@@ -167,7 +167,7 @@ __device__ Sum sum_before(Sum value, Sum &carry, uint64_t *warp_totals)
 
 /* In place. The block has synchronised before, and has again on return. */
 template <typename Count>
-__device__ void make_running_sums(Count *counts, const search_params &params, uint64_t *warp_totals)
+__device__ void make_prefix_sums(Count *counts, const search_params &params, uint64_t *warp_totals)
 {
     using sum = typename pack<Count>::sum;
     constexpr int PACKS = pack<Count>::PER_TILE;
@@ -198,8 +198,8 @@ __device__ void make_running_sums(Count *counts, const search_params &params, ui
                 packs[pack_in_turn<Count>(turn)] = held[turn];
             }
         }
-        if (threadIdx.x < SUMS_PADDING) {
-            counts[n_tiles * LANES + threadIdx.x] = carry;
+        if (threadIdx.x < PREFIX_PADDING) {
+            counts[n_tiles * WARP + threadIdx.x] = carry;
         }
         __syncthreads();
     }
@@ -219,7 +219,7 @@ __device__ void reverse(Count *entries, int from, int to)
 /* Makes them the running sums of the histogram with the gate's first `turn` bins moved to its end.
  * The block has synchronised again on return. */
 template <typename Count>
-__device__ void turn_running_sums(Count *entries, int first, int end, int turn)
+__device__ void turn_prefix_sums(Count *entries, int first, int end, int turn)
 {
     const Count moved = entries[first + turn], total = entries[end];
     __syncthreads();
@@ -255,25 +255,25 @@ __device__ float extremes_fine(float (&fullest)[FINE_LEVELS], const Count *entri
 
 /* The same for a coarse tile. A thread goes through it in runs of windows, which share edges. */
 template <typename Count>
-__device__ extremes extremes_coarse(const sums &sums, tile tile)
+__device__ extremes extremes_coarse(const prefix_sums &prefix, tile tile)
 {
     constexpr int RUN = 8;
     using sum = typename pack<Count>::sum;
-    const auto *entries = static_cast<const Count *>(sums.entries);
-    const uint32_t n_starts = max(sums.end - sums.first - COARSE_SPAN * tile.stride + 1, 0);
+    const auto *entries = static_cast<const Count *>(prefix.entries);
+    const uint32_t n_starts = max(prefix.end - prefix.first - COARSE_SPAN * tile.stride + 1, 0);
     sum most = 0, least = ~sum{};
 #pragma unroll 1
-    for (int turn = 0; turn < LANES / RUN; turn++) {
-        const int start = tile_window(tile, (turn + threadIdx.x) % (LANES / RUN) * RUN).start;
+    for (int turn = 0; turn < WARP / RUN; turn++) {
+        const int start = tile_box(tile, (turn + threadIdx.x) % (WARP / RUN) * RUN).start;
         sum at[RUN + COARSE_SPAN];
 #pragma unroll
         for (int i = 0; i < RUN + COARSE_SPAN; i++) {
-            at[i] = entries[min(start + i * tile.stride, sums.end)];
+            at[i] = entries[min(start + i * tile.stride, prefix.end)];
         }
 #pragma unroll
         for (int i = 0; i < RUN; i++) {
             const sum counts = at[i + COARSE_SPAN] - at[i];
-            const uint32_t into_gate = start - sums.first + i * tile.stride;
+            const uint32_t into_gate = start - prefix.first + i * tile.stride;
             most = max(most, counts);
             least = into_gate < n_starts ? min(least, counts) : least;
         }

@@ -34,19 +34,19 @@ __global__ void sum_regions(geometry geometry, Store store,
 #pragma unroll 8
     for (uint32_t i = blockIdx.y; i < n_pixels; i += gridDim.y) {
         const uint32_t pixel = (region.first_row + i / width) * geometry.columns +
-                               region.first_column + i % width - geometry.share.first;
-        total += pixel < geometry.share.count ? store.at(pixel, side, bin) : 0;
+                               region.first_column + i % width - geometry.shard.first;
+        total += pixel < geometry.shard.count ? store.at(pixel, side, bin) : 0;
     }
     if (total) {
         atomicAdd(&d_out[size_t{blockIdx.z} * 2 * geometry.n_bins + cell], total);
     }
 }
 
-/* export_histograms - writes them all as u32. A block takes one at a time. */
+/* read_out_histograms - writes them all as u32. A block takes one at a time. */
 template <typename Store>
-__global__ void export_histograms(geometry geometry, Store store, uint32_t *d_out)
+__global__ void read_out_histograms(geometry geometry, Store store, uint32_t *d_out)
 {
-    const uint32_t n_pixels = geometry.share.count;
+    const uint32_t n_pixels = geometry.shard.count;
     for (uint32_t row = blockIdx.x; row < 2 * n_pixels; row += gridDim.x) {
         uint32_t *__restrict__ out = d_out + size_t{row} * geometry.n_bins;
 #pragma unroll 4
@@ -64,7 +64,7 @@ __device__ void walk_rows(const geometry &geometry, Store store, Begin begin, Vi
     constexpr uint32_t DEPTH = 8;
     const uint32_t n_bins = geometry.n_bins;
     for (uint32_t pixel = (blockIdx.x * blockDim.x + threadIdx.x) / WARP;
-         pixel < geometry.share.count; pixel += gridDim.x * blockDim.x / WARP) {
+         pixel < geometry.shard.count; pixel += gridDim.x * blockDim.x / WARP) {
         begin(pixel);
         for (uint32_t base = 0; base < 2 * n_bins; base += DEPTH * WARP) {
             const uint32_t first = base + threadIdx.x % WARP;
@@ -139,14 +139,14 @@ __global__ void cube_write(geometry geometry, Store store, cube_layout layout, u
 {
     const auto *indptr = reinterpret_cast<const uint32_t *>(d_out + layout.indptr_offset);
     const uint32_t data_bytes = cube_element_bytes(reinterpret_cast<cube_header *>(d_out)->largest);
-    const uint32_t lanes_below = (1U << (threadIdx.x % WARP)) - 1;
+    const uint32_t threads_below = (1U << (threadIdx.x % WARP)) - 1;
     uint32_t next = 0;
     walk_rows(
         geometry, store, [&](uint32_t pixel) { next = indptr[pixel]; },
         [&](uint32_t cell, uint32_t count) {
             const uint32_t filled = __ballot_sync(WHOLE_WARP, count != 0);
             if (count) {
-                const uint32_t entry = next + __popc(filled & lanes_below);
+                const uint32_t entry = next + __popc(filled & threads_below);
                 cube_store(d_out + layout.indices_offset, layout.index_bytes, entry, cell);
                 cube_store(d_out + layout.data_offset, data_bytes, entry, count);
             }
@@ -187,14 +187,14 @@ void launch_cube(const launcher &on, Store store, const cube_layout &layout, uin
     const int n_blocks = on.shapes.readout_blocks, n_threads = on.shapes.readout_threads;
     cudaMemsetAsync(d_header, 0, sizeof(*d_header), on.stream);
     cube_measure<<<n_blocks, n_threads, 0, on.stream>>>(on.geometry, store, d_header, d_indptr);
-    cube_scan<<<1, SCAN_THREADS, 0, on.stream>>>(on.geometry.share.count, d_header, d_indptr);
+    cube_scan<<<1, SCAN_THREADS, 0, on.stream>>>(on.geometry.shard.count, d_header, d_indptr);
     cube_write<<<n_blocks, n_threads, 0, on.stream>>>(on.geometry, store, layout, d_out);
 }
 
 template <typename Store>
-void launch_export(const launcher &on, Store store, uint32_t *d_out)
+void launch_histograms(const launcher &on, Store store, uint32_t *d_out)
 {
-    export_histograms<<<on.shapes.readout_blocks, on.shapes.readout_threads, 0, on.stream>>>(
+    read_out_histograms<<<on.shapes.readout_blocks, on.shapes.readout_threads, 0, on.stream>>>(
         on.geometry, store, d_out);
 }
 
@@ -203,5 +203,5 @@ template void launch_regions(const launcher &, wide_store, const region *, uint3
 template void launch_regions(const launcher &, sum_store, const region *, uint32_t, uint64_t *);
 template void launch_cube(const launcher &, packed_store, const cube_layout &, uint8_t *);
 template void launch_cube(const launcher &, wide_store, const cube_layout &, uint8_t *);
-template void launch_export(const launcher &, wide_store, uint32_t *);
-template void launch_export(const launcher &, sum_store, uint32_t *);
+template void launch_histograms(const launcher &, wide_store, uint32_t *);
+template void launch_histograms(const launcher &, sum_store, uint32_t *);

@@ -4,79 +4,79 @@
 
 #include "support/numbers.h"
 
-static struct pixel_range pixels_of(struct pixel_range share, const struct chunk *chunk)
+static struct pixel_range pixels_of(struct pixel_range shard, const struct segment *segment)
 {
-    return pixel_overlap(share, chunk->first_pixel, chunk->pixel_count);
+    return pixel_overlap(shard, segment->first_pixel, segment->pixel_count);
 }
 
 /* Leaves in steps[p] how much more weight lies on pixel p than on the one before it. */
-static void find_steps(const struct batch *batch, struct pixel_range share, bool by_events,
+static void find_steps(const struct batch *batch, struct pixel_range shard, bool by_events,
                        uint32_t *steps)
 {
-    const struct chunk *chunks = batch_chunks(batch);
-    memset(steps, 0, (share.count + 1) * sizeof(*steps));
-    for (uint32_t i = 0; i < batch->n_chunks; i++) {
-        const struct pixel_range pixels = pixels_of(share, &chunks[i]);
-        const uint32_t weight = by_events ? chunks[i].most_per_pixel : 1;
+    const struct segment *segments = batch_segments(batch);
+    memset(steps, 0, (shard.count + 1) * sizeof(*steps));
+    for (uint32_t i = 0; i < batch->n_segments; i++) {
+        const struct pixel_range pixels = pixels_of(shard, &segments[i]);
+        const uint32_t weight = by_events ? segments[i].most_per_pixel : 1;
         steps[pixels.first] += weight;
         steps[pixels.first + pixels.count] -= weight;
     }
 }
 
-static bool fits_16_bits(const struct batch *batch, struct pixel_range share, uint32_t *work)
+static bool fits_16_bits(const struct batch *batch, struct pixel_range shard, uint32_t *work)
 {
-    find_steps(batch, share, true, work);
+    find_steps(batch, shard, true, work);
     uint32_t bound = 0, largest = 0;
-    for (uint32_t pixel = 0; pixel < share.count; pixel++) {
+    for (uint32_t pixel = 0; pixel < shard.count; pixel++) {
         bound += work[pixel];
         largest = MAX(largest, bound);
     }
     return largest <= UINT16_MAX;
 }
 
-static void write_index(const struct batch *batch, struct pixel_range share, uint32_t *start,
+static void write_index(const struct batch *batch, struct pixel_range shard, uint32_t *start,
                         uint32_t *work)
 {
-    const struct chunk *chunks = batch_chunks(batch);
-    uint32_t *numbers = start + share.count + 1;
+    const struct segment *segments = batch_segments(batch);
+    uint32_t *numbers = start + shard.count + 1;
     uint32_t n_covering = 0, n_entries = 0;
-    find_steps(batch, share, false, work);
-    for (uint32_t pixel = 0; pixel < share.count; pixel++) {
+    find_steps(batch, shard, false, work);
+    for (uint32_t pixel = 0; pixel < shard.count; pixel++) {
         n_covering += work[pixel];
         start[pixel] = work[pixel] = n_entries;
         n_entries += n_covering;
     }
-    start[share.count] = n_entries;
-    for (uint32_t i = 0; i < batch->n_chunks; i++) {
-        const struct pixel_range pixels = pixels_of(share, &chunks[i]);
+    start[shard.count] = n_entries;
+    for (uint32_t i = 0; i < batch->n_segments; i++) {
+        const struct pixel_range pixels = pixels_of(shard, &segments[i]);
         for (uint32_t pixel = pixels.first; pixel < pixels.first + pixels.count; pixel++) {
             numbers[work[pixel]++] = i;
         }
     }
 }
 
-struct schedule schedule_batch(const struct batch *batch, struct pixel_range share, bool want_index,
+struct schedule schedule_batch(const struct batch *batch, struct pixel_range shard, bool want_index,
                                uint32_t *work)
 {
-    struct chunk *chunks = batch_chunks(batch);
+    struct segment *segments = batch_segments(batch);
     struct schedule schedule = {
         .upload_bytes = batch_sealed_bytes(batch),
-        .chunks_offset = (uint32_t)batch->payload_bytes,
-        .n_chunks = batch->n_chunks,
+        .segments_offset = (uint32_t)batch->payload_bytes,
+        .n_segments = batch->n_segments,
     };
-    size_t index_bytes = (share.count + 1) * sizeof(uint32_t);
-    for (uint32_t i = 0; i < batch->n_chunks; i++) {
-        chunks[i].first_task = schedule.n_tasks;
-        schedule.n_tasks += howmany(chunks[i].event_count, TASK_EVENTS);
-        index_bytes += pixels_of(share, &chunks[i]).count * sizeof(uint32_t);
-        want_index &= chunks[i].layout != PIXHIST_LIST;
+    size_t index_bytes = (shard.count + 1) * sizeof(uint32_t);
+    for (uint32_t i = 0; i < batch->n_segments; i++) {
+        segments[i].first_task = schedule.n_tasks;
+        schedule.n_tasks += howmany(segments[i].event_count, TASK_EVENTS);
+        index_bytes += pixels_of(shard, &segments[i]).count * sizeof(uint32_t);
+        want_index &= segments[i].layout != PIXHIST_LIST;
     }
-    schedule.fits_16_bits = fits_16_bits(batch, share, work);
-    if (want_index && schedule.fits_16_bits && batch->n_chunks > 0 &&
+    schedule.fits_16_bits = fits_16_bits(batch, shard, work);
+    if (want_index && schedule.fits_16_bits && batch->n_segments > 0 &&
         index_bytes <= batch->capacity - schedule.upload_bytes) {
         schedule.index_offset = (uint32_t)schedule.upload_bytes;
         schedule.upload_bytes += index_bytes;
-        write_index(batch, share, (uint32_t *)(batch->data + schedule.index_offset), work);
+        write_index(batch, shard, (uint32_t *)(batch->data + schedule.index_offset), work);
     }
     return schedule;
 }

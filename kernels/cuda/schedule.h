@@ -9,7 +9,7 @@ enum {
 
 struct schedule {
     size_t upload_bytes;
-    uint32_t chunks_offset, n_chunks;
+    uint32_t segments_offset, n_segments;
     uint32_t n_tasks;
     bool fits_16_bits; /* No pixel has 65,536 events. */
 
@@ -24,7 +24,7 @@ extern "C" {
 
 /* Numbers the tasks of a sealed batch. With `want_index`, also appends the index, provided that the
  * batch has no list, fits 16 bits and has room. `work` has n_pixels + 1 elements. */
-struct schedule schedule_batch(const struct batch *batch, struct pixel_range share, bool want_index,
+struct schedule schedule_batch(const struct batch *batch, struct pixel_range shard, bool want_index,
                                uint32_t *work);
 
 #ifdef __cplusplus

@@ -32,40 +32,41 @@ SEARCH_FN int flank_first_bins(float sigma)
 /* The longest level stretch from `edge` in direction -1 or 1: `length` bins, doubled for as long as
  * the new half agrees with the old. So it is long on flat background, and stops short of a slope, a
  * step or another peak. */
-SEARCH_FN struct stretch flank_from(const struct sums *sums, int edge, int direction, int length)
+SEARCH_FN struct stretch flank_from(const struct prefix_sums *prefix, int edge, int direction,
+                                    int length)
 {
     uint32_t stops = 0;
-    FOR_LANES_UNTIL (i, FLANK_DOUBLINGS, stops) {
+    FOR_THREADS_UNTIL (i, FLANK_DOUBLINGS, stops) {
         const int half = length << min_int(i, FLANK_DOUBLINGS);
-        const float inner = sums_stretch(sums, edge, direction, half).counts;
-        const float outer = sums_stretch(sums, edge + direction * half, direction, half).counts;
+        const float inner = prefix_stretch(prefix, edge, direction, half).counts;
+        const float outer = prefix_stretch(prefix, edge + direction * half, direction, half).counts;
         const bool differ = square(inner - outer) > square(DIFFER_SIGMAS) * (inner + outer);
-        stops |=
-            lanes_vote(i, FLANK_DOUBLINGS, differ | (2 * half > sums_room(sums, edge, direction)));
+        stops |= warp_vote(i, FLANK_DOUBLINGS,
+                           differ | (2 * half > prefix_room(prefix, edge, direction)));
     }
-    return sums_stretch(sums, edge, direction,
-                        length << lanes_first(stops | 1u << FLANK_DOUBLINGS));
+    return prefix_stretch(prefix, edge, direction,
+                          length << set_first(stops | 1u << FLANK_DOUBLINGS));
 }
 
 /* A pulse ends `reach` bins from its centre, or at the valley before a neighbour. Where neighbours
  * follow so closely that no valley comes down to the background, the flank lies behind them all. */
-SEARCH_FN struct side background_side(const struct sums *sums, const struct neighbours *neighbours,
-                                      float centre, float sigma, float reach, int direction)
+SEARCH_FN struct side background_side(const struct prefix_sums *prefix,
+                                      const struct neighbours *neighbours, float centre,
+                                      float sigma, float reach, int direction)
 {
     const int length = flank_first_bins(sigma);
     const float sign = (float)direction;
-    const int foot = sums_clamp(sums, nearest_int(centre + sign * reach));
-    struct side side = {flank_from(sums, foot, direction, length), foot,
-                        direction < 0 ? sums->first : sums->end, 0};
+    const int foot = prefix_clamp(prefix, nearest_int(centre + sign * reach));
+    struct side side = {flank_from(prefix, foot, direction, length), foot,
+                        direction < 0 ? prefix->first : prefix->end, 0};
     const struct candidate *next = neighbours_next(neighbours, centre, direction, 2 * reach);
     if (!RARELY(next != NULL)) {
         return side;
     }
     float middle = neighbour_middle(neighbours, next);
     const float shoulder = centre + sign * min_float(sigma, 0.5f * fabsf(middle - centre));
-    const struct stretch valley =
-        lowest_between(sums, nearest_int(shoulder), nearest_int(middle),
-                       max_int(min_int(length, next->window.width) / 2, 1));
+    const struct stretch valley = lowest_between(prefix, nearest_int(shoulder), nearest_int(middle),
+                                                 max_int(min_int(length, next->box.width) / 2, 1));
     side.spill = stretch_rate(valley) * over(next->excess, next->excess + neighbours->own->excess);
     side.limit = nearest_int(valley.middle - 0.25f * sign);
     side.foot = direction < 0 ? max_int(foot, side.limit) : min_int(foot, side.limit);
@@ -74,8 +75,8 @@ SEARCH_FN struct side background_side(const struct sums *sums, const struct neig
         middle = neighbour_middle(neighbours, next);
         behind = middle + sign * max_float(reach, neighbour_wing(next));
     }
-    side.flank = flank_from(sums, sums_clamp(sums, nearest_int(behind)), direction, length);
-    if (side.flank.bins == 0 || stretch_sigmas(sums, side.flank, valley) > DIFFER_SIGMAS) {
+    side.flank = flank_from(prefix, prefix_clamp(prefix, nearest_int(behind)), direction, length);
+    if (side.flank.bins == 0 || stretch_sigmas(prefix, side.flank, valley) > DIFFER_SIGMAS) {
         side.flank = valley;
     }
     return side;
@@ -105,17 +106,18 @@ SEARCH_FN float background_in(const struct background *background, struct stretc
 }
 
 /* Whether the counts beyond a flank are as many as the background would have there, or more. */
-SEARCH_FN bool background_holds_beyond(const struct background *background, const struct sums *sums,
-                                       struct stretch flank, int direction)
+SEARCH_FN bool background_holds_beyond(const struct background *background,
+                                       const struct prefix_sums *prefix, struct stretch flank,
+                                       int direction)
 {
-    const struct stretch beyond = sums_beyond(sums, flank, direction);
+    const struct stretch beyond = prefix_beyond(prefix, flank, direction);
     const float expected = background_in(background, beyond);
     return expected - beyond.counts <= DIFFER_SIGMAS * root(expected + beyond.counts);
 }
 
 /* A line lies well above a steep decay. The exponential through the flanks is taken instead if the
  * counts beyond both keep up with it, since then it too is not below the truth. */
-SEARCH_FN void background_try_decay(struct background *background, const struct sums *sums)
+SEARCH_FN void background_try_decay(struct background *background, const struct prefix_sums *prefix)
 {
     const struct stretch left = background->left.flank;
     const struct stretch right = background->right.flank;
@@ -127,27 +129,27 @@ SEARCH_FN void background_try_decay(struct background *background, const struct 
         decay.growth = over(log_ratio(on_right, on_left), max_float(right.middle - left.middle, 1));
         decay.level = on_left * exponential(decay.growth * (decay.centre - left.middle));
     }
-    if (background_holds_beyond(&decay, sums, left, -1) &&
-        background_holds_beyond(&decay, sums, right, 1)) {
+    if (background_holds_beyond(&decay, prefix, left, -1) &&
+        background_holds_beyond(&decay, prefix, right, 1)) {
         background->level = decay.level;
         background->growth = decay.growth;
     }
 }
 
-SEARCH_FN struct background background_around(const struct sums *sums,
+SEARCH_FN struct background background_around(const struct prefix_sums *prefix,
                                               const struct neighbours *neighbours, float centre,
                                               float sigma, float reach)
 {
     struct background background;
     background.centre = centre;
     background.sigma = sigma;
-    background.left = background_side(sums, neighbours, centre, sigma, reach, -1);
-    background.right = background_side(sums, neighbours, centre, sigma, reach, 1);
+    background.left = background_side(prefix, neighbours, centre, sigma, reach, -1);
+    background.right = background_side(prefix, neighbours, centre, sigma, reach, 1);
 
     const struct stretch left = background.left.flank;
     const struct stretch right = background.right.flank;
     const bool is_thick = min_float(left.counts, right.counts) > LINE_COUNTS;
-    background.is_unequal = fabsf(stretch_sigmas(sums, left, right)) > DIFFER_SIGMAS;
+    background.is_unequal = fabsf(stretch_sigmas(prefix, left, right)) > DIFFER_SIGMAS;
     background.is_line = is_thick | background.is_unequal;
     background.growth = 0;
     if (background.is_line) {
@@ -160,7 +162,7 @@ SEARCH_FN struct background background_around(const struct sums *sums,
         background.level = over(left.counts + right.counts, max_float(left.bins + right.bins, 1));
     }
     if (RARELY(is_thick & background.is_unequal)) {
-        background_try_decay(&background, sums);
+        background_try_decay(&background, prefix);
     }
     return background;
 }

@@ -27,53 +27,56 @@ struct bump {
 
 /* Of a tile's windows. */
 struct bumps {
-    float own[PER_LANE], beside[PER_LANE];
+    float own[PER_THREAD], beside[PER_THREAD];
 };
 
 /* At an end of the gate, one side stands for both. */
-SEARCH_FN float bump_beside(const struct sums *sums, struct window window, float left, float right)
+SEARCH_FN float bump_beside(const struct prefix_sums *prefix, struct box box, float left,
+                            float right)
 {
-    return 0.5f * ((window.start - window.width < sums->first ? right : left) +
-                   (window.start + 2 * window.width > sums->end ? left : right));
+    return 0.5f * ((box.start - box.width < prefix->first ? right : left) +
+                   (box.start + 2 * box.width > prefix->end ? left : right));
 }
 
 /* A window that crosses an end of the gate holds nothing. */
-SEARCH_FN struct bump bump_at(const struct sums *sums, int start, int width)
+SEARCH_FN struct bump bump_at(const struct prefix_sums *prefix, int start, int width)
 {
-    const struct window window = {start, width};
-    const bool inside = window_is_inside(sums, window);
-    const int from = inside ? start : sums->first;
-    const int to = inside ? start + width : sums->first;
-    const float left = sums_between(sums, max_int(from - width, sums->first), from);
-    const float right = sums_between(sums, to, min_int(to + width, sums->end));
-    const struct bump bump = {sums_between(sums, from, to), bump_beside(sums, window, left, right)};
+    const struct box box = {start, width};
+    const bool inside = box_is_inside(prefix, box);
+    const int from = inside ? start : prefix->first;
+    const int to = inside ? start + width : prefix->first;
+    const float left = prefix_between(prefix, max_int(from - width, prefix->first), from);
+    const float right = prefix_between(prefix, to, min_int(to + width, prefix->end));
+    const struct bump bump = {prefix_between(prefix, from, to),
+                              bump_beside(prefix, box, left, right)};
     return bump;
 }
 
 /* bump_at() of a tile's windows. Away from the gate's ends it needs no care. */
-SEARCH_FN void bumps_of_tile(struct bumps *bumps, const struct sums *sums, struct tile tile)
+SEARCH_FN void bumps_of_tile(struct bumps *bumps, const struct prefix_sums *prefix,
+                             struct tile tile)
 {
     const int width = tile.span * tile.stride;
-    if (tile.start - width < sums->first ||
-        tile.start + LANES * tile.stride + 2 * width > sums->end) {
-        FOR_LANES (i, LANES) {
-            const struct bump bump = bump_at(sums, tile_window(tile, i).start, width);
+    if (tile.start - width < prefix->first ||
+        tile.start + WARP * tile.stride + 2 * width > prefix->end) {
+        FOR_THREADS (i, WARP) {
+            const struct bump bump = bump_at(prefix, tile_box(tile, i).start, width);
             bumps->own[AT(i)] = bump.own;
             bumps->beside[AT(i)] = bump.beside;
         }
         return;
     }
-    FOR_LANES (i, LANES) {
-        const int start = tile_window(tile, i).start;
-        bumps->own[AT(i)] = sums_between(sums, start, start + width);
-        bumps->beside[AT(i)] = 0.5f * (sums_between(sums, start - width, start) +
-                                       sums_between(sums, start + width, start + 2 * width));
+    FOR_THREADS (i, WARP) {
+        const int start = tile_box(tile, i).start;
+        bumps->own[AT(i)] = prefix_between(prefix, start, start + width);
+        bumps->beside[AT(i)] = 0.5f * (prefix_between(prefix, start - width, start) +
+                                       prefix_between(prefix, start + width, start + 2 * width));
     }
 }
 
-SEARCH_FN float excess_at(const struct sums *sums, int start, int width)
+SEARCH_FN float excess_at(const struct prefix_sums *prefix, int start, int width)
 {
-    const struct bump bump = bump_at(sums, start, width);
+    const struct bump bump = bump_at(prefix, start, width);
     return bump.own - bump.beside;
 }
 
@@ -87,49 +90,49 @@ SEARCH_FN bool bump_exceeds(float own, float beside, float sigmas)
 SEARCH_FN uint32_t bumps_tops(const struct bumps *bumps, int span, float bar, float sigmas)
 {
     const float *own = bumps->own, *beside = bumps->beside;
-    float excess[PER_LANE];
+    float excess[PER_THREAD];
     uint32_t left = 0;
-    FOR_LANES (i, LANES) {
+    FOR_THREADS (i, WARP) {
         excess[AT(i)] = own[AT(i)] - beside[AT(i)];
-        left |= lanes_vote(i, LANES,
-                           (own[AT(i)] > bar) &
-                               bump_exceeds(own[AT(i)], beside[AT(i)], TOP_SHARE * sigmas));
+        left |= warp_vote(i, WARP,
+                          (own[AT(i)] > bar) &
+                              bump_exceeds(own[AT(i)], beside[AT(i)], TOP_SHARE * sigmas));
     }
     const uint32_t run = (1u << span) - 1;
     uint32_t tops = 0;
     while (left != 0) {
-        const int top = lanes_greatest(excess, left);
+        const int top = warp_greatest(excess, left);
         tops |= 1u << top;
-        left &= ~(run << top | run << (LANES - span) >> (LANES - 1 - top));
+        left &= ~(run << top | run << (WARP - span) >> (WARP - 1 - top));
     }
     return tops;
 }
 
 /* Whether a half of the window responds clearly better, or twice the width has twice the excess.
  * Only centred windows count for that, or a pair of pulses would rule out each of them. */
-SEARCH_FN bool window_has_wrong_width(const struct sums *sums, struct window window, float excess,
-                                      const struct search_params *params)
+SEARCH_FN bool box_has_wrong_width(const struct prefix_sums *prefix, struct box box, float excess,
+                                   const struct search_params *params)
 {
-    const int start = window.start, width = window.width;
+    const int start = box.start, width = box.width;
     const int half = (width + 1) / 2, spare = width - half;
     const float in_half =
-        max_float(max_float(excess_at(sums, start, half), excess_at(sums, start + spare, half)),
-                  excess_at(sums, start + spare / 2, half));
+        max_float(max_float(excess_at(prefix, start, half), excess_at(prefix, start + spare, half)),
+                  excess_at(prefix, start + spare / 2, half));
     if (width > 1 && in_half > excess * (WIDTH_SLACK / ROOT_TWO)) {
         return true;
     }
     return width < level_width(sieve_levels(params).end - 1) &&
-           max_float(excess_at(sums, start - spare, 2 * width),
-                     excess_at(sums, start - half, 2 * width)) > 2 * excess;
+           max_float(excess_at(prefix, start - spare, 2 * width),
+                     excess_at(prefix, start - half, 2 * width)) > 2 * excess;
 }
 
 /* The background per bin at a window, from long stretches beyond its neighbours. Where it is over
  * twice as high as those neighbours the lower stretch will do, since the other may hold a peak. */
-SEARCH_FN float window_ground(const struct sums *sums, struct window window, struct bump bump)
+SEARCH_FN float box_ground(const struct prefix_sums *prefix, struct box box, struct bump bump)
 {
-    const int width = window.width, length = GROUND_WIDTHS * width;
-    const struct stretch left = sums_stretch(sums, window.start - width, -1, length);
-    const struct stretch right = sums_stretch(sums, window.start + 2 * width, 1, length);
+    const int width = box.width, length = GROUND_WIDTHS * width;
+    const struct stretch left = prefix_stretch(prefix, box.start - width, -1, length);
+    const struct stretch right = prefix_stretch(prefix, box.start + 2 * width, 1, length);
     return bump.own > 2 * bump.beside
                ? min_float(stretch_rate(left), stretch_rate(right))
                : over(left.counts + right.counts, max_float(left.bins + right.bins, 1));
@@ -139,23 +142,23 @@ SEARCH_FN float window_ground(const struct sums *sums, struct window window, str
  * significant against its neighbours or against the ground. Its peak may lie a quarter of its width
  * outside it, which is most of a stride. Unlike the rest of the search, each lane may have a window
  * of its own. */
-SEARCH_FN struct candidate window_as_candidate(const struct sums *sums, struct window window,
-                                               const struct search_params *params)
+SEARCH_FN struct candidate box_as_candidate(const struct prefix_sums *prefix, struct box box,
+                                            const struct search_params *params)
 {
-    const struct bump bump = bump_at(sums, window.start, window.width);
-    const float leeway = 0.25f * (float)window.width;
-    struct candidate candidate = {window,
+    const struct bump bump = bump_at(prefix, box.start, box.width);
+    const float leeway = 0.25f * (float)box.width;
+    struct candidate candidate = {box,
                                   bump.own - bump.beside,
                                   0,
-                                  (float)window.start - leeway,
-                                  (float)(window.start + window.width) + leeway,
+                                  (float)box.start - leeway,
+                                  (float)(box.start + box.width) + leeway,
                                   false,
                                   0};
     const float z = sieve_sigmas(params);
-    if ((params->sigma > 0 || !window_has_wrong_width(sums, window, candidate.excess, params)) &&
+    if ((params->sigma > 0 || !box_has_wrong_width(prefix, box, candidate.excess, params)) &&
         (bump_exceeds(bump.own, bump.beside, z) ||
-         bump.own > sieve_bar(window_ground(sums, window, bump), window.width, z))) {
-        const float sigmas = valleys_sigmas(sums, window);
+         bump.own > sieve_bar(box_ground(prefix, box, bump), box.width, z))) {
+        const float sigmas = valleys_sigmas(prefix, box);
         candidate.sigmas = sigmas > TOP_SHARE * z ? sigmas : 0;
     }
     return candidate;

@@ -3,7 +3,7 @@
 #include "kernels/peaks/sieve.h"
 
 enum {
-    MAX_CANDIDATES = LANES, /* Only the most significant are kept, which bounds the cost. */
+    MAX_CANDIDATES = WARP, /* Only the most significant are kept, which bounds the cost. */
     ALIKE = 3, /* One pulse excites windows of the next width too, but none 3 times wider. */
 };
 
@@ -11,7 +11,7 @@ enum {
 #define VALLEY_DEPTH 0.7f
 
 struct candidate {
-    struct window window;
+    struct box box;
     float excess;   /* Its counts above its sides'; positive. */
     float sigmas;   /* How surely it falls on both sides; 0 if the window is no candidate. */
     float from, to; /* The peak must lie between these edges. */
@@ -26,7 +26,7 @@ struct candidates {
 
 SEARCH_FN float candidate_height(const struct candidate *candidate)
 {
-    return over(candidate->excess, (float)candidate->window.width);
+    return over(candidate->excess, (float)candidate->box.width);
 }
 
 /* Whether its valleys alone prove a peak, so that no fit may overrule them. */
@@ -38,14 +38,13 @@ SEARCH_FN bool candidate_is_sure(const struct candidate *candidate,
 
 SEARCH_FN bool candidates_overlap(const struct candidate *a, const struct candidate *b)
 {
-    return (a->window.start < b->window.start + b->window.width) &
-           (b->window.start < a->window.start + a->window.width);
+    return (a->box.start < b->box.start + b->box.width) &
+           (b->box.start < a->box.start + a->box.width);
 }
 
 SEARCH_FN bool candidates_are_alike(const struct candidate *a, const struct candidate *b)
 {
-    return max_int(a->window.width, b->window.width) <
-           ALIKE * min_int(a->window.width, b->window.width);
+    return max_int(a->box.width, b->box.width) < ALIKE * min_int(a->box.width, b->box.width);
 }
 
 /* A strict order. It settles every tie, since the back ends list candidates in different orders. */
@@ -57,16 +56,15 @@ SEARCH_FN bool candidate_outscores(const struct candidate *a, const struct candi
     if (a->sigmas != b->sigmas) {
         return a->sigmas > b->sigmas;
     }
-    return a->window.start != b->window.start ? a->window.start < b->window.start
-                                              : a->window.width < b->window.width;
+    return a->box.start != b->box.start ? a->box.start < b->box.start : a->box.width < b->box.width;
 }
 
 /* The set of those in a full list that a candidate outscores. */
 SEARCH_FN uint32_t candidates_below(const struct candidates *list, const struct candidate *one)
 {
     uint32_t below = 0;
-    FOR_LANES (i, MAX_CANDIDATES) {
-        below |= lanes_vote(i, MAX_CANDIDATES, candidate_outscores(one, &list->at[i]));
+    FOR_THREADS (i, MAX_CANDIDATES) {
+        below |= warp_vote(i, MAX_CANDIDATES, candidate_outscores(one, &list->at[i]));
     }
     return below;
 }
@@ -78,14 +76,14 @@ SEARCH_FN void candidates_add(struct candidates *list, const struct candidate *a
     int place = count;
     for (uint32_t below = count < MAX_CANDIDATES ? 0 : candidates_below(list, added); below != 0;
          below = candidates_below(list, &list->at[place])) {
-        place = lanes_first(below);
+        place = set_first(below);
     }
-    lanes_sync();
-    FOR_LANES (i, 1) {
+    warp_sync();
+    FOR_THREADS (i, 1) {
         if (i == 0 && place < MAX_CANDIDATES) {
             list->at[place] = *added;
             list->count = max_int(count, place + 1);
         }
     }
-    lanes_sync();
+    warp_sync();
 }

@@ -23,13 +23,13 @@ struct top {
 struct walk {
     float sign;      /* 1 while it looks for a top, -1 for a valley. */
     float extreme;   /* The sign times the highest or lowest bin since the last turn... */
-    int where;       /* ...and the edge from which that lies within LANES bins. */
+    int where;       /* ...and the edge from which that lies within WARP bins. */
     float fall;      /* What counts as clear: CLEAR_FALL, or more once enough tops are known. */
     struct top last; /* Its height is 0 before the first top. */
     float valley;    /* The last one. */
 
     int n_tops;
-    float prominence[PER_LANE], height[PER_LANE], base[PER_LANE], tile[PER_LANE];
+    float prominence[PER_THREAD], height[PER_THREAD], base[PER_THREAD], tile[PER_THREAD];
 };
 
 /* No histogram has a clear top unless one of its bins reaches this. */
@@ -39,19 +39,20 @@ SEARCH_FN bool clear_tops_may_exist(float fullest_bin)
 }
 
 /* Uneven bins make spikes, so the fall must be as many times their scatter too. */
-SEARCH_FN bool walk_falls(const struct walk *walk, const struct sums *sums, float high, float low)
+SEARCH_FN bool walk_falls(const struct walk *walk, const struct prefix_sums *prefix, float high,
+                          float low)
 {
     return (low <= VALLEY_DEPTH * high) & (root(high) - root(low) >= walk->fall) &
-           (square(high - low) >= square(CLEAR_FALL * high) * sums->unevenness);
+           (square(high - low) >= square(CLEAR_FALL * high) * prefix->unevenness);
 }
 
 SEARCH_FN int walk_least_prominent(const struct walk *walk)
 {
-    float flatness[PER_LANE];
-    FOR_LANES (i, MAX_CLEAR_TOPS) {
+    float flatness[PER_THREAD];
+    FOR_THREADS (i, MAX_CLEAR_TOPS) {
         flatness[AT(i)] = over(1, walk->prominence[AT(i)]);
     }
-    return lanes_greatest(flatness, (1u << MAX_CLEAR_TOPS) - 1);
+    return warp_greatest(flatness, (1u << MAX_CLEAR_TOPS) - 1);
 }
 
 /* The walk has reached the bottom of a valley, which completes the top before it. */
@@ -64,7 +65,7 @@ SEARCH_FN void walk_keep_top(struct walk *walk)
         return;
     }
     const int place = walk->n_tops < MAX_CLEAR_TOPS ? walk->n_tops++ : walk_least_prominent(walk);
-    FOR_LANES (i, MAX_CLEAR_TOPS) {
+    FOR_THREADS (i, MAX_CLEAR_TOPS) {
         if (i == place) {
             walk->prominence[AT(i)] = prominence;
             walk->height[AT(i)] = walk->last.height;
@@ -73,55 +74,56 @@ SEARCH_FN void walk_keep_top(struct walk *walk)
         }
     }
     if (walk->n_tops == MAX_CLEAR_TOPS) { /* Just above it, so that equals stay with the first. */
-        const float least = lanes_get(walk->prominence, walk_least_prominent(walk));
+        const float least = warp_get(walk->prominence, walk_least_prominent(walk));
         walk->fall = float_from_bits(float_bits(least) + 1);
     }
 }
 
 /* Takes in lanes `from` to `end`, which hold the extremes of stretches `stride` apart. Stops before
  * the first in which the walk may turn, and returns that lane or `end`. */
-SEARCH_FN int walk_on(struct walk *walk, const struct sums *sums, const float *low,
+SEARCH_FN int walk_on(struct walk *walk, const struct prefix_sums *prefix, const float *low,
                       const float *high, int from, int end, int origin, int stride)
 {
-    float so_far[PER_LANE];
-    FOR_LANES (i, LANES) {
+    float so_far[PER_THREAD];
+    FOR_THREADS (i, WARP) {
         const float own = walk->sign > 0 ? high[AT(i)] : -low[AT(i)];
         so_far[AT(i)] = (i >= from) & (own > walk->extreme) ? own : walk->extreme;
     }
-    lanes_running_max(so_far);
+    warp_running_max(so_far);
     uint32_t turns = 0;
-    FOR_LANES (i, LANES) {
-        const bool falls = walk_falls(walk, sums, walk->sign > 0 ? so_far[AT(i)] : high[AT(i)],
+    FOR_THREADS (i, WARP) {
+        const bool falls = walk_falls(walk, prefix, walk->sign > 0 ? so_far[AT(i)] : high[AT(i)],
                                       walk->sign > 0 ? low[AT(i)] : -so_far[AT(i)]);
-        turns |= lanes_vote(i, LANES, (i >= from) & (i < end) & falls);
+        turns |= warp_vote(i, WARP, (i >= from) & (i < end) & falls);
     }
-    const int stop = turns != 0 ? lanes_first(turns) : end;
-    const float extreme = stop > from ? lanes_get(so_far, stop - 1) : walk->extreme;
+    const int stop = turns != 0 ? set_first(turns) : end;
+    const float extreme = stop > from ? warp_get(so_far, stop - 1) : walk->extreme;
     if (extreme > walk->extreme) {
         uint32_t reached = 0;
-        FOR_LANES (i, LANES) {
-            reached |= lanes_vote(i, LANES, so_far[AT(i)] == extreme);
+        FOR_THREADS (i, WARP) {
+            reached |= warp_vote(i, WARP, so_far[AT(i)] == extreme);
         }
         walk->extreme = extreme;
-        walk->where = origin + stride * lanes_first(reached);
+        walk->where = origin + stride * set_first(reached);
     }
     return stop;
 }
 
 /* The bins from an edge on in direction -1 or 1, one to a lane; 0 outside the gate. */
-SEARCH_FN void bins_from(float *bins, const struct sums *sums, int edge, int direction)
+SEARCH_FN void bins_from(float *bins, const struct prefix_sums *prefix, int edge, int direction)
 {
-    FOR_LANES (i, LANES) {
-        bins[AT(i)] = sums_stretch(sums, edge + direction * i, direction, 1).counts;
+    FOR_THREADS (i, WARP) {
+        bins[AT(i)] = prefix_stretch(prefix, edge + direction * i, direction, 1).counts;
     }
 }
 
-SEARCH_FN void walk_bins(struct walk *walk, const struct sums *sums, int origin)
+SEARCH_FN void walk_bins(struct walk *walk, const struct prefix_sums *prefix, int origin)
 {
-    const int end = min_int(sums->end - origin, LANES);
-    float bins[PER_LANE];
-    bins_from(bins, sums, origin, 1);
-    for (int lane = 0; (lane = walk_on(walk, sums, bins, bins, lane, end, origin, 1)) < end;) {
+    const int end = min_int(prefix->end - origin, WARP);
+    float bins[PER_THREAD];
+    bins_from(bins, prefix, origin, 1);
+    for (int thread = 0;
+         (thread = walk_on(walk, prefix, bins, bins, thread, end, origin, 1)) < end;) {
         if (walk->sign > 0) {
             walk->last.height = walk->extreme;
             walk->last.tile = walk->where;
@@ -129,97 +131,97 @@ SEARCH_FN void walk_bins(struct walk *walk, const struct sums *sums, int origin)
             walk_keep_top(walk);
         }
         walk->sign = -walk->sign;
-        walk->extreme = walk->sign * lanes_get(bins, lane);
-        walk->where = origin + lane;
+        walk->extreme = walk->sign * warp_get(bins, thread);
+        walk->where = origin + thread;
     }
 }
 
-/* Through LANES tiles. */
-SEARCH_FN void walk_tiles(struct walk *walk, const struct sums *sums, int origin)
+/* Through WARP tiles. */
+SEARCH_FN void walk_tiles(struct walk *walk, const struct prefix_sums *prefix, int origin)
 {
-    const int end = min_int((sums->end - origin + LANES - 1) / LANES, LANES);
-    float low[PER_LANE], high[PER_LANE];
-    FOR_LANES (i, LANES) {
-        const struct extremes bins = sums_extremes(sums, origin + min_int(i, end - 1) * LANES);
+    const int end = min_int((prefix->end - origin + WARP - 1) / WARP, WARP);
+    float low[PER_THREAD], high[PER_THREAD];
+    FOR_THREADS (i, WARP) {
+        const struct extremes bins = prefix_extremes(prefix, origin + min_int(i, end - 1) * WARP);
         low[AT(i)] = bins.low;
         high[AT(i)] = bins.high;
     }
-    for (int lane = 0; (lane = walk_on(walk, sums, low, high, lane, end, origin, LANES)) < end;
-         lane++) {
-        walk_bins(walk, sums, origin + lane * LANES);
+    for (int thread = 0;
+         (thread = walk_on(walk, prefix, low, high, thread, end, origin, WARP)) < end; thread++) {
+        walk_bins(walk, prefix, origin + thread * WARP);
     }
 }
 
 /* The first bin from an edge on, in direction -1 or 1, that lies between two levels; one must. */
-SEARCH_FN int first_bin_within(const struct sums *sums, int edge, int direction, float low,
+SEARCH_FN int first_bin_within(const struct prefix_sums *prefix, int edge, int direction, float low,
                                float high)
 {
-    for (;; edge += direction * LANES) {
-        float bins[PER_LANE];
-        bins_from(bins, sums, edge, direction);
+    for (;; edge += direction * WARP) {
+        float bins[PER_THREAD];
+        bins_from(bins, prefix, edge, direction);
         uint32_t within = 0;
-        FOR_LANES (i, LANES) {
-            within |= lanes_vote(i, LANES, (bins[AT(i)] >= low) & (bins[AT(i)] <= high));
+        FOR_THREADS (i, WARP) {
+            within |= warp_vote(i, WARP, (bins[AT(i)] >= low) & (bins[AT(i)] <= high));
         }
         if (within != 0) {
-            return edge + direction * lanes_first(within) - (direction < 0);
+            return edge + direction * set_first(within) - (direction < 0);
         }
     }
 }
 
 /* Where the line through the bins' middles crosses a level, next to a bin that is not above it. */
-SEARCH_FN float level_crossing(const struct sums *sums, int below, int toward, float level)
+SEARCH_FN float level_crossing(const struct prefix_sums *prefix, int below, int toward, float level)
 {
-    const float low = sums_between(sums, below, below + 1);
-    const float high = sums_between(sums, below + toward, below + toward + 1);
+    const float low = prefix_between(prefix, below, below + 1);
+    const float high = prefix_between(prefix, below + toward, below + toward + 1);
     return (float)below + 0.5f + (float)toward * over(level - low, high - low);
 }
 
 /* Its window is the top's width at half prominence, and the peak must lie within that. Its sigmas
  * take the base as known, as a fit does its background, so that the two compete fairly. */
-SEARCH_FN struct candidate top_as_candidate(const struct sums *sums, struct top top)
+SEARCH_FN struct candidate top_as_candidate(const struct prefix_sums *prefix, struct top top)
 {
     const float level = 0.5f * (top.height + top.base);
-    const int bin = first_bin_within(sums, top.tile, 1, top.height, top.height);
-    const int before = first_bin_within(sums, bin, -1, 0, level);
-    const int after = first_bin_within(sums, bin, 1, 0, level);
-    const struct stretch own = sums_inside(sums, before + 1, after);
-    const float side = min_float(stretch_rate(sums_beyond(sums, own, -1)),
-                                 stretch_rate(sums_beyond(sums, own, 1)));
+    const int bin = first_bin_within(prefix, top.tile, 1, top.height, top.height);
+    const int before = first_bin_within(prefix, bin, -1, 0, level);
+    const int after = first_bin_within(prefix, bin, 1, 0, level);
+    const struct stretch own = prefix_inside(prefix, before + 1, after);
+    const float side = min_float(stretch_rate(prefix_beyond(prefix, own, -1)),
+                                 stretch_rate(prefix_beyond(prefix, own, 1)));
     const float excess = own.counts - clamp_float(side, top.base, level) * own.bins;
     const struct candidate candidate = {{before + 1, after - before - 1},
                                         max_float(excess, top.height - level),
                                         2 * (root(top.height) - root(top.base)),
-                                        level_crossing(sums, before, 1, level),
-                                        level_crossing(sums, after, -1, level),
+                                        level_crossing(prefix, before, 1, level),
+                                        level_crossing(prefix, after, -1, level),
                                         true,
                                         bin};
     return candidate;
 }
 
-SEARCH_FN void clear_tops_add(struct candidates *list, const struct sums *sums)
+SEARCH_FN void clear_tops_add(struct candidates *list, const struct prefix_sums *prefix)
 {
     struct walk walk;
     walk.sign = -1;
-    walk.valley = sums_between(sums, sums->first, sums->first + 1);
+    walk.valley = prefix_between(prefix, prefix->first, prefix->first + 1);
     walk.extreme = -walk.valley;
-    walk.where = walk.last.tile = sums->first;
+    walk.where = walk.last.tile = prefix->first;
     walk.fall = CLEAR_FALL;
     walk.last.height = 0;
     walk.n_tops = 0;
-    FOR_LANES (i, LANES) {
+    FOR_THREADS (i, WARP) {
         walk.prominence[AT(i)] = walk.height[AT(i)] = walk.base[AT(i)] = walk.tile[AT(i)] = 1;
     }
-    for (int origin = sums->first; origin < sums->end; origin += LANES * LANES) {
-        walk_tiles(&walk, sums, origin);
+    for (int origin = prefix->first; origin < prefix->end; origin += WARP * WARP) {
+        walk_tiles(&walk, prefix, origin);
     }
     if (walk.sign < 0) {
         walk_keep_top(&walk);
     }
     for (int i = 0; i < walk.n_tops; i++) {
-        const struct top top = {lanes_get(walk.height, i), lanes_get(walk.base, i),
-                                (int)lanes_get(walk.tile, i)};
-        const struct candidate candidate = top_as_candidate(sums, top);
+        const struct top top = {warp_get(walk.height, i), warp_get(walk.base, i),
+                                (int)warp_get(walk.tile, i)};
+        const struct candidate candidate = top_as_candidate(prefix, top);
         candidates_add(list, &candidate);
     }
 }

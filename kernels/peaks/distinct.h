@@ -16,7 +16,7 @@ SEARCH_FN bool candidate_is_stronger(const struct candidate *a, const struct can
         return a->is_clear;
     }
     const float lead =
-        square(a->excess) * (float)b->window.width - square(b->excess) * (float)a->window.width;
+        square(a->excess) * (float)b->box.width - square(b->excess) * (float)a->box.width;
     return lead != 0 ? lead > 0 : candidate_outscores(a, b);
 }
 
@@ -27,12 +27,12 @@ SEARCH_FN bool candidate_is_part(const struct candidate *narrow, const struct ca
                                  const struct search_params *params)
 {
     const float chances =
-        LN_TWO * (doublings((float)wide->window.width) - doublings((float)narrow->window.width));
+        LN_TWO * (doublings((float)wide->box.width) - doublings((float)narrow->box.width));
     const bool is_parted =
         (square(narrow->sigmas) > 4 * chances) | ((params->sigma > 0) & !wide->is_clear);
-    const bool is_high = narrow->excess * (float)wide->window.width >
-                         (1 - VALLEY_DEPTH) * wide->excess * (float)narrow->window.width;
-    return (narrow->window.width < wide->window.width) & (narrow->is_clear | (is_parted & is_high));
+    const bool is_high = narrow->excess * (float)wide->box.width >
+                         (1 - VALLEY_DEPTH) * wide->excess * (float)narrow->box.width;
+    return (narrow->box.width < wide->box.width) & (narrow->is_clear | (is_parted & is_high));
 }
 
 /* The other candidates that overlap one, as a set of places in the list. */
@@ -50,12 +50,12 @@ SEARCH_FN bool candidate_is_several(const struct candidates *list, const struct 
                                     uint32_t company, const struct search_params *params)
 {
     int first_end = INT32_MAX, last_start = INT32_MIN;
-    for (uint32_t rest = lanes_count(company) > 1 ? company : 0;
-         rest != 0 && first_end > last_start; rest &= rest - 1) {
-        const struct candidate *part = &list->at[lanes_first(rest)];
+    for (uint32_t rest = set_count(company) > 1 ? company : 0; rest != 0 && first_end > last_start;
+         rest &= rest - 1) {
+        const struct candidate *part = &list->at[set_first(rest)];
         if (candidate_is_part(part, own, params)) {
-            first_end = min_int(first_end, part->window.start + part->window.width);
-            last_start = max_int(last_start, part->window.start);
+            first_end = min_int(first_end, part->box.start + part->box.width);
+            last_start = max_int(last_start, part->box.start);
         }
     }
     return first_end <= last_start;
@@ -70,7 +70,7 @@ SEARCH_FN const struct candidate *summit_of(const struct candidates *list,
     const struct candidate *summit = own;
     const float top = (float)own->top + 0.5f;
     for (uint32_t rest = own->is_clear ? company : 0; rest != 0; rest &= rest - 1) {
-        const struct candidate *part = &list->at[lanes_first(rest)];
+        const struct candidate *part = &list->at[set_first(rest)];
         const bool is_line = candidate_is_sure(part, params) && !candidates_are_alike(part, own);
         if (!part->is_clear && top >= part->from && top <= part->to &&
             candidate_is_part(part, own, params) && (is_several || is_line) &&
@@ -86,19 +86,19 @@ SEARCH_FN void narrow_clear_tops(struct candidates *list, const uint32_t *compan
                                  const struct search_params *params)
 {
     const int count = list->count;
-    struct candidate summit[PER_LANE];
-    FOR_LANES (i, count) {
+    struct candidate summit[PER_THREAD];
+    FOR_THREADS (i, count) {
         summit[AT(i)] = *summit_of(list, &list->at[min_int(i, count - 1)], company[AT(i)],
                                    several >> i & 1, params);
     }
-    lanes_sync();
-    FOR_LANES (i, count) {
+    warp_sync();
+    FOR_THREADS (i, count) {
         if (i < count) {
-            list->at[i].window = summit[AT(i)].window;
+            list->at[i].box = summit[AT(i)].box;
             list->at[i].excess = summit[AT(i)].excess;
         }
     }
-    lanes_sync();
+    warp_sync();
 }
 
 /* Whether a wide candidate is only a worse view of a narrow one, or that one's tail. The top of
@@ -106,11 +106,11 @@ SEARCH_FN void narrow_clear_tops(struct candidates *list, const uint32_t *compan
 SEARCH_FN bool candidate_replaces(const struct candidate *narrow, const struct candidate *wide,
                                   const struct search_params *params)
 {
-    if (narrow->window.width > wide->window.width || !candidates_overlap(narrow, wide)) {
+    if (narrow->box.width > wide->box.width || !candidates_overlap(narrow, wide)) {
         return false;
     }
     const bool is_sure = candidate_is_sure(narrow, params);
-    const float least = wide->window.width < LINE_RATIO * narrow->window.width ? VALLEY_DEPTH : 1;
+    const float least = wide->box.width < LINE_RATIO * narrow->box.width ? VALLEY_DEPTH : 1;
     return candidates_are_alike(narrow, wide)
                ? candidate_is_stronger(narrow, wide) &&
                      (is_sure || !candidate_is_sure(wide, params))
@@ -121,11 +121,11 @@ SEARCH_FN bool candidate_replaces(const struct candidate *narrow, const struct c
 SEARCH_FN bool candidate_covers(const struct candidate *wide, const struct candidate *narrow,
                                 const struct search_params *params)
 {
-    if (narrow->window.width >= wide->window.width || !candidates_overlap(narrow, wide)) {
+    if (narrow->box.width >= wide->box.width || !candidates_overlap(narrow, wide)) {
         return false;
     }
     const bool is_noise = candidate_is_sure(wide, params) && !candidate_is_sure(narrow, params) &&
-                          wide->window.width < LINE_RATIO * narrow->window.width;
+                          wide->box.width < LINE_RATIO * narrow->box.width;
     return (candidates_are_alike(wide, narrow) || is_noise) && candidate_is_stronger(wide, narrow);
 }
 
@@ -137,32 +137,32 @@ SEARCH_FN uint32_t distinct_candidates(struct candidates *list, const struct sea
     if (count < 2) {
         return (uint32_t)count;
     }
-    uint32_t company[PER_LANE];
+    uint32_t company[PER_THREAD];
     uint32_t clear = 0, several = 0, single = 0, distinct = 0;
-    FOR_LANES (i, count) {
+    FOR_THREADS (i, count) {
         const struct candidate *own = &list->at[min_int(i, count - 1)];
         company[AT(i)] = company_of(list, min_int(i, count - 1));
-        several |= lanes_vote(i, count, candidate_is_several(list, own, company[AT(i)], params));
-        clear |= lanes_vote(i, count, own->is_clear);
+        several |= warp_vote(i, count, candidate_is_several(list, own, company[AT(i)], params));
+        clear |= warp_vote(i, count, own->is_clear);
     }
     if (RARELY(clear != 0)) {
         narrow_clear_tops(list, company, several, params);
     }
-    FOR_LANES (i, count) {
+    FOR_THREADS (i, count) {
         const struct candidate *own = &list->at[min_int(i, count - 1)];
         bool stays = !(several >> i & 1) && i < count;
         for (uint32_t rest = company[AT(i)]; rest != 0 && stays; rest &= rest - 1) {
-            stays = !candidate_replaces(&list->at[lanes_first(rest)], own, params);
+            stays = !candidate_replaces(&list->at[set_first(rest)], own, params);
         }
-        single |= lanes_vote(i, count, stays) | clear;
+        single |= warp_vote(i, count, stays) | clear;
     }
-    FOR_LANES (i, count) {
+    FOR_THREADS (i, count) {
         const struct candidate *own = &list->at[min_int(i, count - 1)];
         bool stays = single >> i & 1;
         for (uint32_t rest = company[AT(i)] & single; rest != 0 && stays; rest &= rest - 1) {
-            stays = !candidate_covers(&list->at[lanes_first(rest)], own, params);
+            stays = !candidate_covers(&list->at[set_first(rest)], own, params);
         }
-        distinct |= lanes_vote(i, count, stays);
+        distinct |= warp_vote(i, count, stays);
     }
     return distinct | clear;
 }

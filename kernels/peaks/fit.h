@@ -1,7 +1,7 @@
 /* fit.h - grows a candidate into a pulse: its centre, width and height, by Gaussian-weighted
  * moments.
  *
- * The bins around the pulse are merged into LANES cells, so every width costs the same. */
+ * The bins around the pulse are merged into WARP cells, so every width costs the same. */
 #pragma once
 #include "kernels/peaks/background.h"
 
@@ -14,8 +14,8 @@ enum {
 #define MIN_SIGMA 0.4f          /* Narrower pulses all look like one full bin. */
 
 struct cells {
-    float middle[PER_LANE], bins[PER_LANE];
-    float counts[PER_LANE], background[PER_LANE];
+    float middle[PER_THREAD], bins[PER_THREAD];
+    float counts[PER_THREAD], background[PER_THREAD];
     float added_variance; /* By merging bins. */
 };
 
@@ -27,21 +27,21 @@ struct pulse {
 };
 
 /* Cells of a third of a sigma, cut off at edges `from` and `to`. */
-SEARCH_FN void fit_cells(struct cells *cells, const struct sums *sums,
+SEARCH_FN void fit_cells(struct cells *cells, const struct prefix_sums *prefix,
                          const struct background *background, int from, int to)
 {
     const int size = 1 + (int)(background->sigma * (1.f / 3));
-    const int origin = nearest_int(background->centre) - size * (LANES / 2);
+    const int origin = nearest_int(background->centre) - size * (WARP / 2);
     cells->added_variance = (float)(size * size - 1) * BIN_VARIANCE;
-    FOR_LANES (i, LANES) {
+    FOR_THREADS (i, WARP) {
         const int start = clamp_int(origin + i * size, from, to);
         const int end = clamp_int(origin + (i + 1) * size, from, to);
-        const struct stretch cell = sums_inside(sums, start, end);
+        const struct stretch cell = prefix_inside(prefix, start, end);
         cells->middle[AT(i)] = cell.middle;
         cells->bins[AT(i)] = cell.bins;
         cells->counts[AT(i)] = cell.counts;
     }
-    FOR_LANES (i, LANES) { /* A loop of its own, so that both vectorise. */
+    FOR_THREADS (i, WARP) { /* A loop of its own, so that both vectorise. */
         const struct stretch cell = {0, cells->bins[AT(i)], cells->middle[AT(i)]};
         cells->background[AT(i)] = background_in(background, cell);
     }
@@ -62,16 +62,16 @@ SEARCH_FN float fit_step(struct pulse *pulse, const struct cells *cells, float l
 {
     const float weight_variance = fit_weight_variance(pulse, level);
     const float sharpness = over(1, weight_variance);
-    float m0[PER_LANE], m1[PER_LANE], m2[PER_LANE];
-    FOR_LANES (i, LANES) {
+    float m0[PER_THREAD], m1[PER_THREAD], m2[PER_THREAD];
+    FOR_THREADS (i, WARP) {
         const float x = cells->middle[AT(i)] - pulse->centre;
         m0[AT(i)] = (cells->counts[AT(i)] - cells->background[AT(i)]) * bell(x * x * sharpness);
         m1[AT(i)] = m0[AT(i)] * x;
         m2[AT(i)] = m1[AT(i)] * x;
     }
-    const float total = lanes_sum(m0);
-    const float first = lanes_sum(m1);
-    const float second = lanes_sum(m2);
+    const float total = warp_total(m0);
+    const float first = warp_total(m1);
+    const float second = warp_total(m2);
     if (total < 1) {
         return 0;
     }
@@ -102,11 +102,11 @@ enum fit_outcome {
     FIT_SETTLED,
 };
 
-SEARCH_FN enum fit_outcome fit_settle(struct pulse *pulse, const struct sums *sums,
+SEARCH_FN enum fit_outcome fit_settle(struct pulse *pulse, const struct prefix_sums *prefix,
                                       const struct background *background, bool free_width)
 {
     struct cells cells;
-    fit_cells(&cells, sums, background, background->left.limit, background->right.limit);
+    fit_cells(&cells, prefix, background, background->left.limit, background->right.limit);
     for (int step = 0; step < FIT_MAX_STEPS; step++) {
         const struct pulse before = *pulse;
         const float total = fit_step(pulse, &cells, background->level, free_width);
@@ -128,10 +128,10 @@ SEARCH_FN enum fit_outcome fit_settle(struct pulse *pulse, const struct sums *su
 
 /* How many bins out a pulse's wings sink into the noise: 3 to 6 sigma by how high it stands, and
  * less if the gate has no such room. */
-SEARCH_FN float fit_reach(const struct sums *sums, const struct pulse *pulse, float sigmas)
+SEARCH_FN float fit_reach(const struct prefix_sums *prefix, const struct pulse *pulse, float sigmas)
 {
     const float room =
-        max_float(pulse->centre - (float)sums->first, (float)sums->end - pulse->centre);
+        max_float(pulse->centre - (float)prefix->first, (float)prefix->end - pulse->centre);
     const float wing = clamp_float(2.4f + 0.3f * doublings(sigmas), 3, 6);
     return pulse->sigma * min_float(wing, max_float(over(room, pulse->sigma) - 1, 2)) + 0.75f;
 }
@@ -139,7 +139,7 @@ SEARCH_FN float fit_reach(const struct sums *sums, const struct pulse *pulse, fl
 /* What a candidate's window says of its pulse. Edges count from the window's start. */
 SEARCH_FN struct pulse fit_first_guess(const struct candidate *candidate, float given_sigma)
 {
-    const float width = (float)candidate->window.width;
+    const float width = (float)candidate->box.width;
     const float sigma =
         given_sigma > 0 ? root(square(given_sigma) + BIN_VARIANCE) : SIGMA_PER_WIDTH * width;
     const struct pulse pulse = {0.5f * width, clamp_float(sigma, MIN_SIGMA, SEARCH_MAX_BINS),
@@ -150,17 +150,17 @@ SEARCH_FN struct pulse fit_first_guess(const struct candidate *candidate, float 
 /* Measures the background and fits in turn until they agree. Returns false if the pulse vanishes or
  * leaves the candidate's bounds; it is then the last that did neither. */
 SEARCH_FN bool fit_pulse(struct pulse *pulse, struct background *background,
-                         const struct sums *sums, const struct neighbours *neighbours,
+                         const struct prefix_sums *prefix, const struct neighbours *neighbours,
                          bool free_width)
 {
     const struct candidate *candidate = neighbours->own;
-    const float from = candidate->from - (float)candidate->window.start;
-    const float to = candidate->to - (float)candidate->window.start;
+    const float from = candidate->from - (float)candidate->box.start;
+    const float to = candidate->to - (float)candidate->box.start;
     for (int round = 0; round < FIT_MAX_ROUNDS; round++) {
-        const float reach = fit_reach(sums, pulse, candidate->sigmas);
-        *background = background_around(sums, neighbours, pulse->centre, pulse->sigma, reach);
+        const float reach = fit_reach(prefix, pulse, candidate->sigmas);
+        *background = background_around(prefix, neighbours, pulse->centre, pulse->sigma, reach);
         struct pulse fitted = *pulse;
-        const enum fit_outcome outcome = fit_settle(&fitted, sums, background, free_width);
+        const enum fit_outcome outcome = fit_settle(&fitted, prefix, background, free_width);
         if (outcome == FIT_LOST || fitted.centre < from || fitted.centre > to) {
             return false;
         }

@@ -19,26 +19,24 @@ SEARCH_FN struct neighbours neighbours_of(const struct candidates *list, uint32_
 {
     const struct candidate *own = &list->at[place];
     struct neighbours neighbours = {list, own, 0};
-    FOR_LANES (i, list->count) {
+    FOR_THREADS (i, list->count) {
         const struct candidate *other = &list->at[distinct >> i & 1 ? i : place];
-        const bool is_line =
-            (other->window.width < own->window.width) & candidate_is_sure(other, params);
-        neighbours.set |= lanes_vote(i, list->count,
-                                     !candidates_overlap(own, other) &&
-                                         (candidates_are_alike(own, other) || is_line));
+        const bool is_line = (other->box.width < own->box.width) & candidate_is_sure(other, params);
+        neighbours.set |= warp_vote(i, list->count,
+                                    !candidates_overlap(own, other) &&
+                                        (candidates_are_alike(own, other) || is_line));
     }
     return neighbours;
 }
 
 SEARCH_FN float neighbour_middle(const struct neighbours *neighbours, const struct candidate *other)
 {
-    return (float)(other->window.start - neighbours->own->window.start) +
-           0.5f * (float)other->window.width;
+    return (float)(other->box.start - neighbours->own->box.start) + 0.5f * (float)other->box.width;
 }
 
 SEARCH_FN float neighbour_wing(const struct candidate *other)
 {
-    return WINGS * SIGMA_PER_WIDTH * (float)other->window.width;
+    return WINGS * SIGMA_PER_WIDTH * (float)other->box.width;
 }
 
 /* The nearest neighbour beyond an edge in direction -1 or 1 whose wing comes within `reach` bins of
@@ -49,28 +47,30 @@ SEARCH_FN const struct candidate *neighbours_next(const struct neighbours *neigh
     if (neighbours->set == 0) {
         return NULL;
     }
-    const int count = lanes_last(neighbours->set) + 1;
-    float spare[PER_LANE];
+    const int count = set_last(neighbours->set) + 1;
+    float spare[PER_THREAD];
     uint32_t near = 0;
-    FOR_LANES (i, count) {
+    FOR_THREADS (i, count) {
         const struct candidate *other = &neighbours->list->at[min_int(i, count - 1)];
         const float distance = (float)direction * (neighbour_middle(neighbours, other) - edge);
-        spare[AT(i)] = SEARCH_MAX_BINS - distance + (float)lanes_last(other->window.width) / 64;
-        near |= lanes_vote(i, count, (distance > 0) & (distance <= reach + neighbour_wing(other)));
+        spare[AT(i)] = SEARCH_MAX_BINS - distance + (float)set_last(other->box.width) / 64;
+        near |= warp_vote(i, count, (distance > 0) & (distance <= reach + neighbour_wing(other)));
     }
     near &= neighbours->set;
-    return RARELY(near != 0) ? &neighbours->list->at[lanes_greatest(spare, near)] : NULL;
+    return RARELY(near != 0) ? &neighbours->list->at[warp_greatest(spare, near)] : NULL;
 }
 
 /* The lowest stretch of so many bins whose middle lies from one edge to another. Of equals, it is
  * the furthest. */
-SEARCH_FN struct stretch lowest_between(const struct sums *sums, int from, int to, int bins)
+SEARCH_FN struct stretch lowest_between(const struct prefix_sums *prefix, int from, int to,
+                                        int bins)
 {
-    float lowness[PER_LANE];
-    FOR_LANES (i, LANES) {
-        const int middle = to + (from - to) * i / (LANES - 1);
-        lowness[AT(i)] = over(1, 1 + stretch_rate(sums_stretch(sums, middle - bins / 2, 1, bins)));
+    float lowness[PER_THREAD];
+    FOR_THREADS (i, WARP) {
+        const int middle = to + (from - to) * i / (WARP - 1);
+        lowness[AT(i)] =
+            over(1, 1 + stretch_rate(prefix_stretch(prefix, middle - bins / 2, 1, bins)));
     }
-    const int middle = to + (from - to) * lanes_greatest(lowness, UINT32_MAX) / (LANES - 1);
-    return sums_stretch(sums, middle - bins / 2, 1, bins);
+    const int middle = to + (from - to) * warp_greatest(lowness, UINT32_MAX) / (WARP - 1);
+    return prefix_stretch(prefix, middle - bins / 2, 1, bins);
 }

@@ -8,8 +8,8 @@
 #include "kernels/peaks/prefix_sums.h"
 
 enum {
-    NOISE_TRIPLES = 8,              /* In a run; one run fits into LANES bins. */
-    NOISE_MIN_BINS = LANES * LANES, /* A shorter gate has no room for the runs. */
+    NOISE_TRIPLES = 8,            /* In a run; one run fits into WARP bins. */
+    NOISE_MIN_BINS = WARP * WARP, /* A shorter gate has no room for the runs. */
 };
 
 #define NOISE_QUARTILE 0.634f /* Of a chi-square with NOISE_TRIPLES degrees, divided by them. */
@@ -21,41 +21,41 @@ enum {
 SEARCH_FN uint32_t noise_runs_above(const float *values, float limit)
 {
     uint32_t above = 0;
-    FOR_LANES (i, LANES) {
-        above |= lanes_vote(i, LANES, values[AT(i)] > limit);
+    FOR_THREADS (i, WARP) {
+        above |= warp_vote(i, WARP, values[AT(i)] > limit);
     }
     return above;
 }
 
 SEARCH_FN bool noise_exceeds(const float *values, float mean)
 {
-    return 4 * lanes_count(noise_runs_above(values, NOISE_QUARTILE * mean)) > 3 * LANES;
+    return 4 * set_count(noise_runs_above(values, NOISE_QUARTILE * mean)) > 3 * WARP;
 }
 
 /* The mean that the runs' lower quartile stands for, with the margin. */
 SEARCH_FN float noise_mean(const float *values)
 {
     uint32_t rest = noise_runs_above(values, -1);
-    for (int n_taken = 0; 4 * n_taken < 3 * LANES; n_taken++) {
-        rest ^= 1u << lanes_greatest(values, rest);
+    for (int n_taken = 0; 4 * n_taken < 3 * WARP; n_taken++) {
+        rest ^= 1u << warp_greatest(values, rest);
     }
-    return lanes_get(values, lanes_greatest(values, rest)) * (NOISE_MARGIN / NOISE_QUARTILE);
+    return warp_get(values, warp_greatest(values, rest)) * (NOISE_MARGIN / NOISE_QUARTILE);
 }
 
 /* The same sums with their scale and unevenness, which must be 1 and 0 so far. */
-SEARCH_FN struct sums noise_scaled(struct sums sums)
+SEARCH_FN struct prefix_sums noise_scaled(struct prefix_sums prefix)
 {
-    const int gate = sums.end - sums.first;
-    if (gate < NOISE_MIN_BINS || sums_between(&sums, sums.first, sums.end) <= UINT16_MAX) {
-        return sums;
+    const int gate = prefix.end - prefix.first;
+    if (gate < NOISE_MIN_BINS || prefix_between(&prefix, prefix.first, prefix.end) <= UINT16_MAX) {
+        return prefix;
     }
-    float unit[PER_LANE], relative[PER_LANE];
-    FOR_LANES (i, LANES) {
-        const int start = sums.first + i * (gate / LANES) + i % (LANES - 3 * NOISE_TRIPLES);
+    float unit[PER_THREAD], relative[PER_THREAD];
+    FOR_THREADS (i, WARP) {
+        const int start = prefix.first + i * (gate / WARP) + i % (WARP - 3 * NOISE_TRIPLES);
         float chi_square = 0, n_filled = 0, counts = 0;
         for (int bin = start; bin < start + 3 * NOISE_TRIPLES; bin += 3) {
-            const float three = sums_between(&sums, bin, bin + 3);
-            const float difference = 3 * sums_between(&sums, bin + 1, bin + 2) - three;
+            const float three = prefix_between(&prefix, bin, bin + 3);
+            const float difference = 3 * prefix_between(&prefix, bin + 1, bin + 2) - three;
             chi_square += over(square(difference), max_float(2 * three, 1));
             n_filled += min_float(three, 1);
             counts += three;
@@ -64,10 +64,10 @@ SEARCH_FN struct sums noise_scaled(struct sums sums)
         relative[AT(i)] = over(3 * chi_square, max_float(counts, 1));
     }
     if (noise_exceeds(unit, NOISE_MIN_UNIT)) {
-        sums.scale = over(1, noise_mean(unit));
+        prefix.scale = over(1, noise_mean(unit));
     }
     if (noise_exceeds(unit, UNEVEN_MIN_UNIT)) {
-        sums.unevenness = min_float(noise_mean(relative), MAX_UNEVENNESS);
+        prefix.unevenness = min_float(noise_mean(relative), MAX_UNEVENNESS);
     }
-    return sums;
+    return prefix;
 }

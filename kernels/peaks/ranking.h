@@ -12,28 +12,28 @@
 SEARCH_FN uint32_t contenders_among(const struct candidates *list, uint32_t distinct,
                                     const struct search_params *params)
 {
-    if (lanes_count(distinct) <= (int)params->max_peaks) {
+    if (set_count(distinct) <= (int)params->max_peaks) {
         return distinct;
     }
-    float sigmas[PER_LANE];
+    float sigmas[PER_THREAD];
     uint32_t pulses = 0, contenders = 0;
-    FOR_LANES (i, list->count) {
+    FOR_THREADS (i, list->count) {
         const struct candidate *own = &list->at[min_int(i, list->count - 1)];
         sigmas[AT(i)] = own->sigmas;
-        pulses |= lanes_vote(i, list->count, own->window.width <= PLATEAU_MIN_WIDTH) & distinct;
+        pulses |= warp_vote(i, list->count, own->box.width <= PLATEAU_MIN_WIDTH) & distinct;
     }
     float last_place = 0;
     for (uint32_t n_placed = 0; n_placed < params->max_peaks; n_placed++) {
         if (pulses == 0) {
             return distinct;
         }
-        const int best = lanes_greatest(sigmas, pulses);
-        last_place = lanes_get(sigmas, best);
+        const int best = warp_greatest(sigmas, pulses);
+        last_place = warp_get(sigmas, best);
         pulses ^= 1u << best;
     }
     const float least = min_float(last_place * (1.f / FIT_OVER_VALLEYS), search_sigmas(params));
-    FOR_LANES (i, list->count) {
-        contenders |= lanes_vote(i, list->count, sigmas[AT(i)] >= least);
+    FOR_THREADS (i, list->count) {
+        contenders |= warp_vote(i, list->count, sigmas[AT(i)] >= least);
     }
     return contenders & distinct;
 }
@@ -66,21 +66,21 @@ SEARCH_FN uint32_t peaks_wanted(const struct peak *found, const struct candidate
                                 uint32_t fitted, const struct search_params *params)
 {
     uint32_t real = 0, wanted = 0;
-    FOR_LANES (i, list->count) {
-        real |= lanes_vote(i, list->count,
-                           (fitted >> i & 1) && found[i].significance >= search_sigmas(params));
+    FOR_THREADS (i, list->count) {
+        real |= warp_vote(i, list->count,
+                          (fitted >> i & 1) && found[i].significance >= search_sigmas(params));
     }
-    FOR_LANES (i, list->count) {
+    FOR_THREADS (i, list->count) {
         bool stays = (real >> i & 1) && found[i].significance >= params->threshold;
         for (uint32_t rest = stays && !list->at[i].is_clear ? real & ~(1u << i) : 0; rest != 0;
              rest &= rest - 1) {
-            const int other = lanes_first(rest);
+            const int other = set_first(rest);
             if (RARELY(peak_repeats(&found[i], &found[other],
                                     candidate_is_sure(&list->at[i], params)))) {
                 stays &= !list->at[other].is_clear && !peak_outranks(found, list, other, i);
             }
         }
-        wanted |= lanes_vote(i, list->count, stays);
+        wanted |= warp_vote(i, list->count, stays);
     }
     return wanted;
 }
@@ -91,22 +91,22 @@ SEARCH_FN uint32_t rank_peaks(struct peak *found, const struct candidates *list,
                               int turn, const struct search_params *params, struct peak *peaks)
 {
     const uint32_t wanted = peaks_wanted(found, list, fitted, params);
-    lanes_sync();
-    FOR_LANES (i, list->count) {
+    warp_sync();
+    FOR_THREADS (i, list->count) {
         if (wanted >> i & 1) {
             found[i].position = seam_turn_back(found[i].position, turn, params);
         }
     }
-    lanes_sync();
-    FOR_LANES (i, list->count) {
+    warp_sync();
+    FOR_THREADS (i, list->count) {
         const bool member = wanted >> i & 1;
         uint32_t rank = 0;
         for (uint32_t rest = member ? wanted & ~(1u << i) : 0; rest != 0; rest &= rest - 1) {
-            rank += peak_outranks(found, list, lanes_first(rest), i);
+            rank += peak_outranks(found, list, set_first(rest), i);
         }
         if (member && rank < params->max_peaks) {
             peaks[rank] = found[i];
         }
     }
-    return (uint32_t)min_int(lanes_count(wanted), (int)params->max_peaks);
+    return (uint32_t)min_int(set_count(wanted), (int)params->max_peaks);
 }

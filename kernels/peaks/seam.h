@@ -4,29 +4,29 @@
 #include "kernels/peaks/prefix_sums.h"
 
 /* The counts per bin within `reach` bins of an edge, round the seam if need be. */
-SEARCH_FN float seam_rate(const struct sums *sums, int edge, int reach)
+SEARCH_FN float seam_rate(const struct prefix_sums *prefix, int edge, int reach)
 {
-    const int gate = sums->end - sums->first;
-    const float counts = sums_stretch(sums, edge - reach, 1, 2 * reach).counts +
-                         sums_stretch(sums, edge - reach - gate, 1, 2 * reach).counts +
-                         sums_stretch(sums, edge - reach + gate, 1, 2 * reach).counts;
+    const int gate = prefix->end - prefix->first;
+    const float counts = prefix_stretch(prefix, edge - reach, 1, 2 * reach).counts +
+                         prefix_stretch(prefix, edge - reach - gate, 1, 2 * reach).counts +
+                         prefix_stretch(prefix, edge - reach + gate, 1, 2 * reach).counts;
     return over(counts, (float)(2 * reach));
 }
 
-/* How many bins to move from the start of the gate to its end. Of LANES places, it takes the one
+/* How many bins to move from the start of the gate to its end. Of WARP places, it takes the one
  * with the fewest counts around it at every scale, which is the furthest from any peak. */
-SEARCH_FN int seam_turn(const struct sums *sums)
+SEARCH_FN int seam_turn(const struct prefix_sums *prefix)
 {
-    const int gate = sums->end - sums->first;
-    float quietness[PER_LANE];
-    FOR_LANES (i, LANES) {
+    const int gate = prefix->end - prefix->first;
+    float quietness[PER_THREAD];
+    FOR_THREADS (i, WARP) {
         float rates = 1;
-        for (int reach = gate / 4; reach > gate / (4 * LANES); reach /= 2) {
-            rates += seam_rate(sums, sums->first + i * gate / LANES, reach);
+        for (int reach = gate / 4; reach > gate / (4 * WARP); reach /= 2) {
+            rates += seam_rate(prefix, prefix->first + i * gate / WARP, reach);
         }
         quietness[AT(i)] = over(1, rates);
     }
-    return lanes_greatest(quietness, UINT32_MAX) * gate / LANES;
+    return warp_greatest(quietness, UINT32_MAX) * gate / WARP;
 }
 
 /* A position in the turned histogram, as it was before. */

@@ -1,6 +1,6 @@
 /* sieve.h - the windows that the search looks through, and the cheap test that rules out most.
  *
- * Windows come in levels of doubling width, and each level in tiles of LANES windows. A tile is hot
+ * Windows come in levels of doubling width, and each level in tiles of WARP windows. A tile is hot
  * if its fullest window passes sieve_bar(). Each back end finds the hot tiles in its own way. */
 #pragma once
 #include "kernels/peaks/prefix_sums.h"
@@ -16,9 +16,9 @@ enum {
 #define SIEVE_SHARE 0.8f
 
 /* The emptiest of no windows. Such a tile has no tops, whatever its bar. */
-#define NO_WINDOW 1e30f
+#define NO_BOX 1e30f
 
-struct window {
+struct box {
     int start, width;
 };
 
@@ -63,37 +63,37 @@ SEARCH_FN int level_width(int level)
 
 SEARCH_FN int level_tiles(int level, int n_bins)
 {
-    const int tile_bins = LANES * level_stride(level);
+    const int tile_bins = WARP * level_stride(level);
     return (n_bins + tile_bins - 1) / tile_bins;
 }
 
 SEARCH_FN struct tile level_tile(int level, int index)
 {
-    const struct tile tile = {index * LANES * level_stride(level), level_stride(level),
+    const struct tile tile = {index * WARP * level_stride(level), level_stride(level),
                               level_span(level)};
     return tile;
 }
 
-SEARCH_FN bool window_is_inside(const struct sums *sums, struct window window)
+SEARCH_FN bool box_is_inside(const struct prefix_sums *prefix, struct box box)
 {
-    return (window.start >= sums->first) & (window.start + window.width <= sums->end);
+    return (box.start >= prefix->first) & (box.start + box.width <= prefix->end);
 }
 
-SEARCH_FN struct window tile_window(struct tile tile, int lane)
+SEARCH_FN struct box tile_box(struct tile tile, int thread)
 {
-    const struct window window = {tile.start + lane * tile.stride, tile.span * tile.stride};
-    return window;
+    const struct box box = {tile.start + thread * tile.stride, tile.span * tile.stride};
+    return box;
 }
 
 /* Windows of up to a third of the gate; with sigma given, those of 1 to 4 sigma. */
 SEARCH_FN struct levels sieve_levels(const struct search_params *params)
 {
     const uint32_t gate = params->last_bin - params->first_bin + 1;
-    const int widest = lanes_last(gate / 3 | 1);
+    const int widest = set_last(gate / 3 | 1);
     struct levels levels = {0, widest + 1};
     if (params->sigma > 0) {
         const float width = clamp_float(4 * params->sigma, 1, SEARCH_MAX_BINS);
-        levels.end = min_int(lanes_last((uint32_t)width), widest) + 1;
+        levels.end = min_int(set_last((uint32_t)width), widest) + 1;
         levels.first = max_int(levels.end - 2, 0);
     }
     return levels;
@@ -123,29 +123,29 @@ struct ground {
     struct edges own, left, right;
 };
 
-SEARCH_FN struct ground sieve_ground(const struct sums *sums, struct tile tile)
+SEARCH_FN struct ground sieve_ground(const struct prefix_sums *prefix, struct tile tile)
 {
-    const int bins = LANES * tile.stride;
+    const int bins = WARP * tile.stride;
     const int lap = TILE_LAP * tile.stride;
-    const int from = sums_clamp(sums, tile.start);
-    const int to = sums_clamp(sums, tile.start + bins);
-    const int before = sums_clamp(sums, tile.start - TILE_REACH * bins);
-    const int after = sums_clamp(sums, tile.start + (TILE_REACH + 1) * bins);
+    const int from = prefix_clamp(prefix, tile.start);
+    const int to = prefix_clamp(prefix, tile.start + bins);
+    const int before = prefix_clamp(prefix, tile.start - TILE_REACH * bins);
+    const int after = prefix_clamp(prefix, tile.start + (TILE_REACH + 1) * bins);
     const struct ground ground = {
         {from, to}, {before, min_int(from + lap, to)}, {max_int(to - lap, from), after}};
     return ground;
 }
 
-SEARCH_FN float sieve_tile_floor(const struct sums *sums, struct tile tile)
+SEARCH_FN float sieve_tile_floor(const struct prefix_sums *prefix, struct tile tile)
 {
-    const struct ground ground = sieve_ground(sums, tile);
-    return sieve_floor(sums_inside(sums, ground.own.from, ground.own.to),
-                       sums_inside(sums, ground.left.from, ground.left.to),
-                       sums_inside(sums, ground.right.from, ground.right.to));
+    const struct ground ground = sieve_ground(prefix, tile);
+    return sieve_floor(prefix_inside(prefix, ground.own.from, ground.own.to),
+                       prefix_inside(prefix, ground.left.from, ground.left.to),
+                       prefix_inside(prefix, ground.right.from, ground.right.to));
 }
 
 /* Among strong peaks the means above are all too high, but the valleys still show: the floor is no
- * higher than the tile's emptiest window allows. That is the least of LANES, hence four sigmas.
+ * higher than the tile's emptiest window allows. That is the least of WARP, hence four sigmas.
  * Fine levels all go by their widest windows, and coarse ones by those that are inside the gate. */
 SEARCH_FN float sieve_capped_floor(float floor, float emptiest, int width)
 {
@@ -153,18 +153,17 @@ SEARCH_FN float sieve_capped_floor(float floor, float emptiest, int width)
 }
 
 /* The floor as just described, in the plainest way. */
-SEARCH_FN float sieve_plain_floor(const struct sums *sums, int level, int index)
+SEARCH_FN float sieve_plain_floor(const struct prefix_sums *prefix, int level, int index)
 {
     const struct tile tile = level_tile(max_int(level, FINE_LEVELS - 1), index);
-    float emptiest = NO_WINDOW;
-    for (int i = 0; i < LANES; i++) {
-        const struct window window = tile_window(tile, i);
-        if (level < FINE_LEVELS || window_is_inside(sums, window)) {
-            emptiest =
-                min_float(emptiest, sums_stretch(sums, window.start, 1, window.width).counts);
+    float emptiest = NO_BOX;
+    for (int i = 0; i < WARP; i++) {
+        const struct box box = tile_box(tile, i);
+        if (level < FINE_LEVELS || box_is_inside(prefix, box)) {
+            emptiest = min_float(emptiest, prefix_stretch(prefix, box.start, 1, box.width).counts);
         }
     }
-    return sieve_capped_floor(sieve_tile_floor(sums, tile), emptiest, tile.span * tile.stride);
+    return sieve_capped_floor(sieve_tile_floor(prefix, tile), emptiest, tile.span * tile.stride);
 }
 
 /* The count that a window must pass: a Poisson quantile, to second order. */

@@ -15,12 +15,14 @@ struct outlook {
     float next, beyond; /* The counts in the next two; equal if the gate ends within them. */
 };
 
-SEARCH_FN struct outlook outlook_from(const struct sums *sums, int edge, int direction, int width)
+SEARCH_FN struct outlook outlook_from(const struct prefix_sums *prefix, int edge, int direction,
+                                      int width)
 {
-    const struct stretch next = sums_stretch(sums, edge, direction, width);
+    const struct stretch next = prefix_stretch(prefix, edge, direction, width);
     const struct stretch further =
-        sums_stretch(sums, edge + direction * ((width + 1) / 2), direction, width);
-    const struct stretch beyond = sums_stretch(sums, edge + direction * width, direction, width);
+        prefix_stretch(prefix, edge + direction * ((width + 1) / 2), direction, width);
+    const struct stretch beyond =
+        prefix_stretch(prefix, edge + direction * width, direction, width);
     const bool is_lower = (further.bins == (float)width) & (further.counts < next.counts);
     const struct outlook outlook = {is_lower ? further : next, next.counts,
                                     beyond.bins == (float)width ? beyond.counts : next.counts};
@@ -29,36 +31,36 @@ SEARCH_FN struct outlook outlook_from(const struct sums *sums, int edge, int dir
 
 /* The lesser of the falls from `own` to its sides. Where one side is no valley, measured from the
  * other, this is the brow of a step and gets 0. */
-SEARCH_FN float fall_sigmas(const struct sums *sums, struct stretch own, struct stretch left,
-                            struct stretch right)
+SEARCH_FN float fall_sigmas(const struct prefix_sums *prefix, struct stretch own,
+                            struct stretch left, struct stretch right)
 {
     const float higher = max_float(left.counts, right.counts);
     const float lower = min_float(left.counts, right.counts);
     if ((left.bins == right.bins) & (higher - lower > VALLEY_DEPTH * (own.counts - lower))) {
         return 0;
     }
-    return min_float(stretch_sigmas(sums, own, left), stretch_sigmas(sums, own, right));
+    return min_float(stretch_sigmas(prefix, own, left), stretch_sigmas(prefix, own, right));
 }
 
 /* For a window with an end of the gate in direction -1 or 1, and this outlook on its other side. A
  * continuum that falls from there looks like half a pulse, but goes on falling beyond the next
  * stretch. A wide pulse must also be seen to fall toward the end. */
-SEARCH_FN float end_sigmas(const struct sums *sums, struct stretch own, struct outlook seen,
-                           int direction)
+SEARCH_FN float end_sigmas(const struct prefix_sums *prefix, struct stretch own,
+                           struct outlook seen, int direction)
 {
     if (seen.next >= VALLEY_DEPTH * own.counts ||
         4 * (seen.next - seen.beyond) >= own.counts - seen.next) {
         return 0;
     }
-    const float inward = stretch_sigmas(sums, own, seen.low);
-    const int width = (int)own.bins, end = direction < 0 ? sums->first : sums->end;
-    if (width <= min_int(END_WIDTH, (sums->end - sums->first) / 8)) {
+    const float inward = stretch_sigmas(prefix, own, seen.low);
+    const int width = (int)own.bins, end = direction < 0 ? prefix->first : prefix->end;
+    if (width <= min_int(END_WIDTH, (prefix->end - prefix->first) / 8)) {
         return inward;
     }
-    const struct stretch last = sums_stretch(sums, end, -direction, width / 8);
+    const struct stretch last = prefix_stretch(prefix, end, -direction, width / 8);
     const struct stretch top =
-        sums_stretch(sums, end - direction * (width / 4), -direction, width / 4);
-    return stretch_sigmas(sums, top, last) > DIFFER_SIGMAS ? inward : 0;
+        prefix_stretch(prefix, end - direction * (width / 4), -direction, width / 4);
+    return stretch_sigmas(prefix, top, last) > DIFFER_SIGMAS ? inward : 0;
 }
 
 /* The factor that two others share: the one nearer to 1, or 1 if they lie on either side of it. */
@@ -69,21 +71,21 @@ SEARCH_FN float shared_factor(float a, float b)
 
 /* A pulse on a tail has no valley until the decay that its sides share is taken out. The noise of
  * that correction trebles the variance. */
-SEARCH_FN float valleys_sigmas(const struct sums *sums, struct window window)
+SEARCH_FN float valleys_sigmas(const struct prefix_sums *prefix, struct box box)
 {
-    const int end = window.start + window.width;
-    const struct stretch own = sums_inside(sums, window.start, end);
-    const struct outlook left = outlook_from(sums, window.start, -1, window.width);
-    const struct outlook right = outlook_from(sums, end, 1, window.width);
-    float sigmas = fall_sigmas(sums, own, left.low, right.low);
+    const int end = box.start + box.width;
+    const struct stretch own = prefix_inside(prefix, box.start, end);
+    const struct outlook left = outlook_from(prefix, box.start, -1, box.width);
+    const struct outlook right = outlook_from(prefix, end, 1, box.width);
+    float sigmas = fall_sigmas(prefix, own, left.low, right.low);
     if (RARELY(min_float(left.low.bins, right.low.bins) < own.bins)) {
         const bool sees_left = left.low.bins > right.low.bins;
-        sigmas =
-            max_float(sigmas, end_sigmas(sums, own, sees_left ? left : right, sees_left ? 1 : -1));
+        sigmas = max_float(sigmas,
+                           end_sigmas(prefix, own, sees_left ? left : right, sees_left ? 1 : -1));
     }
     const float factor =
         shared_factor(over(left.next + 1, left.beyond + 1), over(right.beyond + 1, right.next + 1));
     const struct stretch level_left = {left.next * factor, left.low.bins, 0};
     const struct stretch level_right = {over(right.next, factor), right.low.bins, 0};
-    return max_float(sigmas, fall_sigmas(sums, own, level_left, level_right) * ROOT_THIRD);
+    return max_float(sigmas, fall_sigmas(prefix, own, level_left, level_right) * ROOT_THIRD);
 }

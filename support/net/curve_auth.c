@@ -25,7 +25,7 @@ struct zap_request {
     char part[N_ZAP_PARTS][128]; /* Each ends with a zero. */
 };
 
-struct doorman {
+struct curve_auth {
     void *socket;
     struct thread thread;
     struct log_limit refusals;
@@ -49,72 +49,72 @@ static bool receive(void *socket, struct zap_request *request)
     return true;
 }
 
-static bool admits(struct doorman *doorman, const struct zap_request *request)
+static bool admits(struct curve_auth *auth, const struct zap_request *request)
 {
     const uint8_t *key = (const uint8_t *)request->part[ZAP_CLIENT_KEY];
     if (strcmp(request->part[ZAP_MECHANISM], "CURVE") != 0) {
         return false;
     }
-    for (size_t i = 0; i < doorman->n_keys; i++) {
-        if (memcmp(doorman->keys[i], key, SETTINGS_KEY_BYTES) == 0) {
+    for (size_t i = 0; i < auth->n_keys; i++) {
+        if (memcmp(auth->keys[i], key, SETTINGS_KEY_BYTES) == 0) {
             return true;
         }
     }
     char text[SETTINGS_KEY_BYTES * 5 / 4 + 1];
-    log_limited(&doorman->refusals, "allowed_keys", "refused the unlisted key %s from %s",
+    log_limited(&auth->refusals, "allowed_keys", "refused the unlisted key %s from %s",
                 zmq_z85_encode(text, key, SETTINGS_KEY_BYTES), request->part[ZAP_ADDRESS]);
     return false;
 }
 
 static void *serve(void *argument)
 {
-    struct doorman *doorman = argument;
+    struct curve_auth *auth = argument;
     struct zap_request request;
-    while (receive(doorman->socket, &request)) {
-        const char *code = admits(doorman, &request) ? "200" : "400";
+    while (receive(auth->socket, &request)) {
+        const char *code = admits(auth, &request) ? "200" : "400";
         const char *reply[] = {"1.0", request.part[ZAP_REQUEST_ID], code, "", "", ""};
         for (size_t i = 0; i < ARRAY_SIZE(reply); i++) {
-            zmq_send(doorman->socket, reply[i], strlen(reply[i]),
+            zmq_send(auth->socket, reply[i], strlen(reply[i]),
                      i + 1 < ARRAY_SIZE(reply) ? ZMQ_SNDMORE : 0);
         }
     }
-    zmq_close(doorman->socket);
+    zmq_close(auth->socket);
     return NULL;
 }
 
-static int start(struct doorman *doorman, void *context, struct error *error)
+static int start(struct curve_auth *auth, void *context, struct error *error)
 {
-    doorman->socket = zmq_socket(context, ZMQ_REP);
-    if (!doorman->socket || zmq_bind(doorman->socket, "inproc://zeromq.zap.01")) {
+    auth->socket = zmq_socket(context, ZMQ_REP);
+    if (!auth->socket || zmq_bind(auth->socket, "inproc://zeromq.zap.01")) {
         return error_set(error, EIO, "cannot check client keys: %s", zmq_strerror(errno));
     }
-    return thread_start(&doorman->thread, "doorman", (struct core_list){0}, serve, doorman, error);
+    return thread_start(&auth->thread, "doorman", (struct core_list){0}, serve, auth, error);
 }
 
-int doorman_create(struct doorman **out, void *context, const struct security *security,
-                   struct error *error)
+int curve_auth_create(struct curve_auth **out, void *context, const struct security *security,
+                      struct error *error)
 {
     const size_t keys_bytes = security->allowed_keys.n_items * SETTINGS_KEY_BYTES;
-    struct doorman *doorman = calloc(1, sizeof(*doorman) + keys_bytes);
-    if (!doorman) {
+    struct curve_auth *auth = calloc(1, sizeof(*auth) + keys_bytes);
+    if (!auth) {
         return error_set(error, ENOMEM, "no memory for the allowed keys");
     }
-    doorman->n_keys = security->allowed_keys.n_items;
-    memcpy(doorman->keys, security->client_keys, keys_bytes);
-    const int result = start(doorman, context, error);
+    auth->n_keys = security->allowed_keys.n_items;
+    memcpy(auth->keys, security->client_keys, keys_bytes);
+    const int result = start(auth, context, error);
     if (result) {
-        zmq_close(doorman->socket);
-        free(doorman);
+        zmq_close(auth->socket);
+        free(auth);
         return result;
     }
-    *out = doorman;
+    *out = auth;
     return 0;
 }
 
-void doorman_destroy(struct doorman *doorman)
+void curve_auth_destroy(struct curve_auth *auth)
 {
-    if (doorman) {
-        thread_join(&doorman->thread);
-        free(doorman);
+    if (auth) {
+        thread_join(&auth->thread);
+        free(auth);
     }
 }

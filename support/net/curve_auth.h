@@ -4,11 +4,11 @@
 #include "daemon/config/settings.h"
 #include "support/error.h"
 
-struct doorman;
+struct curve_auth;
 
 /* Before any socket of the context is bound or connected. Copies the keys. */
-int doorman_create(struct doorman **out, void *context, const struct security *security,
-                   struct error *error);
+int curve_auth_create(struct curve_auth **out, void *context, const struct security *security,
+                      struct error *error);
 
 /* After zmq_ctx_term(), which is what stops the thread. Accepts NULL. */
-void doorman_destroy(struct doorman *doorman);
+void curve_auth_destroy(struct curve_auth *auth);

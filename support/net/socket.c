@@ -19,91 +19,91 @@ enum {
     KEEPALIVE_PROBES = 3,
 };
 
-struct port {
-    void *context, *socket;
-    struct doorman *doorman;
+struct net_socket {
+    void *context, *handle;
+    struct curve_auth *auth;
 };
 
-static int set_option(struct port *port, int option, int value)
+static int set_option(struct net_socket *socket, int option, int value)
 {
-    return zmq_setsockopt(port->socket, option, &value, sizeof(value));
+    return zmq_setsockopt(socket->handle, option, &value, sizeof(value));
 }
 
-static int open_context(struct port *port, struct core_list cores)
+static int open_context(struct net_socket *socket, struct core_list cores)
 {
-    port->context = zmq_ctx_new();
-    if (!port->context) {
+    socket->context = zmq_ctx_new();
+    if (!socket->context) {
         return -1;
     }
     for (size_t i = 0; i < cores.n_cores; i++) {
-        zmq_ctx_set(port->context, ZMQ_THREAD_AFFINITY_CPU_ADD, (int)cores.cores[i]);
+        zmq_ctx_set(socket->context, ZMQ_THREAD_AFFINITY_CPU_ADD, (int)cores.cores[i]);
     }
-    return zmq_ctx_set(port->context, ZMQ_BLOCKY, 0); /* Its sockets start with no linger. */
+    return zmq_ctx_set(socket->context, ZMQ_BLOCKY, 0); /* Its sockets start with no linger. */
 }
 
 /* Keepalive, since ZMTP heartbeats abort libzmq 4.3 when a receive queue is full. */
-static int open_socket(struct port *port, int type)
+static int open_socket(struct net_socket *socket, int type)
 {
-    port->socket = zmq_socket(port->context, type);
-    return !port->socket || set_option(port, ZMQ_BACKLOG, BACKLOG) ||
-           set_option(port, ZMQ_TCP_KEEPALIVE, 1) ||
-           set_option(port, ZMQ_TCP_KEEPALIVE_IDLE, KEEPALIVE_IDLE_S) ||
-           set_option(port, ZMQ_TCP_KEEPALIVE_INTVL, KEEPALIVE_INTERVAL_S) ||
-           set_option(port, ZMQ_TCP_KEEPALIVE_CNT, KEEPALIVE_PROBES);
+    socket->handle = zmq_socket(socket->context, type);
+    return !socket->handle || set_option(socket, ZMQ_BACKLOG, BACKLOG) ||
+           set_option(socket, ZMQ_TCP_KEEPALIVE, 1) ||
+           set_option(socket, ZMQ_TCP_KEEPALIVE_IDLE, KEEPALIVE_IDLE_S) ||
+           set_option(socket, ZMQ_TCP_KEEPALIVE_INTVL, KEEPALIVE_INTERVAL_S) ||
+           set_option(socket, ZMQ_TCP_KEEPALIVE_CNT, KEEPALIVE_PROBES);
 }
 
-static int secure(struct port *port, const struct security *security, struct error *error)
+static int secure(struct net_socket *socket, const struct security *security, struct error *error)
 {
-    if (set_option(port, ZMQ_CURVE_SERVER, 1) ||
-        zmq_setsockopt(port->socket, ZMQ_CURVE_SECRETKEY, security->secret_key,
+    if (set_option(socket, ZMQ_CURVE_SERVER, 1) ||
+        zmq_setsockopt(socket->handle, ZMQ_CURVE_SECRETKEY, security->secret_key,
                        SETTINGS_KEY_BYTES)) {
         return error_set(error, EINVAL, "cannot use %s: this libzmq lacks CURVE",
                          security->key_file);
     }
-    return doorman_create(&port->doorman, port->context, security, error);
+    return curve_auth_create(&socket->auth, socket->context, security, error);
 }
 
-int port_create(struct port **out, int type, const struct security *security,
-                struct core_list cores, struct error *error)
+int net_socket_create(struct net_socket **out, int type, const struct security *security,
+                      struct core_list cores, struct error *error)
 {
-    struct port *port = calloc(1, sizeof(*port));
+    struct net_socket *socket = calloc(1, sizeof(*socket));
     int result = 0;
-    if (!port || open_context(port, cores) || open_socket(port, type)) {
+    if (!socket || open_context(socket, cores) || open_socket(socket, type)) {
         result = error_set(error, EIO, "cannot open a ZeroMQ socket: %s", zmq_strerror(errno));
     } else if (security && security->key_file) {
-        result = secure(port, security, error);
+        result = secure(socket, security, error);
     }
     if (result) {
-        port_destroy(port, 0);
+        net_socket_destroy(socket, 0);
         return result;
     }
-    *out = port;
+    *out = socket;
     return 0;
 }
 
-void port_destroy(struct port *port, int linger_ms)
+void net_socket_destroy(struct net_socket *socket, int linger_ms)
 {
-    if (!port) {
+    if (!socket) {
         return;
     }
-    if (port->socket) {
-        set_option(port, ZMQ_LINGER, linger_ms);
-        zmq_close(port->socket);
+    if (socket->handle) {
+        set_option(socket, ZMQ_LINGER, linger_ms);
+        zmq_close(socket->handle);
     }
-    while (port->context && zmq_ctx_term(port->context) && errno == EINTR) {
+    while (socket->context && zmq_ctx_term(socket->context) && errno == EINTR) {
     }
-    doorman_destroy(port->doorman);
-    free(port);
+    curve_auth_destroy(socket->auth);
+    free(socket);
 }
 
-void *port_socket(const struct port *port)
+void *net_socket_handle(const struct net_socket *socket)
 {
-    return port->socket;
+    return socket->handle;
 }
 
-void *port_context(const struct port *port)
+void *net_socket_context(const struct net_socket *socket)
 {
-    return port->context;
+    return socket->context;
 }
 
 static bool is_abandoned(const char *socket_path)
@@ -121,7 +121,7 @@ static bool is_abandoned(const char *socket_path)
 }
 
 /* libzmq deletes whatever lies at an ipc path before it binds. */
-int port_check_ipc_path(const char *setting, const char *endpoint, struct error *error)
+int net_socket_check_ipc_path(const char *setting, const char *endpoint, struct error *error)
 {
     const char *path = endpoint + strlen("ipc://");
     struct stat status;
@@ -139,7 +139,7 @@ int port_check_ipc_path(const char *setting, const char *endpoint, struct error 
     return 0;
 }
 
-static int attach(struct port *port, int (*call)(void *, const char *), const char *verb,
+static int attach(struct net_socket *socket, int (*call)(void *, const char *), const char *verb,
                   const char *setting, const char *endpoint, struct error *error)
 {
     /* libzmq looks up host names to connect, but not to bind. */
@@ -148,8 +148,8 @@ static int attach(struct port *port, int (*call)(void *, const char *), const ch
     if (strncmp(endpoint, LOCALHOST, strlen(LOCALHOST)) == 0) {
         snprintf(numeric, sizeof(numeric), "tcp://127.0.0.1:%s", endpoint + strlen(LOCALHOST));
     }
-    set_option(port, ZMQ_IPV6, strchr(endpoint, '[') != NULL);
-    if (call(port->socket, numeric[0] ? numeric : endpoint) == 0) {
+    set_option(socket, ZMQ_IPV6, strchr(endpoint, '[') != NULL);
+    if (call(socket->handle, numeric[0] ? numeric : endpoint) == 0) {
         return 0;
     }
     const int errnum = errno;
@@ -158,13 +158,15 @@ static int attach(struct port *port, int (*call)(void *, const char *), const ch
                      errnum == ENODEV ? "no such address or interface" : zmq_strerror(errnum));
 }
 
-int port_bind(struct port *port, const char *setting, const char *endpoint, struct error *error)
+int net_socket_bind(struct net_socket *socket, const char *setting, const char *endpoint,
+                    struct error *error)
 {
-    const int result = port_check_ipc_path(setting, endpoint, error);
-    return result ? result : attach(port, zmq_bind, "bind", setting, endpoint, error);
+    const int result = net_socket_check_ipc_path(setting, endpoint, error);
+    return result ? result : attach(socket, zmq_bind, "bind", setting, endpoint, error);
 }
 
-int port_connect(struct port *port, const char *setting, const char *endpoint, struct error *error)
+int net_socket_connect(struct net_socket *socket, const char *setting, const char *endpoint,
+                       struct error *error)
 {
-    return attach(port, zmq_connect, "connect to", setting, endpoint, error);
+    return attach(socket, zmq_connect, "connect to", setting, endpoint, error);
 }

@@ -33,34 +33,34 @@ static struct rig_setup draw_setup(struct random *random, uint8_t *mask)
     struct rig_setup setup = rig_setup_of(rows, columns, n_bins);
     struct backend_config *config = &setup.config;
     if (random_chance(random, 0.5)) {
-        config->share.first = random_below(random, rows * columns);
-        config->share.count = 1 + random_below(random, rows * columns - config->share.first);
+        config->shard.first = random_below(random, rows * columns);
+        config->shard.count = 1 + random_below(random, rows * columns - config->shard.first);
     }
     config->words = random_chance(random, 0.3) ? draw_words(random) : config->words;
-    config->n_peaks = setup.recipe.search.max_peaks = 1 + random_below(random, SEARCH_MAX_PEAKS);
+    config->n_peaks = setup.analysis.search.max_peaks = 1 + random_below(random, SEARCH_MAX_PEAKS);
     config->n_streams = 1 + random_below(random, RIG_MAX_STREAMS);
     config->n_threads = 1 + random_below(random, 3);
     config->method = random_below(random, 2);
     config->slot_bytes = MIB;
-    setup.recipe.searched = 1 + random_below(random, 3);
-    setup.recipe.search.sigma = random_chance(random, 0.3) ? 1.2F : 0;
-    setup.recipe.search.first_bin = random_chance(random, 0.3) ? n_bins / 3 : 0;
-    setup.recipe.search.last_bin -= random_chance(random, 0.3) ? n_bins / 7 : 0;
-    setup.recipe.search.periodic = random_chance(random, 0.3);
-    setup.recipe.pool_reach = random_chance(random, 0.3) ? 1 + random_below(random, 4) : 0;
-    setup.recipe.calibration =
+    setup.analysis.searched = 1 + random_below(random, 3);
+    setup.analysis.search.sigma = random_chance(random, 0.3) ? 1.2F : 0;
+    setup.analysis.search.first_bin = random_chance(random, 0.3) ? n_bins / 3 : 0;
+    setup.analysis.search.last_bin -= random_chance(random, 0.3) ? n_bins / 7 : 0;
+    setup.analysis.search.periodic = random_chance(random, 0.3);
+    setup.analysis.pool_reach = random_chance(random, 0.3) ? 1 + random_below(random, 4) : 0;
+    setup.analysis.calibration =
         (struct calibration){.kind = random_below(random, 2), .scale = 0.15, .offset = -3};
     for (size_t i = 0; i < MAX_PIXELS; i++) {
         mask[i] = random_chance(random, 0.2);
     }
-    setup.recipe.mask = random_chance(random, 0.4) ? mask : NULL;
+    setup.analysis.mask = random_chance(random, 0.4) ? mask : NULL;
     return setup;
 }
 
 static struct rig_extras draw_extras(struct random *random, const struct rig_setup *setup)
 {
     const struct backend_config *config = &setup->config;
-    const uint32_t rows = howmany(config->share.first + config->share.count, config->columns);
+    const uint32_t rows = howmany(config->shard.first + config->shard.count, config->columns);
     struct rig_extras extras = {.restart = random_chance(random, 0.1)};
     extras.cube = random_chance(random, 0.25);
     extras.histograms = random_chance(random, 0.25);
@@ -96,7 +96,7 @@ void drawn_run(uint64_t seed, uint32_t window, uint32_t n_frames)
     uint8_t mask[MAX_PIXELS];
     struct rig_setup setup = draw_setup(&random, mask);
     setup.window = window;
-    const uint32_t n_pixels = setup.config.share.first + setup.config.share.count + 2;
+    const uint32_t n_pixels = setup.config.shard.first + setup.config.shard.count + 2;
     struct rig *rig = rig_create(&setup);
     for (uint32_t frame = 0; frame < n_frames; frame++) {
         for (uint32_t n_messages = random_below(&random, 5); n_messages > 0; n_messages--) {

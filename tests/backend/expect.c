@@ -20,7 +20,7 @@ static void expect_near(const char *what, uint32_t pixel, float got, float wante
     }
 }
 
-static void expect_peaks(const struct recipe_spec *recipe, const struct results *results,
+static void expect_peaks(const struct analysis_settings *analysis, const struct results *results,
                          uint32_t pixel, const struct peak *peaks, uint32_t n_found)
 {
     const float close = 1e-3F;
@@ -36,9 +36,9 @@ static void expect_peaks(const struct recipe_spec *recipe, const struct results 
                     close * peak.background);
         expect_near("significance", pixel, results->significance[i], peak.significance,
                     close * peak.significance);
-        if (recipe->calibration.kind != CALIBRATION_NONE) {
+        if (analysis->calibration.kind != CALIBRATION_NONE) {
             expect_near("value", pixel, results->value[i],
-                        calibration_value(&recipe->calibration, pixel, peak.position), close);
+                        calibration_value(&analysis->calibration, pixel, peak.position), close);
         }
     }
 }
@@ -49,18 +49,18 @@ static bool are_near(uint32_t a, uint32_t b, uint32_t reach)
 }
 
 /* Adds the other pixels that are pooled with one. */
-static void add_pooled(const struct reference *reference, const struct recipe_spec *recipe,
+static void add_pooled(const struct reference *reference, const struct analysis_settings *analysis,
                        uint32_t pixel, uint32_t *narrow)
 {
     const struct backend_config *config = reference->config;
-    if (recipe->pool_reach == 0 || (recipe->mask && recipe->mask[pixel])) {
+    if (analysis->pool_reach == 0 || (analysis->mask && analysis->mask[pixel])) {
         return;
     }
-    const uint32_t own = config->share.first + pixel;
-    for (uint32_t i = 0, other = config->share.first; i < config->share.count; i++, other++) {
+    const uint32_t own = config->shard.first + pixel;
+    for (uint32_t i = 0, other = config->shard.first; i < config->shard.count; i++, other++) {
         if (other != own &&
-            are_near(own / config->columns, other / config->columns, recipe->pool_reach) &&
-            are_near(own % config->columns, other % config->columns, recipe->pool_reach)) {
+            are_near(own / config->columns, other / config->columns, analysis->pool_reach) &&
+            are_near(own % config->columns, other % config->columns, analysis->pool_reach)) {
             const uint64_t *counts = reference_row(reference, i, 0);
             for (uint32_t cell = 0; cell < 2 * config->n_bins; cell++) {
                 narrow[cell] = (uint32_t)MIN(narrow[cell] + counts[cell], UINT32_MAX);
@@ -69,15 +69,15 @@ static void add_pooled(const struct reference *reference, const struct recipe_sp
     }
 }
 
-void expect_results(const struct reference *reference, const struct recipe_spec *recipe,
-                    struct searcher *searcher, const struct results *results)
+void expect_results(const struct reference *reference, const struct analysis_settings *analysis,
+                    struct peak_search *peak_search, const struct results *results)
 {
     const uint32_t n_bins = reference->config->n_bins;
     uint32_t *narrow = test_malloc(2 * sizeof(uint32_t) * n_bins);
-    for (enum fate fate = 0; fate < N_FATES; fate++) {
-        assert_int_equal(results->fates[fate], reference->fates[fate]);
+    for (enum outcome outcome = 0; outcome < N_OUTCOMES; outcome++) {
+        assert_int_equal(results->outcomes[outcome], reference->outcomes[outcome]);
     }
-    for (uint32_t pixel = 0; pixel < reference->config->share.count; pixel++) {
+    for (uint32_t pixel = 0; pixel < reference->config->shard.count; pixel++) {
         const uint64_t *counts = reference_row(reference, pixel, 0);
         uint64_t totals[2] = {0};
         bool saturated = false;
@@ -90,12 +90,12 @@ void expect_results(const struct reference *reference, const struct recipe_spec 
         assert_int_equal(results->invalid[pixel], totals[1]);
         assert_int_equal(results->saturated[pixel], saturated);
 
-        add_pooled(reference, recipe, pixel, narrow);
+        add_pooled(reference, analysis, pixel, narrow);
         struct peak peaks[SEARCH_MAX_PEAKS];
-        const uint32_t *first = recipe->searched == SEARCHED_INVALID ? narrow + n_bins : narrow;
-        const uint32_t *added = recipe->searched == SEARCHED_BOTH ? narrow + n_bins : NULL;
-        expect_peaks(recipe, results, pixel, peaks,
-                     searcher_run(searcher, &recipe->search, first, added, peaks));
+        const uint32_t *first = analysis->searched == SEARCHED_INVALID ? narrow + n_bins : narrow;
+        const uint32_t *added = analysis->searched == SEARCHED_BOTH ? narrow + n_bins : NULL;
+        expect_peaks(analysis, results, pixel, peaks,
+                     peak_search_run(peak_search, &analysis->search, first, added, peaks));
     }
     test_free(narrow);
 }
@@ -107,9 +107,9 @@ void expect_regions(const struct reference *reference, const struct region *regi
     for (const struct region *region = regions; region < regions + n_regions; region++) {
         for (uint32_t cell = 0; cell < 2 * config->n_bins; cell++, got++) {
             uint64_t wanted = 0;
-            for (uint32_t pixel = 0; pixel < config->share.count; pixel++) {
-                const uint32_t row = (config->share.first + pixel) / config->columns;
-                const uint32_t column = (config->share.first + pixel) % config->columns;
+            for (uint32_t pixel = 0; pixel < config->shard.count; pixel++) {
+                const uint32_t row = (config->shard.first + pixel) / config->columns;
+                const uint32_t column = (config->shard.first + pixel) % config->columns;
                 if (row >= region->first_row && row <= region->last_row &&
                     column >= region->first_column && column <= region->last_column) {
                     wanted += MIN(reference_row(reference, pixel, 0)[cell], UINT32_MAX);
@@ -134,7 +134,7 @@ void expect_cube(const struct reference *reference, struct cube_layout layout, c
     const size_t data_bytes = cube_element_bytes(header.largest);
     uint32_t n_entries = 0;
     assert_int_equal(element(got + layout.indptr_offset, sizeof(uint32_t), 0), 0);
-    for (uint32_t pixel = 0; pixel < reference->config->share.count; pixel++) {
+    for (uint32_t pixel = 0; pixel < reference->config->shard.count; pixel++) {
         const uint64_t *counts = reference_row(reference, pixel, 0);
         for (uint32_t cell = 0; cell < 2 * reference->config->n_bins; cell++) {
             if (counts[cell]) {
@@ -154,7 +154,7 @@ void expect_cube(const struct reference *reference, struct cube_layout layout, c
 void expect_histograms(const struct reference *reference, const uint32_t *got)
 {
     for (uint32_t side = 0; side < 2; side++) {
-        for (uint32_t pixel = 0; pixel < reference->config->share.count; pixel++) {
+        for (uint32_t pixel = 0; pixel < reference->config->shard.count; pixel++) {
             const uint64_t *counts = reference_row(reference, pixel, side);
             for (uint32_t bin = 0; bin < reference->config->n_bins; bin++, got++) {
                 EXPECT_EQUAL(*got, MIN(counts[bin], UINT32_MAX));

@@ -4,8 +4,8 @@
 #include "tests/backend/reference.h"
 
 /* The peaks must be those that `searcher` finds in the reference's histograms. */
-void expect_results(const struct reference *reference, const struct recipe_spec *recipe,
-                    struct searcher *searcher, const struct results *results);
+void expect_results(const struct reference *reference, const struct analysis_settings *analysis,
+                    struct peak_search *peak_search, const struct results *results);
 void expect_regions(const struct reference *reference, const struct region *regions,
                     uint32_t n_regions, const uint64_t *got);
 void expect_cube(const struct reference *reference, struct cube_layout layout, const uint8_t *got);

@@ -7,7 +7,7 @@
 
 static size_t n_cells(const struct backend_config *config)
 {
-    return (size_t)config->share.count * 2 * config->n_bins;
+    return (size_t)config->shard.count * 2 * config->n_bins;
 }
 
 struct reference reference_create(const struct backend_config *config)
@@ -28,12 +28,13 @@ uint64_t *reference_row(const struct reference *reference, uint32_t pixel, uint3
     return reference->counts + ((size_t)pixel * 2 + side) * reference->config->n_bins;
 }
 
-static enum fate bin_word(struct reference *reference, uint32_t pixel, struct reference_event event)
+static enum outcome bin_word(struct reference *reference, uint32_t pixel,
+                             struct reference_event event)
 {
     const struct word_spec *spec = &reference->config->words;
     const int flag_bit = spec->flag_bit >= 0 ? spec->flag_bit : 8 * (int)event.word_bytes - 1;
     if (spec->ignore_mask && (event.word & spec->ignore_mask) == spec->ignore_value) {
-        return FATE_IGNORED;
+        return OUTCOME_IGNORED;
     }
     uint64_t bin = 0;
     for (int i = 0, bit = (int)spec->bin_shift; bit < 32; i++, bit++) {
@@ -44,28 +45,28 @@ static enum fate bin_word(struct reference *reference, uint32_t pixel, struct re
         bin += (uint64_t)(event.word >> bit & 1) << i;
     }
     if (bin >= reference->config->n_bins) {
-        return FATE_OUT_OF_RANGE;
+        return OUTCOME_OUT_OF_RANGE;
     }
     const bool flag = event.word >> flag_bit & 1;
     const bool invalid =
         spec->flag_means != FLAG_NONE && flag == (spec->flag_means == FLAG_INVALID);
     reference_row(reference, pixel,
                   invalid)[spec->reverse ? reference->config->n_bins - 1 - bin : bin]++;
-    return FATE_BINNED;
+    return OUTCOME_BINNED;
 }
 
 void reference_add(struct reference *reference, struct reference_event event, const uint8_t *mask)
 {
-    const struct pixel_range share = reference->config->share;
-    const uint32_t pixel = event.pixel - share.first;
-    if (event.outside_message || event.pixel < share.first || pixel >= share.count) {
-        reference->fates[FATE_FOREIGN]++;
+    const struct pixel_range shard = reference->config->shard;
+    const uint32_t pixel = event.pixel - shard.first;
+    if (event.outside_message || event.pixel < shard.first || pixel >= shard.count) {
+        reference->outcomes[OUTCOME_FOREIGN]++;
     } else if (event.duplicate) {
-        reference->fates[FATE_DUPLICATE]++;
+        reference->outcomes[OUTCOME_DUPLICATE]++;
     } else if (mask && mask[pixel]) {
-        reference->fates[FATE_MASKED]++;
+        reference->outcomes[OUTCOME_MASKED]++;
     } else {
-        reference->fates[bin_word(reference, pixel, event)]++;
+        reference->outcomes[bin_word(reference, pixel, event)]++;
     }
 }
 
@@ -74,5 +75,5 @@ void reference_merge(struct reference *reference, const struct reference *more, 
     for (size_t i = 0; i < n_cells(reference->config); i++) {
         reference->counts[i] += (uint64_t)factor * more->counts[i];
     }
-    memcpy(reference->fates, more->fates, sizeof(more->fates));
+    memcpy(reference->outcomes, more->outcomes, sizeof(more->outcomes));
 }

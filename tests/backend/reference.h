@@ -6,7 +6,7 @@
 struct reference {
     const struct backend_config *config;
     uint64_t *counts; /* [pixel][valid, invalid][bin] */
-    uint32_t fates[N_FATES];
+    uint32_t outcomes[N_OUTCOMES];
 };
 
 struct reference_event {

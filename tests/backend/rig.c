@@ -15,15 +15,15 @@ struct flight {
     struct batch batch;
     struct rig_extras extras;
     struct reference frame, sum;
-    struct parcel *cube, *histograms;
+    struct bulk_buffer *cube, *histograms;
 };
 
 struct rig {
     struct rig_setup setup;
     struct backend *backend;
-    struct recipe *recipe;
+    struct analysis *analysis;
     struct sum *sum;
-    struct searcher *searcher;
+    struct peak_search *peak_search;
     struct error error;
 
     struct flight flights[RIG_MAX_STREAMS + 1]; /* One more, for the open frame. */
@@ -58,7 +58,7 @@ int rig_choose_backend(int argc, char **argv)
 struct rig_setup rig_setup_of(uint32_t rows, uint32_t columns, uint32_t n_bins)
 {
     return (struct rig_setup){
-        .config = {.share = {0, rows * columns},
+        .config = {.shard = {0, rows * columns},
                    .columns = columns,
                    .n_bins = n_bins,
                    .n_peaks = 4,
@@ -67,8 +67,8 @@ struct rig_setup rig_setup_of(uint32_t rows, uint32_t columns, uint32_t n_bins)
                    .n_slots = RIG_MAX_STREAMS + 1,
                    .n_streams = 2,
                    .n_threads = 2},
-        .recipe = {.search = {n_bins, 0, n_bins - 1, 4, SEARCH_DEFAULT_THRESHOLD, 0, false},
-                   .searched = SEARCHED_VALID},
+        .analysis = {.search = {n_bins, 0, n_bins - 1, 4, SEARCH_DEFAULT_THRESHOLD, 0, false},
+                     .searched = SEARCHED_VALID},
         .window = 1,
     };
 }
@@ -95,11 +95,11 @@ struct rig *rig_create(const struct rig_setup *setup)
         fail_msg("%s", rig->error.text);
     }
     const struct backend_ops *ops = rig->backend->ops;
-    MUST(ops->recipe_create(rig->backend, &rig->recipe, &setup->recipe, &rig->error));
+    MUST(ops->analysis_create(rig->backend, &rig->analysis, &setup->analysis, &rig->error));
     if (setup->window != 1) {
         MUST(ops->sum_create(rig->backend, &rig->sum, setup->window, &rig->error));
     }
-    rig->searcher = searcher_create(setup->config.n_bins);
+    rig->peak_search = peak_search_create(setup->config.n_bins);
     rig->total = reference_create(&rig->setup.config);
     open_frame(rig);
     return rig;
@@ -113,12 +113,12 @@ struct backend *rig_backend(struct rig *rig)
 void rig_send(struct rig *rig, struct traffic traffic)
 {
     struct flight *flight = flight_of(rig, rig->n_submitted);
-    traffic_send(&traffic, &flight->batch, &flight->frame, rig->setup.recipe.mask);
+    traffic_send(&traffic, &flight->batch, &flight->frame, rig->setup.analysis.mask);
 
     /* Two messages in three are preloaded, with all before them, while the streams are busy. */
     struct batch *batch = &flight->batch;
     struct backend *backend = rig->backend;
-    if (backend->preloads && (rig->n_submitted + batch->n_chunks) % 3 != 0) {
+    if (backend->preloads && (rig->n_submitted + batch->n_segments) % 3 != 0) {
         const struct batch_piece piece = {batch->data, batch->preloaded_bytes,
                                           batch->payload_bytes - batch->preloaded_bytes};
         MUST(backend->ops->preload(backend, rig->n_submitted % backend->config.n_streams, piece,
@@ -136,15 +136,15 @@ void rig_seed(struct rig *rig, uint32_t pixel, uint32_t side, uint32_t first_bin
     MUST(rig->backend->ops->sum_seed(rig->backend, rig->sum, pixel, side, row, &rig->error));
 }
 
-static void fetch(struct rig *rig, struct parcel *parcel, void *to, size_t bytes)
+static void fetch(struct rig *rig, struct bulk_buffer *buffer, void *to, size_t bytes)
 {
-    MUST(rig->backend->ops->parcel_read(rig->backend, parcel, 0, to, bytes, &rig->error));
-    rig->backend->ops->parcel_destroy(rig->backend, parcel);
+    MUST(rig->backend->ops->buffer_read(rig->backend, buffer, 0, to, bytes, &rig->error));
+    rig->backend->ops->buffer_destroy(rig->backend, buffer);
 }
 
 static struct cube_layout cube_layout(const struct backend_config *config)
 {
-    return cube_layout_of(config->share.count, config->n_bins, config->slot_bytes);
+    return cube_layout_of(config->shard.count, config->n_bins, config->slot_bytes);
 }
 
 static void add_to_digest(struct rig *rig, const void *data, size_t bytes)
@@ -162,10 +162,10 @@ static void check_oldest(struct rig *rig)
     if (rig->backend->ops->wait(rig->backend, stream, &rig->results, &rig->error)) {
         fail_msg("%s", rig->error.text);
     }
-    expect_results(&flight->sum, &rig->setup.recipe, rig->searcher, &rig->results);
+    expect_results(&flight->sum, &rig->setup.analysis, rig->peak_search, &rig->results);
     expect_regions(&flight->sum, flight->extras.regions, flight->extras.n_regions,
                    rig->results.regions);
-    add_to_digest(rig, rig->results.count, config->share.count);
+    add_to_digest(rig, rig->results.count, config->shard.count);
     add_to_digest(rig, rig->results.position,
                   (rig->results.value - rig->results.position) * sizeof(float));
 
@@ -209,11 +209,11 @@ static void add_to_total(struct rig *rig, const struct reference *frame, bool re
     reference_merge(&rig->total, frame, 1);
 }
 
-static struct parcel *parcel_if(struct rig *rig, bool wanted, size_t bytes)
+static struct bulk_buffer *buffer_if(struct rig *rig, bool wanted, size_t bytes)
 {
-    struct parcel *parcel = NULL;
-    MUST(wanted ? rig->backend->ops->parcel_create(rig->backend, &parcel, bytes, &rig->error) : 0);
-    return parcel;
+    struct bulk_buffer *buffer = NULL;
+    MUST(wanted ? rig->backend->ops->buffer_create(rig->backend, &buffer, bytes, &rig->error) : 0);
+    return buffer;
 }
 
 void rig_submit(struct rig *rig, const struct rig_extras *extras)
@@ -227,13 +227,13 @@ void rig_submit(struct rig *rig, const struct rig_extras *extras)
     flight->extras = extras ? *extras : flight->extras;
     add_to_total(rig, &flight->frame, flight->extras.restart);
     flight->sum = copy_of(&rig->total);
-    flight->cube = parcel_if(rig, flight->extras.cube, cube_layout(config).bytes);
+    flight->cube = buffer_if(rig, flight->extras.cube, cube_layout(config).bytes);
     flight->histograms =
-        parcel_if(rig, flight->extras.histograms, backend_histograms_bytes(config));
+        buffer_if(rig, flight->extras.histograms, backend_histograms_bytes(config));
 
     batch_seal(&flight->batch);
     const struct job job = {.batch = &flight->batch,
-                            .recipe = rig->recipe,
+                            .analysis = rig->analysis,
                             .sum = rig->sum,
                             .restart = flight->extras.restart,
                             .regions = flight->extras.regions,
@@ -241,7 +241,7 @@ void rig_submit(struct rig *rig, const struct rig_extras *extras)
                             .cube = flight->cube};
     MUST(backend->ops->submit(backend, rig->n_submitted++ % config->n_streams, &job, &rig->error));
     if (flight->histograms) {
-        MUST(backend->ops->export_histograms(backend, flight->histograms, &rig->error));
+        MUST(backend->ops->read_out_histograms(backend, flight->histograms, &rig->error));
     }
     open_frame(rig);
 }
@@ -263,11 +263,11 @@ uint64_t rig_destroy(struct rig *rig)
     for (size_t i = 0; i < RIG_MAX_WINDOW; i++) {
         reference_destroy(&rig->history[i]);
     }
-    searcher_destroy(rig->searcher);
+    peak_search_destroy(rig->peak_search);
     if (rig->sum) {
         rig->backend->ops->sum_destroy(rig->backend, rig->sum);
     }
-    rig->backend->ops->recipe_destroy(rig->backend, rig->recipe);
+    rig->backend->ops->analysis_destroy(rig->backend, rig->analysis);
     rig->backend->ops->destroy(rig->backend);
     test_free(rig);
     return digest;

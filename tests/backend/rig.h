@@ -11,7 +11,7 @@ enum {
 
 struct rig_setup {
     struct backend_config config;
-    struct recipe_spec recipe;
+    struct analysis_settings analysis;
     uint32_t window; /* 1 for single frames, 0 for a sum without bound. */
 };
 

@@ -31,9 +31,9 @@ int main(int argc, char **argv)
     read_or_exit(&request, sizeof(request));
     struct rig_setup setup = rig_setup_of(1, request.n_histograms, request.n_bins);
     setup.window = 0;
-    setup.config.n_peaks = setup.recipe.search.max_peaks = SEARCH_MAX_PEAKS;
-    setup.recipe.search.periodic = request.is_periodic;
-    setup.recipe.search.sigma = request.sigma;
+    setup.config.n_peaks = setup.analysis.search.max_peaks = SEARCH_MAX_PEAKS;
+    setup.analysis.search.periodic = request.is_periodic;
+    setup.analysis.search.sigma = request.sigma;
     struct rig *rig = rig_create(&setup);
     for (uint32_t pixel = 0; pixel < request.n_histograms; pixel++) {
         static uint64_t counts[SEARCH_MAX_BINS];

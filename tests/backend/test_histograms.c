@@ -8,7 +8,7 @@ static const struct rig_extras EVERYTHING = {
 static struct traffic whole(const struct rig_setup *setup, uint32_t n_events)
 {
     return (struct traffic){.seed = 1,
-                            .pixels = setup->config.share,
+                            .pixels = setup->config.shard,
                             .n_events = n_events,
                             .word_bytes = setup->config.n_bins > INT16_MAX ? 4 : 2};
 }
@@ -22,7 +22,7 @@ static void run_frames(struct rig_setup setup, struct traffic traffic, uint32_t 
             rig_send(rig, traffic);
             rig_submit(rig, frame == 1 ? &EVERYTHING : NULL);
         }
-        assert_int_equal(rig_settle(rig)->count[setup.config.share.count - 1], n_peaks);
+        assert_int_equal(rig_settle(rig)->count[setup.config.shard.count - 1], n_peaks);
         rig_destroy(rig);
     }
 }
@@ -83,7 +83,7 @@ static uint64_t digest_of(struct rig_setup setup, struct traffic traffic, uint32
     struct rig *rig = rig_create(&setup);
     traffic.n_events = 600 / n_parts;
     for (uint32_t part = 0; part < n_parts; part++) {
-        for (uint32_t first = 0; first < setup.config.share.count; first += n_pixels) {
+        for (uint32_t first = 0; first < setup.config.shard.count; first += n_pixels) {
             traffic.pixels = (struct pixel_range){first, n_pixels};
             traffic.first_event = part * traffic.n_events;
             rig_send(rig, traffic);
@@ -112,7 +112,7 @@ static void test_each_pixel_has_its_own_knots(void **state)
 {
     (void)state;
     struct rig_setup setup = rig_setup_of(1, 3, 400);
-    setup.recipe.calibration = (struct calibration){
+    setup.analysis.calibration = (struct calibration){
         .kind = CALIBRATION_KNOTS,
         .n_pixels = 3,
         .n_knots = 5,

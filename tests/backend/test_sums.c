@@ -69,7 +69,7 @@ static void test_totals_past_32_bits_are_searched(void **state)
     (void)state;
     struct rig_setup setup = rig_setup_of(1, 2, 256);
     setup.window = 0;
-    setup.recipe.searched = SEARCHED_BOTH;
+    setup.analysis.searched = SEARCHED_BOTH;
     struct rig *rig = rig_create(&setup);
     for (uint32_t bin = 0; bin < 256; bin++) {
         rig_seed(rig, 0, bin % 2, bin, &(uint64_t){bin == 200 ? 4000000000 : 100000000}, 1);

@@ -69,13 +69,13 @@ static uint32_t list_events(const struct traffic *traffic, uint32_t n_bins,
 }
 
 static void store(const struct traffic *traffic, const struct pixhist_events *message,
-                  struct pixel_range share, struct batch *batch)
+                  struct pixel_range shard, struct batch *batch)
 {
     struct batch_place place;
     assert_true(
-        batch_reserve(batch, &message->header, traffic->duplicate_1_in ? share.count : 0, &place));
-    for (uint32_t pixel = 0; pixel < share.count; pixel++) {
-        if (is_duplicate(traffic, share.first + pixel)) {
+        batch_reserve(batch, &message->header, traffic->duplicate_1_in ? shard.count : 0, &place));
+    for (uint32_t pixel = 0; pixel < shard.count; pixel++) {
+        if (is_duplicate(traffic, shard.first + pixel)) {
             batch_skip(&place, pixel);
         }
     }
@@ -107,7 +107,7 @@ void traffic_send(const struct traffic *traffic, struct batch *batch, struct ref
                                           .layout = traffic->layout,
                                           .word_bytes = traffic->word_bytes};
     if (n_events) {
-        store(traffic, &(struct pixhist_events){header, table, words}, reference->config->share,
+        store(traffic, &(struct pixhist_events){header, table, words}, reference->config->shard,
               batch);
     }
     test_free(events);

@@ -14,19 +14,19 @@ enum {
 };
 
 struct tally {
-    uint32_t fates[N_FATES];
+    uint32_t outcomes[N_OUTCOMES];
     uint32_t counts[2][N_PIXELS][N_BINS];
 };
 
 static struct backend *backend;
-static struct recipe *recipe;
-static struct parcel *parcel;
+static struct analysis *analysis;
+static struct bulk_buffer *buffer;
 static struct error error;
 
 static void create_backend(void)
 {
     const struct backend_config config = {
-        .share = {FIRST_PIXEL, N_PIXELS},
+        .shard = {FIRST_PIXEL, N_PIXELS},
         .columns = 4,
         .n_bins = N_BINS,
         .n_peaks = 2,
@@ -36,15 +36,15 @@ static void create_backend(void)
         .n_streams = 1,
         .n_threads = 1,
     };
-    const struct recipe_spec spec = {
+    const struct analysis_settings spec = {
         .search = {N_BINS, 0, N_BINS - 1, config.n_peaks, SEARCH_DEFAULT_THRESHOLD, 0},
         .searched = SEARCHED_BOTH,
         .mask = (const uint8_t[N_PIXELS]){[MASKED_PIXEL] = 1},
     };
     REQUIRE(backend_create_cpu(&backend, &config, &error) == 0);
-    REQUIRE(backend->ops->recipe_create(backend, &recipe, &spec, &error) == 0);
+    REQUIRE(backend->ops->analysis_create(backend, &analysis, &spec, &error) == 0);
     const size_t bytes = backend_histograms_bytes(&config);
-    REQUIRE(backend->ops->parcel_create(backend, &parcel, bytes, &error) == 0);
+    REQUIRE(backend->ops->buffer_create(backend, &buffer, bytes, &error) == 0);
 }
 
 static uint64_t pixel_of_event(const struct pixhist_events *events, uint32_t index)
@@ -68,7 +68,8 @@ static uint64_t pixel_of_event(const struct pixhist_events *events, uint32_t ind
     return header->first_pixel + offset;
 }
 
-static enum fate tally_event(struct tally *tally, const struct pixhist_events *events, uint32_t i)
+static enum outcome tally_event(struct tally *tally, const struct pixhist_events *events,
+                                uint32_t i)
 {
     const struct pixhist_header *header = &events->header;
     const uint64_t pixel = pixel_of_event(events, i);
@@ -76,17 +77,17 @@ static enum fate tally_event(struct tally *tally, const struct pixhist_events *e
     uint32_t word = 0;
     memcpy(&word, (const char *)events->words + (size_t)i * header->word_bytes, header->word_bytes);
 
-    const enum fate fate = own >= N_PIXELS || pixel - header->first_pixel >= header->pixel_count
-                               ? FATE_FOREIGN
-                           : header->part && own == DUPLICATE_PIXEL ? FATE_DUPLICATE
-                           : own == MASKED_PIXEL                    ? FATE_MASKED
-                           : (word & 0x300) == 0x100                ? FATE_IGNORED
-                           : word % 64 >= N_BINS                    ? FATE_OUT_OF_RANGE
-                                                                    : FATE_BINNED;
-    if (fate == FATE_BINNED) {
+    const enum outcome outcome =
+        own >= N_PIXELS || pixel - header->first_pixel >= header->pixel_count ? OUTCOME_FOREIGN
+        : header->part && own == DUPLICATE_PIXEL                              ? OUTCOME_DUPLICATE
+        : own == MASKED_PIXEL                                                 ? OUTCOME_MASKED
+        : (word & 0x300) == 0x100                                             ? OUTCOME_IGNORED
+        : word % 64 >= N_BINS                                                 ? OUTCOME_OUT_OF_RANGE
+                                                                              : OUTCOME_BINNED;
+    if (outcome == OUTCOME_BINNED) {
         tally->counts[word >> (8 * header->word_bytes - 1)][own][word % 64]++;
     }
-    return fate;
+    return outcome;
 }
 
 /* A message of any part but the first stands for one that repeats a pixel. */
@@ -105,9 +106,9 @@ static void store(struct batch *batch, struct tally *tally, const struct pixhist
 
     uint32_t n_own = 0;
     for (uint32_t i = 0; i < header->event_count; i++) {
-        const enum fate fate = tally_event(tally, events, i);
-        tally->fates[fate]++;
-        n_own += fate != FATE_FOREIGN;
+        const enum outcome outcome = tally_event(tally, events, i);
+        tally->outcomes[outcome]++;
+        n_own += outcome != OUTCOME_FOREIGN;
     }
     REQUIRE(pixhist_events_within(events, FIRST_PIXEL, N_PIXELS) == n_own);
 }
@@ -127,11 +128,12 @@ static void compute(struct batch *batch, struct tally *tally)
     const struct backend_ops *ops = backend->ops;
     struct results results;
     batch_seal(batch);
-    REQUIRE(ops->submit(backend, 0, &(struct job){.batch = batch, .recipe = recipe}, &error) == 0);
-    REQUIRE(ops->export_histograms(backend, parcel, &error) == 0);
+    REQUIRE(ops->submit(backend, 0, &(struct job){.batch = batch, .analysis = analysis}, &error) ==
+            0);
+    REQUIRE(ops->read_out_histograms(backend, buffer, &error) == 0);
     REQUIRE(ops->wait(backend, 0, &results, &error) == 0);
-    memcpy(tally->fates, results.fates, sizeof(tally->fates));
-    REQUIRE(ops->parcel_read(backend, parcel, 0, tally->counts, sizeof(tally->counts), &error) ==
+    memcpy(tally->outcomes, results.outcomes, sizeof(tally->outcomes));
+    REQUIRE(ops->buffer_read(backend, buffer, 0, tally->counts, sizeof(tally->counts), &error) ==
             0);
 }
 

@@ -2,7 +2,7 @@
 #include "daemon/config/calibration_file.h"
 #include "tests/fuzz/fuzzing.h"
 
-static const struct knots_share SHARE = {
+static const struct calibration_shard SHARD = {
     .n_detector_pixels = 16, .first_pixel = 2, .pixel_count = 8};
 
 static void check_pixel(const struct calibration *calibration, uint32_t pixel)
@@ -22,11 +22,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     const struct span text = {(const char *)data, (const char *)data + bytes};
     struct calibration calibration = {0};
     struct error error = {""};
-    if (knots_parse(&calibration, text, "fuzz.csv", SHARE, &error)) {
+    if (calibration_file_parse(&calibration, text, "fuzz.csv", SHARD, &error)) {
         REQUIRE(strstr(error.text, "fuzz.csv"));
         return 0;
     }
-    for (uint32_t pixel = 0; pixel < SHARE.pixel_count; pixel++) {
+    for (uint32_t pixel = 0; pixel < SHARD.pixel_count; pixel++) {
         check_pixel(&calibration, pixel);
     }
     calibration_clear(&calibration);

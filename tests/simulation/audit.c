@@ -39,7 +39,7 @@ static const char *check_order(struct audit *audit, const struct frame *frame)
     return NULL;
 }
 
-static bool is_intact(const struct batch *batch, const struct chunk *chunk,
+static bool is_intact(const struct batch *batch, const struct segment *chunk,
                       const struct schedule *schedule, uint32_t index)
 {
     if (index >= schedule->n_posts ||
@@ -47,15 +47,16 @@ static bool is_intact(const struct batch *batch, const struct chunk *chunk,
         chunk->first_pixel != schedule->posts[index].header.first_pixel) {
         return false;
     }
-    return chunk_word(batch->data, chunk, chunk->event_count - 1) == index;
+    return segment_word(batch->data, chunk, chunk->event_count - 1) == index;
 }
 
 static const char *check_chunk(struct audit *audit, const struct frame *frame,
-                               const struct chunk *chunk, struct holding *holding)
+                               const struct segment *chunk, struct holding *holding)
 {
     const struct schedule *schedule = audit->schedule;
     const struct assembly_config *config = &schedule->config;
-    const uint32_t index = chunk->event_count ? chunk_word(frame->batch.data, chunk, 0) : MAX_POSTS;
+    const uint32_t index =
+        chunk->event_count ? segment_word(frame->batch.data, chunk, 0) : MAX_POSTS;
     if (!is_intact(&frame->batch, chunk, schedule, index)) {
         return "a message was overwritten, or not yet copied";
     }
@@ -70,10 +71,10 @@ static const char *check_chunk(struct audit *audit, const struct frame *frame,
     holding->calm |= post->calm;
 
     const struct pixel_range own =
-        pixel_overlap(config->share, chunk->first_pixel, chunk->pixel_count);
+        pixel_overlap(config->shard, chunk->first_pixel, chunk->pixel_count);
     audit->outcome.value[EVENTS_FOREIGN] += chunk->event_count - own.count * chunk->most_per_pixel;
     for (uint32_t pixel = own.first; pixel < own.first + own.count; pixel++) {
-        const bool skipped = chunk_skips(frame->batch.data, chunk, pixel);
+        const bool skipped = segment_skips(frame->batch.data, chunk, pixel);
         audit->outcome.value[skipped ? EVENTS_DUPLICATE : EVENTS_BINNED] += chunk->most_per_pixel;
         if (skipped) {
             continue;
@@ -96,7 +97,7 @@ static const char *check_numbered_flags(const struct schedule *schedule, const s
     for (uint32_t part = schedule_n_parts(schedule, frame->run, frame->number); part-- > 0;) {
         all_parts = all_parts << 1 | (schedule_per_pixel(schedule, frame->number, part) > 0);
     }
-    for (uint32_t pixel = 0; pixel < schedule->config.share.count; pixel++) {
+    for (uint32_t pixel = 0; pixel < schedule->config.shard.count; pixel++) {
         if (!frame->flags[pixel] && holding->parts[pixel] != all_parts) {
             return "a pixel lacks a part and is not flagged";
         }
@@ -111,7 +112,7 @@ static const char *check_clock_flags(const struct schedule *schedule, const stru
     const bool in_one_series = !has[FAULT_RUNS] && !has[FAULT_STRAYS] && !has[FAULT_BREAKAWAY] &&
                                !has[FAULT_FALLBACK] && !has[FAULT_RESTARTS] &&
                                !counters->value[FRAMES_DROPPED];
-    for (uint32_t pixel = 0; pixel < schedule->config.share.count; pixel++) {
+    for (uint32_t pixel = 0; pixel < schedule->config.shard.count; pixel++) {
         if ((frame->flags[pixel] == PIXHIST_NO_CHUNK) != !holding->parts[pixel]) {
             return "the flag for no chunk is wrong";
         }
@@ -129,14 +130,14 @@ const char *audit_frame(struct audit *audit, const struct frame *frame,
     const bool by_clock = schedule->config.period_ns != 0;
     struct holding holding = {0};
     const char *fault = check_order(audit, frame);
-    for (uint32_t i = frame->batch.n_chunks; i > 0 && !fault; i--) {
-        fault = check_chunk(audit, frame, &batch_chunks(&frame->batch)[i - 1], &holding);
+    for (uint32_t i = frame->batch.n_segments; i > 0 && !fault; i--) {
+        fault = check_chunk(audit, frame, &batch_segments(&frame->batch)[i - 1], &holding);
     }
     if (!fault) {
         fault = by_clock ? check_clock_flags(schedule, frame, &holding, counters)
                          : check_numbered_flags(schedule, frame, &holding);
     }
-    const bool incomplete = memchr(frame->flags, PIXHIST_MISSING, schedule->config.share.count);
+    const bool incomplete = memchr(frame->flags, PIXHIST_MISSING, schedule->config.shard.count);
     audit->outcome.value[FRAMES_PUBLISHED]++;
     audit->outcome.value[FRAMES_INCOMPLETE] += incomplete;
     if (!fault && holding.calm && !schedule->has[FAULT_SMALL_SLOTS]) {
@@ -159,7 +160,7 @@ static const char *check_due(const struct audit *audit)
         const struct post *post = &schedule->posts[i];
         const struct pixhist_header *header = &post->header;
         const bool is_own =
-            pixel_overlap(schedule->config.share, header->first_pixel, header->pixel_count).count;
+            pixel_overlap(schedule->config.shard, header->first_pixel, header->pixel_count).count;
         if (post->due && is_own && header->event_count && !audit->n_times_binned[i]) {
             return schedule->mild ? "good data was lost" : "it did not recover";
         }

@@ -26,8 +26,8 @@ struct spell {
 
 struct module {
     uint64_t lag_ns, sent_ns;
-    uint64_t n_chunks; /* The clock cut's counter. */
-    double activity;   /* The clock cut: the share of the frames in which it has a chunk. */
+    uint64_t n_segments; /* The clock cut's counter. */
+    double activity;     /* The clock cut: the share of the frames in which it has a chunk. */
     uint32_t serial;
     struct spell dead, breakaway, fallback;
     struct spell lead; /* The numbers that it leaves out. */
@@ -95,7 +95,7 @@ static void draw_detector(struct writer *writer)
                                ? below(writer, schedule->mild ? schedule->module_pixels : n_pixels)
                                : 0;
     schedule->config = (struct assembly_config){
-        .share = {first, n_pixels - first},
+        .shard = {first, n_pixels - first},
         .n_slots = RINGS[below(writer, ARRAY_SIZE(RINGS))],
         .timeout_ns = (20 + below(writer, 130)) * NS_PER_MS,
         .period_ns = chance(writer, 0.25) ? (1 + below(writer, 40)) * NS_PER_MS : 0,
@@ -267,7 +267,7 @@ static struct post first_part(struct writer *writer, uint32_t index, bool last)
     struct module *module = &writer->modules[index];
     return (struct post){
         .header.run = writer->run,
-        .header.frame = schedule->config.period_ns ? module->n_chunks++ : writer->frame,
+        .header.frame = schedule->config.period_ns ? module->n_segments++ : writer->frame,
         .header.first_pixel = index * schedule->module_pixels,
         .header.pixel_count = schedule->module_pixels,
         .header.word_bytes = sizeof(uint16_t),
@@ -343,7 +343,7 @@ static void move_on(struct writer *writer, bool ends_run, bool may_jump)
     } else if (schedule->has[FAULT_RESTARTS] && chance(writer, 0.06)) {
         writer->frame = 0;
         for (uint32_t i = 0; i < schedule->n_modules; i++) {
-            writer->modules[i].n_chunks = 0;
+            writer->modules[i].n_segments = 0;
         }
     }
     if (strikes(writer, FAULT_PAUSES)) {

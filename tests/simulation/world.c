@@ -31,7 +31,7 @@ struct lane {
 
 struct world {
     const struct schedule *schedule;
-    struct assembly *assembly;
+    struct builder *builder;
     struct audit *audit;
     struct random random;
     bool verbose;
@@ -88,7 +88,7 @@ static uint64_t lane_wakes_ns(const struct world *world, const struct lane *lane
         return lane->copied_ns;
     }
     if (lane->waits) {
-        const bool woken = world->stopping || lane->progress != assembly_progress(world->assembly);
+        const bool woken = world->stopping || lane->progress != builder_progress(world->builder);
         return woken ? world->now_ns : NEVER;
     }
     return lane->next == world->schedule->n_posts || world->stopping
@@ -106,7 +106,7 @@ static void lane_commit(struct world *world, struct lane *lane)
             words[event] = (uint16_t)lane->held[i];
         }
         batch_store(&lane->tickets[i].place, &events);
-        assembly_commit(world->assembly, &lane->tickets[i]);
+        builder_commit(world->builder, &lane->tickets[i]);
     }
     lane->n_held = 0;
 }
@@ -115,15 +115,15 @@ static void lane_commit(struct world *world, struct lane *lane)
 static bool offer_next(struct world *world, struct lane *lane)
 {
     const struct pixhist_events events = {.header = world->schedule->posts[lane->next].header};
-    const enum verdict verdict =
-        assembly_offer(world->assembly, &events, lane, world->now_ns, &lane->tickets[lane->n_held]);
-    tell(world, verdict == VERDICT_WAIT ? "waits" : "offered", &events.header);
-    if (verdict == VERDICT_WAIT && !world->stopping) {
+    const enum offer_answer answer =
+        builder_offer(world->builder, &events, lane, world->now_ns, &lane->tickets[lane->n_held]);
+    tell(world, answer == OFFER_WAIT ? "waits" : "offered", &events.header);
+    if (answer == OFFER_WAIT && !world->stopping) {
         return false;
     }
-    if (verdict == VERDICT_WAIT) {
-        assembly_refuse(world->assembly, &events, "stopping");
-    } else if (verdict == VERDICT_COPY) {
+    if (answer == OFFER_WAIT) {
+        builder_refuse(world->builder, &events, "stopping");
+    } else if (answer == OFFER_COPY) {
         lane->held[lane->n_held++] = lane->next;
     }
     world->audit->n_offered += events.header.event_count;
@@ -141,7 +141,7 @@ static void lane_deliver(struct world *world, struct lane *lane)
     } while (settled && --n_left && lane->next < schedule->n_posts &&
              schedule->posts[lane->next].send_ns <= world->now_ns);
     lane->waits = !settled && !lane->n_held;
-    lane->progress = assembly_progress(world->assembly);
+    lane->progress = builder_progress(world->builder);
     lane->copied_ns = done_ns(world, schedule->copy_ns[lane - world->lanes]);
 }
 
@@ -151,7 +151,7 @@ static void take_frames(struct world *world)
 {
     struct frame *frame;
     while (world->n_computing < world->n_streams &&
-           (frame = ring_take(assembly_ring(world->assembly)))) {
+           (frame = ring_take(builder_ring(world->builder)))) {
         tell(world, "out", &(struct pixhist_header){.run = frame->run, .frame = frame->number});
         if (memcmp(world->preloaded, frame->batch.data, frame->batch.preloaded_bytes) != 0) {
             world->fault = "what was preloaded is not what the frame holds";
@@ -166,18 +166,17 @@ static void take_frames(struct world *world)
 
 static void preload(struct world *world)
 {
-    const struct frame *frame = assembly_to_preload(world->assembly);
+    const struct frame *frame = builder_to_preload(world->builder);
     if (frame) {
-        const struct batch_piece piece = ring_take_piece(assembly_ring(world->assembly), frame);
+        const struct batch_piece piece = ring_take_piece(builder_ring(world->builder), frame);
         memcpy(world->preloaded + piece.offset, piece.data + piece.offset, piece.bytes);
     }
 }
 
 static void release_frame(struct world *world)
 {
-    world->fault =
-        audit_frame(world->audit, world->computing[0], assembly_counters(world->assembly));
-    assembly_release(world->assembly);
+    world->fault = audit_frame(world->audit, world->computing[0], builder_counters(world->builder));
+    builder_release(world->builder);
     memmove(world->computing, world->computing + 1, --world->n_computing * sizeof(struct frame *));
     world->computed_ns = world->n_computing ? done_ns(world, world->schedule->compute_ns) : NEVER;
 }
@@ -190,7 +189,7 @@ static void change_mask(struct world *world)
     for (uint32_t pixel = 0; pixel < MAX_PIXELS; pixel++) {
         mask[pixel] = random_chance(&world->random, 0.4);
     }
-    assembly_set_mask(world->assembly, over ? NULL : mask);
+    builder_set_mask(world->builder, over ? NULL : mask);
     world->mask_ns = over ? NEVER : done_ns(world, 400 * NS_PER_MS);
 }
 
@@ -201,9 +200,9 @@ static void stop_when_lanes_have(struct world *world)
             return;
         }
     }
-    assembly_flush(world->assembly);
+    builder_flush(world->builder);
     world->flushed = true;
-    if (assembly_deadline_ns(world->assembly) != NEVER) {
+    if (builder_deadline_ns(world->builder) != NEVER) {
         world->fault = "a flush left something open";
     }
 }
@@ -214,7 +213,7 @@ static void stop_when_lanes_have(struct world *world)
 static bool step(struct world *world)
 {
     const uint32_t n_lanes = world->schedule->n_lanes;
-    uint64_t next_ns = MIN(MIN(assembly_deadline_ns(world->assembly), world->computed_ns),
+    uint64_t next_ns = MIN(MIN(builder_deadline_ns(world->builder), world->computed_ns),
                            MIN(world->mask_ns, world->stop_ns));
     struct lane *lane = NULL;
     for (uint32_t i = 0, turn = random_below(&world->random, n_lanes); i < n_lanes; i++, turn++) {
@@ -229,7 +228,7 @@ static bool step(struct world *world)
         return false;
     }
     world->now_ns = MAX(world->now_ns, next_ns);
-    assembly_advance(world->assembly, world->now_ns);
+    builder_advance(world->builder, world->now_ns);
     if (lane) {
         (lane->n_held ? lane_commit : lane_deliver)(world, lane);
     } else if (next_ns == world->computed_ns) {
@@ -255,10 +254,10 @@ static const char *check_idle(const struct world *world)
             return "a lane waits for ever";
         }
     }
-    if (!ring_is_empty(assembly_ring(world->assembly))) {
+    if (!ring_is_empty(builder_ring(world->builder))) {
         return "a frame stays in the ring for ever";
     }
-    const struct counters *counters = assembly_counters(world->assembly);
+    const struct counters *counters = builder_counters(world->builder);
     for (enum counter counter = EVENTS_LATE; counter < N_COUNTERS; counter++) {
         if (counters->value[counter] && !world->reported[counter]) {
             return "a loss was counted but not reported";
@@ -303,15 +302,15 @@ const char *world_play(const struct schedule *schedule, struct counters *totals,
     config.piece_bytes = 1 + schedule->seed % 2 * BATCH_ALIGN;
     config.report = report;
     config.context = &world;
-    world.assembly = assembly_create(&config);
-    if (!world.assembly) {
+    world.builder = builder_create(&config);
+    if (!world.builder) {
         return "there is no memory";
     }
     audit_start(&audit, schedule);
     const char *fault = play(&world);
-    counters_add(totals, assembly_counters(world.assembly));
+    counters_add(totals, builder_counters(world.builder));
     counters_add(totals, &audit.outcome);
     totals->value[MESSAGES_RECEIVED] += schedule->n_posts;
-    assembly_destroy(world.assembly);
+    builder_destroy(world.builder);
     return fault;
 }

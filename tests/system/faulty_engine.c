@@ -48,7 +48,7 @@ int engine_fd(const struct engine *engine)
     return engine->fd;
 }
 
-int engine_tend(struct engine *engine, struct error *error)
+int engine_update(struct engine *engine, struct error *error)
 {
     return suffers(engine, "fail") ? error_set(error, EIO, "the GPU has fallen off the bus") : 0;
 }

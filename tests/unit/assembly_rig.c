@@ -12,7 +12,7 @@ enum {
     MAX_SLOTS = 16 + ASSEMBLY_SPARE_SLOTS,
 };
 
-struct assembly *rig_assembly;
+struct builder *rig_assembly;
 static uint32_t n_pixels;
 static uint64_t now_ns;
 
@@ -25,13 +25,13 @@ static void ignore(void *context, enum counter counter, const char *cause,
 void rig_start(struct assembly_config config)
 {
     static alignas(BATCH_ALIGN) uint8_t memory[MAX_SLOTS * RIG_SLOT_BYTES];
-    config.share.count = n_pixels = config.share.count ? config.share.count : RIG_PIXELS;
+    config.shard.count = n_pixels = config.shard.count ? config.shard.count : RIG_PIXELS;
     config.memory = memory;
     config.slot_bytes = RIG_SLOT_BYTES;
     config.timeout_ns = RIG_TIMEOUT_MS * NS_PER_MS;
     config.report = ignore;
-    assembly_destroy(rig_assembly);
-    rig_assembly = assembly_create(&config);
+    builder_destroy(rig_assembly);
+    rig_assembly = builder_create(&config);
     assert_non_null(rig_assembly);
     rig_pass_ms(1);
 }
@@ -39,12 +39,12 @@ void rig_start(struct assembly_config config)
 int rig_stop(void **state)
 {
     (void)state;
-    assembly_destroy(rig_assembly);
+    builder_destroy(rig_assembly);
     rig_assembly = NULL;
     return 0;
 }
 
-enum verdict rig_offer(struct note note)
+enum offer_answer rig_offer(struct note note)
 {
     static const uint16_t WORDS[RIG_PIXELS * RIG_PER_PIXEL];
     static const char LANES[2];
@@ -56,18 +56,18 @@ enum verdict rig_offer(struct note note)
         WORDS,
     };
     struct ticket ticket;
-    const enum verdict verdict =
-        assembly_offer(rig_assembly, &events, &LANES[note.lane], now_ns, &ticket);
-    if (verdict == VERDICT_COPY) {
+    const enum offer_answer answer =
+        builder_offer(rig_assembly, &events, &LANES[note.lane], now_ns, &ticket);
+    if (answer == OFFER_COPY) {
         batch_store(&ticket.place, &events);
-        assembly_commit(rig_assembly, &ticket);
+        builder_commit(rig_assembly, &ticket);
     }
-    return verdict;
+    return answer;
 }
 
 void rig_pass_ms(uint64_t ms)
 {
-    assembly_advance(rig_assembly, now_ns += ms * NS_PER_MS);
+    builder_advance(rig_assembly, now_ns += ms * NS_PER_MS);
 }
 
 static void describe(FILE *out, const struct frame *frame)
@@ -93,10 +93,10 @@ const char *rig_collect(void)
     text[0] = '\0';
     FILE *out = fmemopen(text, sizeof(text), "w");
     assert_non_null(out);
-    for (const struct frame *frame; (frame = ring_take(assembly_ring(rig_assembly)));) {
+    for (const struct frame *frame; (frame = ring_take(builder_ring(rig_assembly)));) {
         fputs(ftell(out) ? " " : "", out);
         describe(out, frame);
-        assembly_release(rig_assembly);
+        builder_release(rig_assembly);
     }
     fclose(out);
     return text;

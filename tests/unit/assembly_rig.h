@@ -22,20 +22,20 @@ struct note {
 #define LEFT .pixels = {0, 2}
 #define RIGHT .pixels = {2, 2}
 #define offer(...) rig_offer((struct note){__VA_ARGS__})
-#define send(...) assert_int_not_equal(offer(__VA_ARGS__), VERDICT_WAIT)
-#define assert_waits(...) assert_int_equal(offer(__VA_ARGS__), VERDICT_WAIT)
+#define send(...) assert_int_not_equal(offer(__VA_ARGS__), OFFER_WAIT)
+#define assert_waits(...) assert_int_equal(offer(__VA_ARGS__), OFFER_WAIT)
 #define assert_counter(counter, amount)                                                            \
-    assert_int_equal(assembly_counters(rig_assembly)->value[counter], amount)
+    assert_int_equal(builder_counters(rig_assembly)->value[counter], amount)
 #define assert_out(frames) assert_string_equal(rig_collect(), frames)
 
-extern struct assembly *rig_assembly;
+extern struct builder *rig_assembly;
 
 /* Only n_slots, period_ns, drop and, if set, the share are taken from the config. */
 void rig_start(struct assembly_config config);
 int rig_stop(void **state); /* A cmocka teardown. */
 
 /* Offers the message, and commits it if there is anything to copy. */
-enum verdict rig_offer(struct note note);
+enum offer_answer rig_offer(struct note note);
 void rig_pass_ms(uint64_t ms);
 
 /* Takes and releases the finished frames, and describes them as in "7 1:0L[..mm]": frame 7 of run

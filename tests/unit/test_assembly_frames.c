@@ -17,7 +17,7 @@ static void test_a_frame_goes_out_once_it_and_all_earlier_ones_are_ready(void **
     assert_out("");
     send(RIGHT, .part = 1);
     assert_out("0 1");
-    assert_int_equal(assembly_deadline_ns(rig_assembly), UINT64_MAX);
+    assert_int_equal(builder_deadline_ns(rig_assembly), UINT64_MAX);
 }
 
 static void test_only_its_own_or_an_earlier_frames_message_holds_off_the_timeout(void **state)
@@ -83,7 +83,7 @@ static void test_a_frames_time_is_the_smallest_that_is_not_zero(void **state)
     send(.pixels = {0, 1}, .time_ns = 9);
     send(.pixels = {1, 1}, .time_ns = 5);
     send(RIGHT, .time_ns = 0);
-    assert_int_equal(ring_take(assembly_ring(rig_assembly))->time_ns, 5);
+    assert_int_equal(ring_take(builder_ring(rig_assembly))->time_ns, 5);
 }
 
 static void test_a_module_is_not_awaited_after_ten_frames_until_it_sends(void **state)
@@ -108,9 +108,9 @@ static void test_masked_pixels_are_not_awaited(void **state)
     (void)state;
     rig_start(BLOCK);
     send(LEFT);
-    assembly_set_mask(rig_assembly, (const uint8_t[]){0, 0, 1, 1});
+    builder_set_mask(rig_assembly, (const uint8_t[]){0, 0, 1, 1});
     assert_out("0[..mm]"); /* The mask's own flag is put on later. */
-    assembly_set_mask(rig_assembly, NULL);
+    builder_set_mask(rig_assembly, NULL);
     send(.frame = 1, LEFT);
     assert_out("");
 }
@@ -118,7 +118,7 @@ static void test_masked_pixels_are_not_awaited(void **state)
 static void test_foreign_comes_before_every_other_reason(void **state)
 {
     (void)state;
-    rig_start((struct assembly_config){.n_slots = 4, .share = {1, 2}});
+    rig_start((struct assembly_config){.n_slots = 4, .shard = {1, 2}});
     send(.pixels = {3, 1});
     assert_counter(EVENTS_FOREIGN, 2);
     send(.frame = 0);
@@ -148,9 +148,9 @@ static void test_block_waits_beyond_the_ring_and_counts_nothing_meanwhile(void *
     }
     assert_waits(.frame = 4, LEFT);
     assert_counter(EVENTS_RECEIVED, 4 * 4);
-    const uint64_t progress = assembly_progress(rig_assembly);
+    const uint64_t progress = builder_progress(rig_assembly);
     send(.frame = 0, RIGHT);
-    assert_true(assembly_progress(rig_assembly) > progress);
+    assert_true(builder_progress(rig_assembly) > progress);
     send(.frame = 4, LEFT);
 }
 
@@ -204,9 +204,9 @@ static void test_a_flush_lets_everything_out(void **state)
     rig_start(BLOCK);
     send(.frame = 2, LEFT);
     send(.run = 5);
-    assembly_flush(rig_assembly);
+    builder_flush(rig_assembly);
     assert_out("2[..mm] 5:0");
-    assert_true(ring_is_empty(assembly_ring(rig_assembly)));
+    assert_true(ring_is_empty(builder_ring(rig_assembly)));
 }
 
 static void test_the_clock_cuts_frames_and_leaves_out_empty_ones(void **state)

@@ -93,7 +93,7 @@ static void test_a_stray_is_dropped_if_the_stream_goes_on(void **state)
     rig_pass_ms(100);
     assert_out("1");
     assert_counter(EVENTS_DROPPED, 2 * 4);
-    assert_true(ring_is_empty(assembly_ring(rig_assembly)));
+    assert_true(ring_is_empty(builder_ring(rig_assembly)));
 }
 
 static void test_a_jump_is_confirmed_although_the_stream_has_drawn_near(void **state)
@@ -150,9 +150,9 @@ static void test_front_ends_that_restart_far_apart_are_followed_and_meet_again(v
         assert_out("1000");
         uint64_t left = 0, right = lead;
         for (int step = 0; step < 600; step++) {
-            assert_true(step <= 50 || assembly_counters(rig_assembly)->value[RESTARTS] > 0);
-            left += offer(.frame = left, LEFT) != VERDICT_WAIT;
-            right += offer(.frame = right, RIGHT, .lane = 1) != VERDICT_WAIT;
+            assert_true(step <= 50 || builder_counters(rig_assembly)->value[RESTARTS] > 0);
+            left += offer(.frame = left, LEFT) != OFFER_WAIT;
+            right += offer(.frame = right, RIGHT, .lane = 1) != OFFER_WAIT;
             rig_pass_ms(10);
             const char *out = rig_collect();
             assert_true(step < 500 || (out[0] && !strchr(out, 'm')));
@@ -216,7 +216,7 @@ static void test_a_minority_in_another_run_is_dropped_from_a_shared_lane(void **
     assert_counter(EVENTS_DROPPED, 5 * 2);
     rig_pass_ms(100);
     assert_out("1[...m] 2[...m] 3[...m] 4[...m]");
-    assert_true(ring_is_empty(assembly_ring(rig_assembly)));
+    assert_true(ring_is_empty(builder_ring(rig_assembly)));
 }
 
 static void test_on_a_lane_of_its_own_it_first_waits_a_second(void **state)
@@ -260,8 +260,8 @@ static void test_a_module_that_fills_the_ring_from_ahead_makes_nobody_late(void 
             start_after_frame_zero((struct assembly_config){.n_slots = ring});
             uint64_t others = 1, one = lead;
             while (others < 100) {
-                one += offer(.frame = one, ONE, .lane = 1) != VERDICT_WAIT;
-                others += offer(.frame = others, OTHERS) != VERDICT_WAIT;
+                one += offer(.frame = one, ONE, .lane = 1) != OFFER_WAIT;
+                others += offer(.frame = others, OTHERS) != OFFER_WAIT;
                 rig_pass_ms(10);
                 rig_collect();
             }
@@ -290,9 +290,8 @@ static void test_a_majority_that_is_held_back_leaves_the_rest_late(void **state)
 {
     (void)state;
     start_after_frame_zero(BLOCK);
-    assembly_set_mask(rig_assembly,
-                      (const uint8_t[]){1, 1, 1, 0}); /* So no frame waits for them. */
-    for (uint64_t frame = 0; offer(.run = 5, .frame = frame, OTHERS, .lane = 1) != VERDICT_WAIT;) {
+    builder_set_mask(rig_assembly, (const uint8_t[]){1, 1, 1, 0}); /* So no frame waits for them. */
+    for (uint64_t frame = 0; offer(.run = 5, .frame = frame, OTHERS, .lane = 1) != OFFER_WAIT;) {
         frame++;
     }
     for (uint64_t frame = 1; frame <= 20; frame++) {

@@ -14,26 +14,26 @@ enum {
     WORDS_BYTES = 64, /* Of a message, which has one pixel. */
 };
 
-static struct intake *intake;
+static struct assembly *assembly;
 static struct frame *frame;
 static struct batch_piece piece;
 
 static void start(size_t piece_bytes)
 {
     static alignas(BATCH_ALIGN) uint8_t memory[(N_SLOTS + ASSEMBLY_SPARE_SLOTS) * SLOT_BYTES];
-    intake = intake_create(&(struct assembly_config){.share = {0, N_PIXELS},
-                                                     .memory = memory,
-                                                     .n_slots = N_SLOTS,
-                                                     .slot_bytes = SLOT_BYTES,
-                                                     .timeout_ns = 60 * NS_PER_S,
-                                                     .piece_bytes = piece_bytes});
-    assert_non_null(intake);
+    assembly = assembly_create(&(struct assembly_config){.shard = {0, N_PIXELS},
+                                                         .memory = memory,
+                                                         .n_slots = N_SLOTS,
+                                                         .slot_bytes = SLOT_BYTES,
+                                                         .timeout_ns = 60 * NS_PER_S,
+                                                         .piece_bytes = piece_bytes});
+    assert_non_null(assembly);
 }
 
 static int stop(void **state)
 {
     (void)state;
-    intake_destroy(intake);
+    assembly_destroy(assembly);
     return 0;
 }
 
@@ -47,13 +47,13 @@ static void deliver(uint64_t number, uint32_t pixel)
                                           .layout = PIXHIST_BY_PIXEL,
                                           .word_bytes = 2};
     const struct message message = {{header, words, words}, pixhist_message_bytes(&header)};
-    assert_true(intake_deliver(intake, NULL, &message, 1, clock_now_ns()));
+    assert_true(assembly_deliver(assembly, NULL, &message, 1, clock_now_ns()));
 }
 
 static int take_at_once(void)
 {
-    intake_poke(intake);
-    return intake_take(intake, &frame, &piece);
+    assembly_poke(assembly);
+    return assembly_take(assembly, &frame, &piece);
 }
 
 static void test_a_piece_is_handed_out_once_it_is_large_enough_and_then_its_frame(void **state)
@@ -84,7 +84,7 @@ static void test_no_piece_is_handed_out_while_compute_has_a_frame(void **state)
     assert_int_equal(take_at_once(), 0);
     assert_int_equal(frame->number, 0);
     assert_int_equal(take_at_once(), -EINTR);
-    intake_release(intake, &(struct counters){0});
+    assembly_release(assembly, &(struct counters){0});
     assert_int_equal(take_at_once(), 0);
     assert_int_equal(piece.bytes, WORDS_BYTES);
 }
@@ -95,10 +95,10 @@ static void test_a_back_end_that_does_not_preload_gets_no_pieces(void **state)
     start(0);
     deliver(0, 0);
     assert_int_equal(take_at_once(), -EINTR);
-    intake_close(intake);
+    assembly_close(assembly);
     assert_int_equal(take_at_once(), 0);
     assert_int_equal(frame->batch.preloaded_bytes, 0);
-    assert_int_equal(intake_take(intake, &frame, &piece), -ESHUTDOWN);
+    assert_int_equal(assembly_take(assembly, &frame, &piece), -ESHUTDOWN);
 }
 
 int main(void)

@@ -39,10 +39,10 @@ static void add_pulse(uint32_t n_bins, double position, double sigma, double pho
 
 static uint32_t search(struct search_params params, const uint32_t *added)
 {
-    struct searcher *searcher = searcher_create(params.n_bins);
-    assert_non_null(searcher);
-    const uint32_t n_peaks = searcher_run(searcher, &params, counts, added, peaks);
-    searcher_destroy(searcher);
+    struct peak_search *peak_search = peak_search_create(params.n_bins);
+    assert_non_null(peak_search);
+    const uint32_t n_peaks = peak_search_run(peak_search, &params, counts, added, peaks);
+    peak_search_destroy(peak_search);
     return n_peaks;
 }
 
@@ -173,11 +173,12 @@ static void test_any_input_and_settings_give_sound_peaks_from_the_gate_alone(voi
 /* The search as the shared headers define it: every tile of every level, with no short cuts. */
 static uint32_t search_plainly(const struct search_params *params, struct peak *found)
 {
-    static uint64_t entries[SEARCH_MAX_BINS + SUMS_PADDING];
+    static uint64_t entries[SEARCH_MAX_BINS + PREFIX_PADDING];
     for (uint32_t bin = 0; bin <= params->last_bin; bin++) {
         entries[bin + 1] = entries[bin] + (bin >= params->first_bin ? counts[bin] : 0);
     }
-    const struct sums sums = noise_scaled(sums_of_gate(entries, sizeof(*entries), params));
+    const struct prefix_sums prefix =
+        noise_scaled(prefix_of_gate(entries, sizeof(*entries), params));
     const struct levels levels = sieve_levels(params);
     const float sigmas = sieve_sigmas(params);
     struct candidates list = {0};
@@ -185,25 +186,25 @@ static uint32_t search_plainly(const struct search_params *params, struct peak *
         for (int index = 0; index < level_tiles(level, (int)params->n_bins); index++) {
             const struct tile tile = level_tile(level, index);
             const float bar =
-                sieve_bar(sieve_plain_floor(&sums, level, index), level_width(level), sigmas);
+                sieve_bar(sieve_plain_floor(&prefix, level, index), level_width(level), sigmas);
             struct bumps bumps;
-            bumps_of_tile(&bumps, &sums, tile);
+            bumps_of_tile(&bumps, &prefix, tile);
             for (uint32_t tops = bumps_tops(&bumps, tile.span, bar, sigmas); tops;
                  tops &= tops - 1) {
                 const struct candidate candidate =
-                    window_as_candidate(&sums, tile_window(tile, lanes_first(tops)), params);
+                    box_as_candidate(&prefix, tile_box(tile, set_first(tops)), params);
                 if (candidate.sigmas > 0) {
                     candidates_add(&list, &candidate);
                 }
             }
         }
     }
-    clear_tops_add(&list, &sums);
+    clear_tops_add(&list, &prefix);
     struct peak fits[MAX_CANDIDATES];
     const uint32_t distinct = distinct_candidates(&list, params);
     for (uint32_t rest = distinct; rest; rest &= rest - 1) {
-        const int place = lanes_first(rest);
-        fits[place] = peak_of_candidate(&sums, &list, distinct, place, params);
+        const int place = set_first(rest);
+        fits[place] = peak_of_candidate(&prefix, &list, distinct, place, params);
     }
     return rank_peaks(fits, &list, distinct, 0, params, found);
 }

@@ -25,7 +25,7 @@ static void run(int n_ticks, int frames_per_tick, uint64_t latency_ns)
     for (int tick = 0; tick < n_ticks; tick++) {
         for (int i = 0; i < frames_per_tick; i++) {
             engine.counters.value[FRAMES_PUBLISHED]++;
-            latency_add(&engine.latency, latency_ns);
+            latency_histogram_add(&engine.latency, latency_ns);
         }
         status_update(&status, &engine, now_ns += 100 * NS_PER_MS);
     }

@@ -7,12 +7,12 @@
 #include "daemon/publish/subscriptions.h"
 #include "support/numbers.h"
 
-static struct topics topics;
+static struct subscriptions subscriptions;
 static struct error error;
 
 static void start(void)
 {
-    topics = (struct topics){.rows = 10, .columns = 20, .share = {40, 100}};
+    subscriptions = (struct subscriptions){.rows = 10, .columns = 20, .shard = {40, 100}};
 }
 
 /* As in "+peaks$": + subscribes, - cancels, and $ stands for a zero byte. */
@@ -22,7 +22,7 @@ static int notify_on(bool bulk, const char *text)
     for (size_t i = 1; text[i]; i++) {
         notice[i] = text[i] == '$' ? 0 : text[i];
     }
-    return topics_update(&topics, bulk, notice, strlen(text), &error);
+    return subscriptions_update(&subscriptions, bulk, notice, strlen(text), &error);
 }
 
 static void notify(const char *text)
@@ -32,9 +32,9 @@ static void notify(const char *text)
 
 static void assert_region(const char *name, struct region region)
 {
-    const struct watch *watch = topics_find(&topics, name);
-    assert_non_null(watch);
-    assert_memory_equal(&watch->region, &region, sizeof(region));
+    const struct region_topic *topic = subscriptions_find(&subscriptions, name);
+    assert_non_null(topic);
+    assert_memory_equal(&topic->region, &region, sizeof(region));
 }
 
 static void test_a_topic_is_wanted_until_every_prefix_of_it_is_cancelled(void **state)
@@ -44,10 +44,10 @@ static void test_a_topic_is_wanted_until_every_prefix_of_it_is_cancelled(void **
     notify("+pe");
     notify("+peaks$");
     notify("-pe");
-    assert_true(topics_wanted(&topics, TOPIC_PEAKS));
-    assert_false(topics_wanted(&topics, TOPIC_STATUS));
+    assert_true(subscriptions_wanted(&subscriptions, TOPIC_PEAKS));
+    assert_false(subscriptions_wanted(&subscriptions, TOPIC_STATUS));
     notify("-peaks$");
-    assert_false(topics_wanted(&topics, TOPIC_PEAKS));
+    assert_false(subscriptions_wanted(&subscriptions, TOPIC_PEAKS));
 }
 
 static void test_bulk_topics_are_served_on_their_own_endpoint_only(void **state)
@@ -57,11 +57,11 @@ static void test_bulk_topics_are_served_on_their_own_endpoint_only(void **state)
     notify("+");
     assert_int_equal(notify_on(false, "+cube$"), -EINVAL);
     assert_non_null(strstr(error.text, "publish.bulk_bind"));
-    assert_false(topics_wanted(&topics, TOPIC_CUBE));
+    assert_false(subscriptions_wanted(&subscriptions, TOPIC_CUBE));
     assert_int_equal(notify_on(true, "+hist/40$"), -EINVAL);
     assert_int_equal(notify_on(true, "+cube$"), 0);
-    assert_true(topics_wanted(&topics, TOPIC_CUBE));
-    assert_false(topics_wanted(&topics, TOPIC_EXPOSURE));
+    assert_true(subscriptions_wanted(&subscriptions, TOPIC_CUBE));
+    assert_false(subscriptions_wanted(&subscriptions, TOPIC_EXPOSURE));
 }
 
 static void test_calibration_is_due_to_each_exact_subscriber(void **state)
@@ -69,9 +69,9 @@ static void test_calibration_is_due_to_each_exact_subscriber(void **state)
     (void)state;
     start();
     notify("+");
-    assert_false(topics.calibration_due);
+    assert_false(subscriptions.calibration_due);
     notify("+calibration$");
-    assert_true(topics.calibration_due);
+    assert_true(subscriptions.calibration_due);
 }
 
 static void test_watches_name_pixels_and_regions_of_the_whole_detector(void **state)
@@ -82,7 +82,7 @@ static void test_watches_name_pixels_and_regions_of_the_whole_detector(void **st
     notify("+sum/all$");
     notify("+sum/1-9,0-19$");
     notify("+sum/");
-    assert_int_equal(topics.n_watches, 3);
+    assert_int_equal(subscriptions.n_regions, 3);
     assert_region("hist/139", (struct region){6, 6, 19, 19});
     assert_region("sum/all", (struct region){0, 9, 0, 19});
     assert_region("sum/1-9,0-19", (struct region){1, 9, 0, 19});
@@ -99,7 +99,7 @@ static void test_nonsense_is_refused_and_starts_nothing(void **state)
     for (size_t i = 0; i < ARRAY_SIZE(NONSENSE); i++) {
         assert_int_equal(notify_on(false, NONSENSE[i]), -EINVAL);
     }
-    assert_int_equal(topics.n_watches, 0);
+    assert_int_equal(subscriptions.n_regions, 0);
     notify("-hist/39$");
 }
 
@@ -115,8 +115,8 @@ static void test_the_limit_counts_each_watch_once_and_frees_a_cancelled_one(void
     assert_int_equal(notify_on(false, "+sum/all$"), -EINVAL);
     notify("-hist/41$");
     notify("+sum/all$");
-    assert_null(topics_find(&topics, "hist/41"));
-    assert_non_null(topics_find(&topics, "hist/103"));
+    assert_null(subscriptions_find(&subscriptions, "hist/41"));
+    assert_non_null(subscriptions_find(&subscriptions, "hist/103"));
 }
 
 int main(void)

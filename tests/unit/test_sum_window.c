@@ -13,24 +13,24 @@
 static const char *play(bool block, uint32_t length, const char *script)
 {
     static char text[128];
-    const struct window window = {block, length};
-    struct boundary boundary = {0};
+    const struct sum_window window = {block, length};
+    struct sum_position position = {0};
     uint64_t run = 0;
     char *out = text;
     for (char *end; *script; script = end + (*end != '\0')) {
         const uint64_t number = strtoull(script, &end, 10);
         if (end == script) {
             run += *end == 'n';
-            const bool closes = *end++ == 'r' && boundary_reset(&boundary, window);
+            const bool closes = *end++ == 'r' && sum_position_reset(&position, window);
             out = stpcpy(out, closes ? "]" : "");
             continue;
         }
-        const struct crossing crossing =
-            boundary_cross(&boundary, window, run, number, *end == 'L');
+        const struct sum_step sum_step =
+            sum_position_advance(&position, window, run, number, *end == 'L');
         end += *end == 'L';
-        out = stpcpy(out, crossing.closes_before ? "]" : "");
-        out = stpcpy(out, crossing.restarts ? "[." : ".");
-        out = stpcpy(out, crossing.closes_after ? "]" : "");
+        out = stpcpy(out, sum_step.closes_before ? "]" : "");
+        out = stpcpy(out, sum_step.restarts ? "[." : ".");
+        out = stpcpy(out, sum_step.closes_after ? "]" : "");
     }
     return text;
 }
@@ -72,24 +72,24 @@ static void test_the_census_equals_a_plain_count(void **state)
                                     PIXHIST_MASKED};
     struct random random = {2};
     for (uint32_t length = 0; length < 6; length++) {
-        struct census *census = census_create((struct window){false, length}, 1);
+        struct sum_contents *contents = sum_contents_create((struct sum_window){false, length}, 1);
         bool present[100];
         for (uint32_t frame = 0, start = 0; frame < ARRAY_SIZE(present); frame++) {
             const uint32_t kind = random_below(&random, ARRAY_SIZE(FLAGS));
             present[frame] = kind < 3;
             start = random_chance(&random, 0.1) ? frame : start;
-            census_add(census, frame == start, 10 * frame, &FLAGS[kind]);
+            sum_contents_add(contents, frame == start, 10 * frame, &FLAGS[kind]);
 
             const uint32_t first = length && frame - start >= length ? frame + 1 - length : start;
             uint32_t n_present = 0;
             for (uint32_t i = first; i <= frame; i++) {
                 n_present += present[i];
             }
-            assert_int_equal(census->first_frame, 10 * first);
-            assert_int_equal(census->n_frames, frame + 1 - first);
-            assert_int_equal(census->frames_present[0], n_present);
+            assert_int_equal(contents->first_frame, 10 * first);
+            assert_int_equal(contents->n_frames, frame + 1 - first);
+            assert_int_equal(contents->frames_present[0], n_present);
         }
-        census_destroy(census);
+        sum_contents_destroy(contents);
     }
 }
 

@@ -87,7 +87,7 @@ static json_t *read_value(const char *key, const char *text)
     if (!setting || strcmp(text, "null") == 0) {
         return json_null();
     }
-    json_t *typed = given_read_typed(setting, text);
+    json_t *typed = sources_read_typed(setting, text);
     json_t *plain = value_check(setting, typed, NULL, &unheard);
     json_decref(plain ? typed : NULL);
     return plain ? plain : typed;

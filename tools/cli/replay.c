@@ -23,7 +23,7 @@ enum {
 struct replay {
     const char *path;
     struct text_list to;
-    struct outlet_settings outlet;
+    struct push_socket_settings push;
     double speed;
     bool flat_out, new_run, check;
 
@@ -40,7 +40,7 @@ struct player {
     uint32_t index; /* It plays the lanes that leave this remainder by n_players. */
     FILE *file;
     struct capture_reader reader;
-    struct outlet *outlet; /* NULL with --check. */
+    struct push_socket *push; /* NULL with --check. */
     struct thread thread;
 
     bool is_within_message;
@@ -96,8 +96,8 @@ static int play_record(struct player *player)
     }
     const struct tally before = player->tally;
     prepare(player, &record);
-    if (player->outlet && !outlet_send(player->outlet, player->reader.data, record.bytes,
-                                       record.has_more ? ZMQ_SNDMORE : 0)) {
+    if (player->push && !push_socket_send(player->push, player->reader.data, record.bytes,
+                                          record.has_more ? ZMQ_SNDMORE : 0)) {
         player->tally = before;
         return 0;
     }
@@ -133,8 +133,8 @@ static int open_player(struct player *player, struct error *error)
                          player->reader.header.n_lanes, replay->path);
     }
     return replay->check ? 0
-                         : outlet_open(&player->outlet, replay->to.text[player->index],
-                                       QUEUE_MESSAGES, &replay->outlet, error);
+                         : push_socket_open(&player->push, replay->to.text[player->index],
+                                            QUEUE_MESSAGES, &replay->push, error);
 }
 
 static int close_player(struct player *player, struct error *error)
@@ -143,13 +143,13 @@ static int close_player(struct player *player, struct error *error)
     if (player->file && player->file != stdin) {
         fclose(player->file);
     }
-    return outlet_close(player->outlet, error);
+    return push_socket_close(player->push, error);
 }
 
 static int play_all(struct replay *replay, struct player *players, struct error *error)
 {
     for (size_t i = 0; i < replay->n_players && !replay->check; i++) {
-        outlet_await(players[i].outlet);
+        push_socket_await(players[i].push);
     }
     replay->start_ns = clock_now_ns();
     int result = 0;
@@ -231,7 +231,7 @@ int replay_main(int argc, char **argv)
         option_flag("new-run", &replay.new_run,
                     "change the run numbers, for a daemon that has had these frames"),
         option_flag("check", &replay.check, "send nothing; say what FILE holds"),
-        CLIENT_KEY_OPTIONS(&replay.outlet.keys),
+        CLIENT_KEY_OPTIONS(&replay.push.keys),
         {0},
     };
     const struct usage usage = {

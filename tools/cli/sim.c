@@ -7,7 +7,7 @@
 struct sim {
     struct load load;
     struct text_list to;
-    struct outlet_settings outlet;
+    struct push_socket_settings push;
     const char *from;
     struct client_control control;
     bool verify, json;
@@ -23,9 +23,9 @@ static int parse(struct sim *sim, int argc, char **argv)
         option_texts("to", &sim->to, "ENDPOINT",
                      "where to send; repeat it for more connections, each with its own thread "
                      "(default " CLIENT_INGEST_ENDPOINT ")"),
-        option_flag("bind", &sim->outlet.bind, "bind the endpoints, for ingest.connect"),
-        CLIENT_KEY_OPTIONS(&sim->outlet.keys),
-        option_real("timeout", &sim->outlet.timeout_s, 0.01, 1e6,
+        option_flag("bind", &sim->push.bind, "bind the endpoints, for ingest.connect"),
+        CLIENT_KEY_OPTIONS(&sim->push.keys),
+        option_real("timeout", &sim->push.timeout_s, 0.01, 1e6,
                     "give up on a daemon that takes or says nothing for this many seconds"),
         option_flag(
             "verify", &sim->verify,
@@ -49,8 +49,8 @@ static int parse(struct sim *sim, int argc, char **argv)
     if (!sim->to.count) {
         sim->to.text[sim->to.count++] = CLIENT_INGEST_ENDPOINT;
     }
-    sim->control.keys = sim->outlet.keys;
-    sim->control.timeout_ms = (int)(sim->outlet.timeout_s * 1000);
+    sim->control.keys = sim->push.keys;
+    sim->control.timeout_ms = (int)(sim->push.timeout_s * 1000);
     struct error error;
     return load_settle(&sim->load, sim->to.count, &error) ? options_refuse("sim", "%s", error.text)
                                                           : OPTIONS_PARSED;
@@ -59,7 +59,7 @@ static int parse(struct sim *sim, int argc, char **argv)
 static int send_load(struct sim *sim, struct error *error)
 {
     struct sender *sender = NULL;
-    int result = sender_create(&sender, &sim->load, &sim->to, &sim->outlet, error);
+    int result = sender_create(&sender, &sim->load, &sim->to, &sim->push, error);
     result = result ? result : sender_start(sender, error);
     result = result ? result : sender_finish(sender, &sim->sent, error);
     sender_destroy(sender);
@@ -83,7 +83,7 @@ int sim_main(int argc, char **argv)
 {
     struct sim sim = {
         .load = load_reference(),
-        .outlet = {.timeout_s = 10},
+        .push = {.timeout_s = 10},
         .from = CLIENT_PUBLISH_ENDPOINT,
         .control = {.endpoint = CLIENT_CONTROL_ENDPOINT},
         .min_found = REPORT_MIN_FOUND,

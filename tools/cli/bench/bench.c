@@ -30,34 +30,35 @@ struct bench {
     double wire_seconds;
     bool json;
 
-    struct sheet sheet;
+    struct figures figures;
     bool on_gpu;
 };
 
-typedef int trial_kind(const struct trial *trial, struct outcome *outcome, struct error *error);
+typedef int trial_kind(const struct trial *trial, struct measurement *measurement,
+                       struct error *error);
 
 /* Returns an outcome with no frames after a failure, which it puts on the sheet. */
-static struct outcome attempt(struct bench *bench, trial_kind *kind, struct trial trial,
-                              const char *name, const char *label)
+static struct measurement attempt(struct bench *bench, trial_kind *kind, struct trial trial,
+                                  const char *name, const char *label)
 {
-    struct outcome outcome = {0};
+    struct measurement measurement = {0};
     struct error error;
-    if (!stop_requested() && kind(&trial, &outcome, &error)) {
-        sheet_add_failure(&bench->sheet, name, label, error.text);
-        outcome.frames_per_second = 0;
+    if (!stop_requested() && kind(&trial, &measurement, &error)) {
+        figures_add_failure(&bench->figures, name, label, error.text);
+        measurement.frames_per_second = 0;
     }
-    return outcome;
+    return measurement;
 }
 
-static struct outcome add_rate(struct bench *bench, trial_kind *kind, struct trial trial,
-                               const char *name, const char *label, const char *base_name)
+static struct measurement add_rate(struct bench *bench, trial_kind *kind, struct trial trial,
+                                   const char *name, const char *label, const char *base_name)
 {
-    const struct outcome outcome = attempt(bench, kind, trial, name, label);
-    if (outcome.frames_per_second > 0) {
-        sheet_add(&bench->sheet,
-                  (struct figure){name, label, outcome.frames_per_second, FRAMES_PER_S, base_name});
+    const struct measurement measurement = attempt(bench, kind, trial, name, label);
+    if (measurement.frames_per_second > 0) {
+        figures_add(&bench->figures, (struct figure){name, label, measurement.frames_per_second,
+                                                     FRAMES_PER_S, base_name});
     }
-    return outcome;
+    return measurement;
 }
 
 static struct trial with(struct trial trial, const char *setting)
@@ -118,13 +119,13 @@ static void measure_inputs(struct bench *bench)
         struct trial trial = bench->usual;
         trial.load.scene.kind = INPUTS[i].scene;
         trial.load.layout = INPUTS[i].layout;
-        const struct outcome outcome =
+        const struct measurement measurement =
             attempt(bench, trial_ring, trial, INPUTS[i].name, INPUTS[i].label);
-        if (outcome.frames_per_second > 0) {
-            sheet_add(&bench->sheet,
-                      (struct figure){INPUTS[i].name, INPUTS[i].label,
-                                      outcome.frames_per_second * outcome.frame_bytes / 1e9, "GB/s",
-                                      i ? INPUTS[0].name : NULL});
+        if (measurement.frames_per_second > 0) {
+            figures_add(&bench->figures, (struct figure){INPUTS[i].name, INPUTS[i].label,
+                                                         measurement.frames_per_second *
+                                                             measurement.frame_bytes / 1e9,
+                                                         "GB/s", i ? INPUTS[0].name : NULL});
         }
     }
 }
@@ -149,8 +150,8 @@ static void measure_search(struct bench *bench)
         const double rate =
             attempt(bench, trial_ring, trial, SUMS[i].name, SUMS[i].label).frames_per_second;
         if (rate > 0) {
-            sheet_add(&bench->sheet, (struct figure){SUMS[i].name, SUMS[i].label, 1e3 / rate, "ms",
-                                                     i ? SUMS[0].name : NULL});
+            figures_add(&bench->figures, (struct figure){SUMS[i].name, SUMS[i].label, 1e3 / rate,
+                                                         "ms", i ? SUMS[0].name : NULL});
         }
     }
 }
@@ -169,13 +170,15 @@ static void measure_scaling(struct bench *bench)
         struct trial trial = bench->usual;
         trial.load.scene.rows *= i == 1 ? SCALE : 1;
         trial.load.scene.events *= i == 2 ? SCALE : 1;
-        const struct outcome outcome = attempt(bench, trial_ring, trial, names[0], names[1]);
-        if (outcome.frames_per_second > 0) {
-            sheet_add(&bench->sheet,
-                      (struct figure){names[0], names[1], 1e3 / outcome.frames_per_second, "ms",
-                                      i ? NAMES[0][0] : NULL});
-            sheet_add(&bench->sheet, (struct figure){names[2], names[3], outcome.memory_bytes / MIB,
-                                                     "MiB", i ? NAMES[0][2] : NULL});
+        const struct measurement measurement =
+            attempt(bench, trial_ring, trial, names[0], names[1]);
+        if (measurement.frames_per_second > 0) {
+            figures_add(&bench->figures,
+                        (struct figure){names[0], names[1], 1e3 / measurement.frames_per_second,
+                                        "ms", i ? NAMES[0][0] : NULL});
+            figures_add(&bench->figures,
+                        (struct figure){names[2], names[3], measurement.memory_bytes / MIB, "MiB",
+                                        i ? NAMES[0][2] : NULL});
         }
     }
 }
@@ -213,11 +216,12 @@ static void add_beside_bare(struct bench *bench, struct trial trial, const char 
     const double after =
         before > 0 ? attempt(bench, trial_bare, bare, bare_name, bare_label).frames_per_second : 0;
     if (after > 0) {
-        sheet_add(&bench->sheet,
-                  (struct figure){bare_name, bare_label, (before + after) / 2, FRAMES_PER_S, NULL});
+        figures_add(&bench->figures, (struct figure){bare_name, bare_label, (before + after) / 2,
+                                                     FRAMES_PER_S, NULL});
     }
     if (rate > 0) {
-        sheet_add(&bench->sheet, (struct figure){name, "pixhistd", rate, FRAMES_PER_S, bare_name});
+        figures_add(&bench->figures,
+                    (struct figure){name, "pixhistd", rate, FRAMES_PER_S, bare_name});
     }
 }
 
@@ -237,19 +241,19 @@ static void measure_chunks(struct bench *bench)
 
 static void measure_paced(struct bench *bench)
 {
-    const double limit = sheet_value(&bench->sheet, "daemon");
+    const double limit = figures_value(&bench->figures, "daemon");
     struct trial trial = over_the_wire(bench);
     trial.load.rate = limit > 0 ? MIN(USUAL_RATE, SAFE_SHARE * limit) : USUAL_RATE;
-    const struct outcome outcome = attempt(bench, trial_daemon, trial, "rate", "rate");
+    const struct measurement measurement = attempt(bench, trial_daemon, trial, "rate", "rate");
     const struct figure figures[] = {
         {"rate", "rate", trial.load.rate, FRAMES_PER_S, NULL},
-        {"p50", "latency_ns, median", outcome.p50_ns / NS_PER_MS, "ms", NULL},
-        {"p99", "latency_ns, 99th percentile", outcome.p99_ns / NS_PER_MS, "ms", NULL},
-        {"busy", "the daemon's CPU use", 100 * outcome.busy_cores, "% of a core", NULL},
-        {"idle", "the same when idle", 100 * outcome.idle_cores, "% of a core", NULL},
+        {"p50", "latency_ns, median", measurement.p50_ns / NS_PER_MS, "ms", NULL},
+        {"p99", "latency_ns, 99th percentile", measurement.p99_ns / NS_PER_MS, "ms", NULL},
+        {"busy", "the daemon's CPU use", 100 * measurement.busy_cores, "% of a core", NULL},
+        {"idle", "the same when idle", 100 * measurement.idle_cores, "% of a core", NULL},
     };
-    for (size_t i = 0; outcome.frames_per_second > 0 && i < ARRAY_SIZE(figures); i++) {
-        sheet_add(&bench->sheet, figures[i]);
+    for (size_t i = 0; measurement.frames_per_second > 0 && i < ARRAY_SIZE(figures); i++) {
+        figures_add(&bench->figures, figures[i]);
     }
 }
 
@@ -316,45 +320,45 @@ static int parse(struct bench *bench, int argc, char **argv)
 static int describe_machine(struct bench *bench, struct error *error)
 {
     struct trial trial = bench->usual;
-    struct outcome outcome = {0};
+    struct measurement measurement = {0};
     trial.seconds = 0.001;
-    const int result = trial_ring(&trial, &outcome, error);
+    const int result = trial_ring(&trial, &measurement, error);
     if (result) {
         return result;
     }
     const struct scene *scene = &trial.load.scene;
     const uint64_t n_pixels = scene->rows * scene->columns;
-    bench->on_gpu = strcmp(outcome.backend, "cuda") == 0;
-    json_object_update_new(bench->sheet.json,
-                           json_pack("{ss ss si s{sI sI sI sI}}", "backend", outcome.backend,
-                                     "device", outcome.device, "cores", get_nprocs(), "load",
+    bench->on_gpu = strcmp(measurement.backend, "cuda") == 0;
+    json_object_update_new(bench->figures.json,
+                           json_pack("{ss ss si s{sI sI sI sI}}", "backend", measurement.backend,
+                                     "device", measurement.device, "cores", get_nprocs(), "load",
                                      "pixels", (json_int_t)n_pixels, "events",
                                      (json_int_t)scene->events, "bins", (json_int_t)scene->bins,
                                      "lanes", (json_int_t)trial.lanes));
-    sheet_text(&bench->sheet,
-               "The %s back end on %s; %d cores\n%" PRIu64 " x %" PRIu64 " pixels, %" PRIu64
-               " events a pixel, %" PRIu64 " bins: %.3g MB a frame, over %" PRIu64 " lanes\n",
-               outcome.backend, outcome.device, get_nprocs(), scene->rows, scene->columns,
-               scene->events, scene->bins, outcome.frame_bytes / 1e6, trial.lanes);
+    figures_text(&bench->figures,
+                 "The %s back end on %s; %d cores\n%" PRIu64 " x %" PRIu64 " pixels, %" PRIu64
+                 " events a pixel, %" PRIu64 " bins: %.3g MB a frame, over %" PRIu64 " lanes\n",
+                 measurement.backend, measurement.device, get_nprocs(), scene->rows, scene->columns,
+                 scene->events, scene->bins, measurement.frame_bytes / 1e6, trial.lanes);
     return 0;
 }
 
 static void conclude(struct bench *bench)
 {
     const struct scene *scene = &bench->usual.load.scene;
-    const double limit = sheet_value(&bench->sheet, "daemon");
-    const double ceiling = sheet_value(&bench->sheet, "bare");
+    const double limit = figures_value(&bench->figures, "daemon");
+    const double ceiling = figures_value(&bench->figures, "bare");
     if (limit == 0) {
         return;
     }
     const double safe = SAFE_SHARE * limit;
     const uint64_t n_pixels = scene->rows * scene->columns;
-    json_object_set_new(bench->sheet.json, "carries_frames_per_second", json_real(safe));
+    json_object_set_new(bench->figures.json, "carries_frames_per_second", json_real(safe));
     const char *narrows =
         limit > SAFE_SHARE * ceiling ? "ZeroMQ over TCP" : "the work in the daemon";
     const int n_decimals = safe < 10;
-    sheet_text(
-        &bench->sheet,
+    figures_text(
+        &bench->figures,
         "\nWith %.0f%% in reserve this machine carries %.*f such frames a second (%.0f million "
         "events/s),\nor about %.0f such pixels at %d frames/s. The limit is %s.\n",
         100 * (1 - SAFE_SHARE), n_decimals, safe, safe * (double)(n_pixels * scene->events) / 1e6,
@@ -375,20 +379,20 @@ int bench_main(int argc, char **argv)
     const struct scene *scene = &bench.usual.load.scene;
     bench.usual.lanes = MIN(bench.usual.lanes, scene->rows * scene->columns);
     stop_on_signals();
-    bench.sheet = sheet_open(!bench.json);
+    bench.figures = figures_open(!bench.json);
     struct error error;
     const int result = describe_machine(&bench, &error);
     if (result) {
-        json_decref(bench.sheet.json);
+        json_decref(bench.figures.json);
         return command_status(result, &error);
     }
     for (size_t i = 0; i < ARRAY_SIZE(SECTIONS) && !stop_requested(); i++) {
         if (!bench.only.count || is_listed(&bench.only, SECTIONS[i].name)) {
-            sheet_text(&bench.sheet, "\n%s\n", SECTIONS[i].title);
+            figures_text(&bench.figures, "\n%s\n", SECTIONS[i].title);
             SECTIONS[i].measure(&bench);
         }
     }
     conclude(&bench);
-    sheet_close(&bench.sheet);
-    return bench.sheet.has_failure || stop_requested() ? EXIT_FAILURE : EXIT_SUCCESS;
+    figures_close(&bench.figures);
+    return bench.figures.has_failure || stop_requested() ? EXIT_FAILURE : EXIT_SUCCESS;
 }

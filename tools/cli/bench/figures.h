@@ -3,7 +3,7 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-struct sheet {
+struct figures {
     bool as_text;
     json_t *json; /* The caller may add members. */
     bool has_failure;
@@ -17,11 +17,13 @@ struct figure {
     const char *base_name; /* An earlier figure to set it against, or NULL. */
 };
 
-struct sheet sheet_open(bool as_text);
-void sheet_text(const struct sheet *sheet, const char *format, ...)
+struct figures figures_open(bool as_text);
+void figures_text(const struct figures *figures, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
-void sheet_add(struct sheet *sheet, struct figure figure);
-void sheet_add_failure(struct sheet *sheet, const char *name, const char *label, const char *cause);
+void figures_add(struct figures *figures, struct figure figure);
+void figures_add_failure(struct figures *figures, const char *name, const char *label,
+                         const char *cause);
 
-double sheet_value(const struct sheet *sheet, const char *name); /* 0 if it was not measured. */
-void sheet_close(struct sheet *sheet);
+double figures_value(const struct figures *figures,
+                     const char *name); /* 0 if it was not measured. */
+void figures_close(struct figures *figures);

@@ -21,7 +21,7 @@ struct trial {
     const char *settings[TRIAL_SETTINGS]; /* ...and the trial's own, which win. */
 };
 
-struct outcome {
+struct measurement {
     double frames_per_second;
     double frame_bytes;
     char backend[16], device[256];
@@ -33,13 +33,13 @@ struct outcome {
 };
 
 /* From the ring to the results on the host: the back end alone, in this process. */
-int trial_ring(const struct trial *trial, struct outcome *outcome, struct error *error);
+int trial_ring(const struct trial *trial, struct measurement *measurement, struct error *error);
 
 /* Over loopback TCP to a receiver that only copies each message once: the daemon's ceiling. */
-int trial_bare(const struct trial *trial, struct outcome *outcome, struct error *error);
+int trial_bare(const struct trial *trial, struct measurement *measurement, struct error *error);
 
 /* Over loopback TCP, through a pixhistd of its own, to a subscriber. */
-int trial_daemon(const struct trial *trial, struct outcome *outcome, struct error *error);
+int trial_daemon(const struct trial *trial, struct measurement *measurement, struct error *error);
 
 /* ---- For the three ---- */
 

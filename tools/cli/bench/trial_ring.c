@@ -17,7 +17,7 @@ enum {
 struct loop {
     const struct load *load;
     struct backend *backend;
-    struct plan *plan;
+    struct live_settings *live;
     struct batch *batches;
     uint32_t n_batches, window;
     uint64_t n_submitted, n_done;
@@ -106,7 +106,7 @@ static int collect(struct loop *loop, enum job_stages stages, bool scored, struc
         score_results(loop, &results,
                       loop->window ? MIN(loop->window, loop->n_computed) : loop->n_computed);
     }
-    return results.fates[FATE_BINNED] == loop->batches[0].n_events
+    return results.outcomes[OUTCOME_BINNED] == loop->batches[0].n_events
                ? 0
                : error_set(error, EPROTO, "a frame lost events");
 }
@@ -118,7 +118,7 @@ static int run_frames(struct loop *loop, enum job_stages stages, bool scored, ui
     struct backend *backend = loop->backend;
     const uint32_t n_streams = backend->config.n_streams;
     struct job job = {
-        .recipe = loop->plan->recipe, .sum = loop->plan->accumulator->sum, .stages = stages};
+        .analysis = loop->live->analysis, .sum = loop->live->accumulator->sum, .stages = stages};
     int result = 0;
     for (uint64_t i = 0; !result && (i < n_frames || clock_now_ns() < deadline_ns); i++) {
         if (loop->n_submitted - loop->n_done == n_streams) {
@@ -138,7 +138,7 @@ static int run_frames(struct loop *loop, enum job_stages stages, bool scored, ui
     return result;
 }
 
-static int measure(struct loop *loop, const struct trial *trial, struct outcome *outcome,
+static int measure(struct loop *loop, const struct trial *trial, struct measurement *measurement,
                    struct error *error)
 {
     /* The checked frames fill a sliding window, so that every timed frame also takes one out. */
@@ -149,7 +149,7 @@ static int measure(struct loop *loop, const struct trial *trial, struct outcome 
                  : run_frames(loop, trial->stages, false, 0, clock_now_ns() + span_ns / 10, error);
     const uint64_t n_before = loop->n_done, start_ns = clock_now_ns();
     result = result ? result : run_frames(loop, trial->stages, false, 1, start_ns + span_ns, error);
-    outcome->frames_per_second =
+    measurement->frames_per_second =
         (double)(loop->n_done - n_before) * NS_PER_S / (double)(clock_now_ns() - start_ns);
     result = result ? result : run_frames(loop, STAGES_ALL, true, MIN_DRAWN_FRAMES, 0, error);
     return result ? result : trial_judge(&loop->tally, error);
@@ -157,7 +157,7 @@ static int measure(struct loop *loop, const struct trial *trial, struct outcome 
 
 static int open_backend(struct loop *loop, const struct settings *settings, struct error *error)
 {
-    struct backend_config config = plan_backend_config(settings);
+    struct backend_config config = settings_backend_config(settings);
     loop->window = settings->histogram.window;
     loop->n_batches =
         MAX(config.n_streams, loop->window == 1 ? MIN_DRAWN_FRAMES : MIN_SUMMED_FRAMES);
@@ -169,10 +169,11 @@ static int open_backend(struct loop *loop, const struct settings *settings, stru
     if (result == -ENODEV && settings->compute.backend != COMPUTE_CUDA) {
         result = backend_create_cpu(&loop->backend, &config, error);
     }
-    return result ? result : plan_create(&loop->plan, loop->backend, settings, NULL, error);
+    return result ? result
+                  : live_settings_create(&loop->live, loop->backend, settings, NULL, error);
 }
 
-int trial_ring(const struct trial *trial, struct outcome *outcome, struct error *error)
+int trial_ring(const struct trial *trial, struct measurement *measurement, struct error *error)
 {
     struct trial_setup setup;
     struct settings *settings = NULL;
@@ -183,14 +184,14 @@ int trial_ring(const struct trial *trial, struct outcome *outcome, struct error 
     result = result ? result : settings_load(&settings, NULL, setup.settings.text, error);
     result = result ? result : open_backend(&loop, settings, error);
     result = result ? result : fill_ring(&loop, setup.frame_bytes, error);
-    result = result ? result : measure(&loop, trial, outcome, error);
+    result = result ? result : measure(&loop, trial, measurement, error);
     if (loop.backend) {
-        outcome->frame_bytes = (double)setup.frame_bytes;
-        outcome->memory_bytes = (double)loop.backend->memory_bytes;
-        snprintf(outcome->backend, sizeof(outcome->backend), "%s", loop.backend->name);
-        snprintf(outcome->device, sizeof(outcome->device), "%s", loop.backend->device);
-        plan_release(loop.plan);
-        plan_reap(&loop.plan, loop.backend);
+        measurement->frame_bytes = (double)setup.frame_bytes;
+        measurement->memory_bytes = (double)loop.backend->memory_bytes;
+        snprintf(measurement->backend, sizeof(measurement->backend), "%s", loop.backend->name);
+        snprintf(measurement->device, sizeof(measurement->device), "%s", loop.backend->device);
+        live_settings_release(loop.live);
+        live_settings_reap(&loop.live, loop.backend);
         loop.backend->ops->destroy(loop.backend);
     }
     free(loop.batches);

@@ -29,9 +29,9 @@ enum {
 static int send_load(const struct load *load, const struct text_list *endpoints, clockid_t clock,
                      struct sender_totals *sent, double *cores, struct error *error)
 {
-    const struct outlet_settings outlet = {.timeout_s = PATIENCE_S};
+    const struct push_socket_settings push = {.timeout_s = PATIENCE_S};
     struct sender *sender = NULL;
-    int result = sender_create(&sender, load, endpoints, &outlet, error);
+    int result = sender_create(&sender, load, endpoints, &push, error);
     const uint64_t before_ns = clock_read_ns(clock);
     result = result ? result : sender_start(sender, error);
     result = result ? result : sender_finish(sender, sent, error);
@@ -43,7 +43,7 @@ static int send_load(const struct load *load, const struct text_list *endpoints,
 /* ---- Bare ZeroMQ ---- */
 
 struct sink {
-    struct port *port;
+    struct net_socket *socket;
     char endpoint[CHILD_ENDPOINT_BYTES];
     uint8_t *ring;
     size_t ring_bytes;
@@ -61,7 +61,7 @@ static void *run_sink(void *argument)
     size_t offset = 0;
     for (uint64_t dry_ms = 0;
          *sink->total_bytes < sink->due_bytes && dry_ms < PATIENCE_S * 1000UL;) {
-        const int bytes = zmq_msg_recv(&message, port_socket(sink->port), 0);
+        const int bytes = zmq_msg_recv(&message, net_socket_handle(sink->socket), 0);
         if (bytes < 0) {
             *sink->total_bytes += n_bytes;
             n_bytes = 0;
@@ -87,20 +87,21 @@ static int start_sink(struct sink *sink, int queue, struct error *error)
         return error_set(error, ENOMEM, "out of memory for the receiver");
     }
     memset(sink->ring, 1, sink->ring_bytes);
-    int result = port_create(&sink->port, ZMQ_PULL, NULL, (struct core_list){0}, error);
+    int result = net_socket_create(&sink->socket, ZMQ_PULL, NULL, (struct core_list){0}, error);
     if (result) {
         return result;
     }
-    zmq_setsockopt(port_socket(sink->port), ZMQ_RCVHWM, &queue, sizeof(queue));
-    zmq_setsockopt(port_socket(sink->port), ZMQ_RCVTIMEO, &poll_ms, sizeof(poll_ms));
-    result = port_bind(sink->port, "the receiver", "tcp://127.0.0.1:*", error);
-    zmq_getsockopt(port_socket(sink->port), ZMQ_LAST_ENDPOINT, sink->endpoint, &endpoint_bytes);
+    zmq_setsockopt(net_socket_handle(sink->socket), ZMQ_RCVHWM, &queue, sizeof(queue));
+    zmq_setsockopt(net_socket_handle(sink->socket), ZMQ_RCVTIMEO, &poll_ms, sizeof(poll_ms));
+    result = net_socket_bind(sink->socket, "the receiver", "tcp://127.0.0.1:*", error);
+    zmq_getsockopt(net_socket_handle(sink->socket), ZMQ_LAST_ENDPOINT, sink->endpoint,
+                   &endpoint_bytes);
     return result
                ? result
                : thread_start(&sink->thread, "sink", (struct core_list){0}, run_sink, sink, error);
 }
 
-int trial_bare(const struct trial *trial, struct outcome *outcome, struct error *error)
+int trial_bare(const struct trial *trial, struct measurement *measurement, struct error *error)
 {
     struct trial_setup setup;
     struct settings *settings = NULL;
@@ -120,21 +121,21 @@ int trial_bare(const struct trial *trial, struct outcome *outcome, struct error 
     }
     result = result ? result
                     : send_load(&setup.load, &endpoints, CLOCK_PROCESS_CPUTIME_ID, &sent,
-                                &outcome->busy_cores, error);
+                                &measurement->busy_cores, error);
     for (size_t i = 0; i < endpoints.count; i++) {
         sinks[i].due_bytes = result ? 0 : sent.bytes;
     }
     for (size_t i = 0; i < endpoints.count; i++) {
         thread_join(&sinks[i].thread);
-        port_destroy(sinks[i].port, 0);
+        net_socket_destroy(sinks[i].socket, 0);
         free(sinks[i].ring);
     }
     settings_destroy(settings);
     if (result) {
         return result;
     }
-    outcome->frames_per_second = (double)sent.frames / sent.seconds;
-    outcome->frame_bytes = (double)setup.frame_bytes;
+    measurement->frames_per_second = (double)sent.frames / sent.seconds;
+    measurement->frame_bytes = (double)setup.frame_bytes;
     return total_bytes == sent.bytes ? 0 : error_set(error, EPROTO, "the receiver lost messages");
 }
 
@@ -160,9 +161,9 @@ static double idle_cores(clockid_t clock, double seconds)
     return (double)(clock_read_ns(clock) - before_ns) / (double)(clock_now_ns() - start_ns);
 }
 
-static int drive(struct child *child, const struct client_control *control,
-                 const struct trial *trial, const struct load *load, struct outcome *outcome,
-                 struct error *error)
+static int drive(struct child_daemon *child, const struct client_control *control,
+                 const struct trial *trial, const struct load *load,
+                 struct measurement *measurement, struct error *error)
 {
     struct verifier *verifier = NULL;
     struct sender_totals sent;
@@ -173,19 +174,20 @@ static int drive(struct child *child, const struct client_control *control,
     }
     int result =
         verifier_create(&verifier, load, child->publish, control, VERIFY_FRAMES_ONLY, error);
-    result = result ? result
-                    : send_load(load, &child->ingest, clock, &sent, &outcome->busy_cores, error);
+    result = result
+                 ? result
+                 : send_load(load, &child->ingest, clock, &sent, &measurement->busy_cores, error);
     result = result ? result : verifier_finish(verifier, sent.messages, &seen, error);
     verifier_destroy(verifier);
     if (result) {
         return result;
     }
-    outcome->frames_per_second = (double)sent.frames / sent.seconds;
-    outcome->p50_ns = (double)latency_quantile_ns(&seen.score.in_daemon, 0.5);
-    outcome->p99_ns = (double)latency_quantile_ns(&seen.score.in_daemon, 0.99);
-    outcome->idle_cores = load->rate > 0 ? idle_cores(clock, trial->seconds / IDLE_SHARE) : 0;
-    snprintf(outcome->backend, sizeof(outcome->backend), "%s", seen.backend);
-    snprintf(outcome->device, sizeof(outcome->device), "%s", seen.device);
+    measurement->frames_per_second = (double)sent.frames / sent.seconds;
+    measurement->p50_ns = (double)latency_histogram_quantile_ns(&seen.score.in_daemon, 0.5);
+    measurement->p99_ns = (double)latency_histogram_quantile_ns(&seen.score.in_daemon, 0.99);
+    measurement->idle_cores = load->rate > 0 ? idle_cores(clock, trial->seconds / IDLE_SHARE) : 0;
+    snprintf(measurement->backend, sizeof(measurement->backend), "%s", seen.backend);
+    snprintf(measurement->device, sizeof(measurement->device), "%s", seen.device);
     return judge(&sent, &seen, error);
 }
 
@@ -200,22 +202,22 @@ static void close_log(FILE *log, bool shown)
     }
 }
 
-int trial_daemon(const struct trial *trial, struct outcome *outcome, struct error *error)
+int trial_daemon(const struct trial *trial, struct measurement *measurement, struct error *error)
 {
     struct trial_setup setup;
-    struct child child = {.log = tmpfile()};
+    struct child_daemon child = {.log = tmpfile()};
     json_t *status = NULL;
     int result = trial_prepare(&setup, trial, DEFAULT_SLOT_MIB, error);
-    result =
-        result ? result
-               : child_start(&child, trial->lanes, &setup.settings, &(struct text_list){0}, error);
+    result = result ? result
+                    : child_daemon_start(&child, trial->lanes, &setup.settings,
+                                         &(struct text_list){0}, error);
     const struct client_control control = {zmq_ctx_new(), child.control,
                                            .timeout_ms = PATIENCE_S * 1000};
-    result = result ? result : child_await(&child, control.zmq, &status, error);
-    result = result ? result : drive(&child, &control, trial, &setup.load, outcome, error);
-    outcome->frame_bytes = (double)setup.frame_bytes;
+    result = result ? result : child_daemon_await(&child, control.zmq, &status, error);
+    result = result ? result : drive(&child, &control, trial, &setup.load, measurement, error);
+    measurement->frame_bytes = (double)setup.frame_bytes;
     json_decref(status);
-    child_stop(&child);
+    child_daemon_stop(&child);
     zmq_ctx_term(control.zmq);
     close_log(child.log, result != 0);
     return result;

@@ -23,15 +23,15 @@ struct capture_options {
     const char *path;
     struct text_list bind, connect, to, allowed;
     const char *ingest_key;
-    struct outlet_settings outlet;
+    struct push_socket_settings push;
     uint64_t max_messages, queue;
     double max_seconds;
     bool force;
 };
 
 struct lane {
-    struct port *inlet;
-    struct outlet *outlet; /* NULL unless it forwards. */
+    struct net_socket *pull;
+    struct push_socket *push; /* NULL unless it forwards. */
 };
 
 struct capture {
@@ -46,18 +46,19 @@ struct capture {
 static int open_lanes(struct capture *capture, struct error *error)
 {
     const struct capture_options *options = capture->options;
-    const struct inlet_keys keys = {options->ingest_key, options->allowed.text,
-                                    options->allowed.count};
+    const struct pull_socket_keys keys = {options->ingest_key, options->allowed.text,
+                                          options->allowed.count};
     int result = 0;
     for (uint32_t i = 0; i < capture->n_lanes && !result; i++) {
         struct lane *lane = &capture->lanes[i];
         const bool binds = i < options->bind.count;
         const char *endpoint =
             binds ? options->bind.text[i] : options->connect.text[i - options->bind.count];
-        result = inlet_create(&lane->inlet, endpoint, binds, (int)options->queue, &keys, error);
+        result =
+            pull_socket_create(&lane->pull, endpoint, binds, (int)options->queue, &keys, error);
         if (!result && options->to.count) {
-            result = outlet_open(&lane->outlet, options->to.text[i % options->to.count],
-                                 (int)options->queue, &options->outlet, error);
+            result = push_socket_open(&lane->push, options->to.text[i % options->to.count],
+                                      (int)options->queue, &options->push, error);
         }
     }
     return result;
@@ -67,8 +68,8 @@ static int close_lanes(struct capture *capture, struct error *error)
 {
     int result = 0;
     for (uint32_t i = 0; i < capture->n_lanes; i++) {
-        port_destroy(capture->lanes[i].inlet, 0);
-        const int closed = outlet_close(capture->lanes[i].outlet, error);
+        net_socket_destroy(capture->lanes[i].pull, 0);
+        const int closed = push_socket_close(capture->lanes[i].push, error);
         result = closed ? closed : result;
     }
     return result;
@@ -119,9 +120,9 @@ static void take_part(struct capture *capture, uint16_t lane, zmq_msg_t *part, u
 {
     const struct capture_record record = {now_ns - capture->start_ns, (uint32_t)zmq_msg_size(part),
                                           lane, zmq_msg_more(part)};
-    if (capture->lanes[lane].outlet) {
-        outlet_send(capture->lanes[lane].outlet, zmq_msg_data(part), record.bytes,
-                    record.has_more ? ZMQ_SNDMORE : 0);
+    if (capture->lanes[lane].push) {
+        push_socket_send(capture->lanes[lane].push, zmq_msg_data(part), record.bytes,
+                         record.has_more ? ZMQ_SNDMORE : 0);
     }
     if (!capture->write_failed) {
         check_write(capture, capture_write_record(capture->file, &record, zmq_msg_data(part)));
@@ -135,7 +136,7 @@ static void take_message(struct capture *capture, uint16_t lane)
     const uint64_t now_ns = clock_now_ns();
     zmq_msg_t part;
     zmq_msg_init(&part);
-    while (zmq_msg_recv(&part, port_socket(capture->lanes[lane].inlet), ZMQ_DONTWAIT) >= 0) {
+    while (zmq_msg_recv(&part, net_socket_handle(capture->lanes[lane].pull), ZMQ_DONTWAIT) >= 0) {
         take_part(capture, lane, &part, now_ns);
         if (!zmq_msg_more(&part)) {
             capture->first_message_ns = capture->n_messages++ ? capture->first_message_ns : now_ns;
@@ -156,13 +157,13 @@ static bool is_complete(const struct capture *capture)
 /* A lane that the daemon holds back waits alone: the others may have what the daemon waits for. */
 static zmq_pollitem_t lane_poll_item(const struct lane *lane)
 {
-    if (lane->outlet) {
-        zmq_pollitem_t room = outlet_poll_item(lane->outlet);
+    if (lane->push) {
+        zmq_pollitem_t room = push_socket_poll_item(lane->push);
         if (zmq_poll(&room, 1, 0) < 1) {
             return room;
         }
     }
-    return (zmq_pollitem_t){.socket = port_socket(lane->inlet), .events = ZMQ_POLLIN};
+    return (zmq_pollitem_t){.socket = net_socket_handle(lane->pull), .events = ZMQ_POLLIN};
 }
 
 /* At most one message from each lane. Returns false if nothing happened for a while. */
@@ -260,7 +261,7 @@ int capture_main(int argc, char **argv)
         option_text("ingest-key", &options.ingest_key, "FILE",
                     "use CURVE toward the front ends, with this secret key"),
         option_texts("allow", &options.allowed, "KEY", "a front end's public key, or its file"),
-        CLIENT_KEY_OPTIONS(&options.outlet.keys),
+        CLIENT_KEY_OPTIONS(&options.push.keys),
         {0},
     };
     const struct usage usage = {

@@ -7,7 +7,8 @@
 #include "daemon/config/settings.h"
 #include "support/net/curve_keys.h"
 
-static int read_keys(struct security *security, const struct inlet_keys *keys, struct error *error)
+static int read_keys(struct security *security, const struct pull_socket_keys *keys,
+                     struct error *error)
 {
     struct key key;
     security->key_file = keys->key_file;
@@ -29,27 +30,27 @@ static int read_keys(struct security *security, const struct inlet_keys *keys, s
     return result;
 }
 
-int inlet_create(struct port **out, const char *endpoint, bool binds, int queue,
-                 const struct inlet_keys *keys, struct error *error)
+int pull_socket_create(struct net_socket **out, const char *endpoint, bool binds, int queue,
+                       const struct pull_socket_keys *keys, struct error *error)
 {
     struct security security = {0};
-    struct port *port = NULL;
+    struct net_socket *socket = NULL;
     int result = keys->key_file ? read_keys(&security, keys, error) : 0;
-    result =
-        result ? result : port_create(&port, ZMQ_PULL, &security, (struct core_list){0}, error);
+    result = result ? result
+                    : net_socket_create(&socket, ZMQ_PULL, &security, (struct core_list){0}, error);
     free(security.client_keys);
     if (result) {
         return result;
     }
     const int64_t largest = UINT32_MAX; /* What a capture's record can hold. */
-    zmq_setsockopt(port_socket(port), ZMQ_MAXMSGSIZE, &largest, sizeof(largest));
-    zmq_setsockopt(port_socket(port), ZMQ_RCVHWM, &queue, sizeof(queue));
-    result = binds ? port_bind(port, "--bind", endpoint, error)
-                   : port_connect(port, "--connect", endpoint, error);
+    zmq_setsockopt(net_socket_handle(socket), ZMQ_MAXMSGSIZE, &largest, sizeof(largest));
+    zmq_setsockopt(net_socket_handle(socket), ZMQ_RCVHWM, &queue, sizeof(queue));
+    result = binds ? net_socket_bind(socket, "--bind", endpoint, error)
+                   : net_socket_connect(socket, "--connect", endpoint, error);
     if (result) {
-        port_destroy(port, 0);
+        net_socket_destroy(socket, 0);
         return result;
     }
-    *out = port;
+    *out = socket;
     return 0;
 }

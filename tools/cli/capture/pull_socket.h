@@ -7,12 +7,12 @@
 #include "support/net/socket.h"
 
 /* Like ingest.key_file and ingest.allowed_keys. Zeroed means no CURVE. */
-struct inlet_keys {
+struct pull_socket_keys {
     const char *key_file;
     const char *const *allowed;
     size_t n_allowed;
 };
 
 /* Binds the endpoint, or connects to it. Up to `queue` messages wait on each connection. */
-int inlet_create(struct port **out, const char *endpoint, bool binds, int queue,
-                 const struct inlet_keys *keys, struct error *error);
+int pull_socket_create(struct net_socket **out, const char *endpoint, bool binds, int queue,
+                       const struct pull_socket_keys *keys, struct error *error);

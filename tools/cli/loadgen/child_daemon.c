@@ -23,7 +23,7 @@ enum {
 };
 
 /* All probes stay open until the last has its port, so that no port comes twice. */
-static int find_endpoints(struct child *child, size_t n, struct error *error)
+static int find_endpoints(struct child_daemon *child, size_t n, struct error *error)
 {
     if (!n) {
         return 0;
@@ -58,7 +58,7 @@ static void add_settings(struct command_line *line, const struct text_list *sett
     }
 }
 
-static void add_endpoints(struct command_line *line, const struct child *child)
+static void add_endpoints(struct command_line *line, const struct child_daemon *child)
 {
     for (size_t i = 0, used = 0; i < child->ingest.count; i++) {
         used += snprintf(line->ingest + used, LIST_BYTES - used, "%s%s",
@@ -78,8 +78,8 @@ static void find_sibling(char path[PATH_MAX])
     }
 }
 
-int child_start(struct child *child, size_t n_lanes, const struct text_list *settings,
-                const struct text_list *overrides, struct error *error)
+int child_daemon_start(struct child_daemon *child, size_t n_lanes, const struct text_list *settings,
+                       const struct text_list *overrides, struct error *error)
 {
     const int result = find_endpoints(child, n_lanes + 2, error);
     if (result) {
@@ -110,7 +110,7 @@ int child_start(struct child *child, size_t n_lanes, const struct text_list *set
     return pid > 0 ? 0 : error_set(error, errno, "cannot start pixhistd: %s", strerror(errno));
 }
 
-static bool is_running(struct child *child)
+static bool is_running(struct child_daemon *child)
 {
     if (child->pid && waitpid(child->pid, &child->wait_status, WNOHANG) != 0) {
         child->pid = 0;
@@ -118,7 +118,7 @@ static bool is_running(struct child *child)
     return child->pid != 0;
 }
 
-int child_check(struct child *child, struct error *error)
+int child_daemon_check(struct child_daemon *child, struct error *error)
 {
     if (is_running(child)) {
         return 0;
@@ -133,19 +133,19 @@ int child_check(struct child *child, struct error *error)
     return error_set(error, ECHILD, "pixhistd exited with status %d", WEXITSTATUS(status));
 }
 
-int child_await(struct child *child, void *zmq, json_t **status, struct error *error)
+int child_daemon_await(struct child_daemon *child, void *zmq, json_t **status, struct error *error)
 {
     const struct client_control control = {zmq, child->control, .timeout_ms = ANSWER_MS};
     const uint64_t deadline_ns = clock_now_ns() + START_S * NS_PER_S;
     int result;
     do {
-        result = child_check(child, error);
+        result = child_daemon_check(child, error);
         result = result ? result : client_status(&control, status, error);
     } while (result == -ETIMEDOUT && !stop_requested() && clock_now_ns() < deadline_ns);
     return result;
 }
 
-bool child_stop(struct child *child)
+bool child_daemon_stop(struct child_daemon *child)
 {
     if (!is_running(child)) {
         return false;

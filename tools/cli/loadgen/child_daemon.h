@@ -12,7 +12,7 @@ enum {
 };
 
 /* Starts zeroed, and must not move. */
-struct child {
+struct child_daemon {
     FILE *log;       /* If the caller sets it, it takes the place of stderr. */
     pid_t pid;       /* 0 unless it runs. */
     int wait_status; /* Once it has ended. */
@@ -23,14 +23,14 @@ struct child {
 
 /* Takes the pixhistd beside this program, or else the one on PATH, and hands it each list's
  * KEY=VALUE texts in turn. Call it from the main thread. Returns 0 or a negative errno. */
-int child_start(struct child *child, size_t n_lanes, const struct text_list *settings,
-                const struct text_list *overrides, struct error *error);
+int child_daemon_start(struct child_daemon *child, size_t n_lanes, const struct text_list *settings,
+                       const struct text_list *overrides, struct error *error);
 
 /* Waits until it answers `status`; the caller owns the reply. */
-int child_await(struct child *child, void *zmq, json_t **status, struct error *error);
+int child_daemon_await(struct child_daemon *child, void *zmq, json_t **status, struct error *error);
 
 /* Returns 0 while it runs; else -ECHILD, and says how it ended. */
-int child_check(struct child *child, struct error *error);
+int child_daemon_check(struct child_daemon *child, struct error *error);
 
 /* Sends SIGTERM, and SIGKILL if that does not do. Says whether it exited with 0. */
-bool child_stop(struct child *child);
+bool child_daemon_stop(struct child_daemon *child);

@@ -58,14 +58,15 @@ bool faults_module_is_out(const struct faults *faults, uint64_t tick, uint32_t m
            random_mix(~faults->seed, tick / faults->outage_every) % faults->modules == module;
 }
 
-struct fault_fate faults_fate(const struct faults *faults, uint64_t tick, uint64_t message)
+struct message_faults faults_of_message(const struct faults *faults, uint64_t tick,
+                                        uint64_t message)
 {
-    struct fault_fate fate = {0};
+    struct message_faults hit = {0};
     if (harms_messages(faults)) {
         struct random random = {random_mix(random_mix(faults->seed, tick), message)};
-        fate.lost = random_chance(&random, faults->loss);
-        fate.duplicated = random_chance(&random, faults->duplicates);
-        fate.delay = random_chance(&random, faults->reorder) ? 1 - random_unit(&random) : 0;
+        hit.lost = random_chance(&random, faults->loss);
+        hit.duplicated = random_chance(&random, faults->duplicates);
+        hit.delay = random_chance(&random, faults->reorder) ? 1 - random_unit(&random) : 0;
     }
-    return fate;
+    return hit;
 }

@@ -38,10 +38,11 @@ struct fault_moment faults_moment(const struct faults *faults, uint64_t tick);
 uint64_t faults_lag(const struct faults *faults, uint32_t module);
 bool faults_module_is_out(const struct faults *faults, uint64_t tick, uint32_t module);
 
-struct fault_fate {
+struct message_faults {
     bool lost, duplicated;
     double delay; /* If above 0, it is overtaken by this share of a frame's messages, up to 1. */
 };
 
 /* `message` tells apart the messages of one tick. */
-struct fault_fate faults_fate(const struct faults *faults, uint64_t tick, uint64_t message);
+struct message_faults faults_of_message(const struct faults *faults, uint64_t tick,
+                                        uint64_t message);

@@ -6,13 +6,13 @@
 #include "tools/cli/push_socket.h"
 
 /* Starts zeroed. */
-struct feed {
+struct lane_sender {
     const struct load *load;
     struct block *blocks;
     size_t n_blocks;
-    struct stock *stock;
+    struct message_cache *cache;
     const char *endpoint;
-    struct outlet *outlet;
+    struct push_socket *push;
     struct error error;
     uint64_t messages, events, bytes;               /* Handed to ZeroMQ. */
     uint64_t lost, duplicated, reordered, silenced; /* Messages. */
@@ -22,23 +22,24 @@ struct feed {
     uint64_t held_for; /* ...this many more of them; 0 if none is held. */
 };
 
-struct feed_step {
+struct lane_sender_step {
     uint64_t step;
     uint64_t n_ticks;           /* In the whole run; UINT64_MAX while that is not known. */
     uint64_t begin_ns, span_ns; /* Free-running blocks are spread over this time. */
 };
 
 /* For the modules [begin, end). Borrows the load and the endpoint. */
-int feed_open(struct feed *feed, const struct load *load, uint32_t begin, uint32_t end,
-              const char *endpoint, const struct outlet_settings *settings);
+int lane_sender_open(struct lane_sender *lane, const struct load *load, uint32_t begin,
+                     uint32_t end, const char *endpoint,
+                     const struct push_socket_settings *settings);
 
 /* Draws the cycle, which takes a while, and waits for the daemon. */
-int feed_prepare(struct feed *feed);
-int feed_send_step(struct feed *feed, const struct feed_step *step);
+int lane_sender_prepare(struct lane_sender *lane);
+int lane_sender_send_step(struct lane_sender *lane, const struct lane_sender_step *step);
 
 /* Ends a free-running run with an empty chunk that carries LAST. */
-int feed_send_last(struct feed *feed, uint64_t n_ticks);
+int lane_sender_send_last(struct lane_sender *lane, uint64_t n_ticks);
 
 /* Sends what is held or queued, and disconnects. */
-int feed_flush(struct feed *feed);
-void feed_close(struct feed *feed); /* Accepts one that is half open. */
+int lane_sender_flush(struct lane_sender *lane);
+void lane_sender_close(struct lane_sender *lane); /* Accepts one that is half open. */

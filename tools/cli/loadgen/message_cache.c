@@ -11,7 +11,7 @@ enum {
     ALIGNMENT = 16,
 };
 
-struct stock {
+struct message_cache {
     const struct load *load;
     size_t n_messages; /* In a frame. */
     size_t *offset;    /* Of each within a frame; the last entry is the frame's size. */
@@ -25,66 +25,67 @@ static struct pixhist_header header_of(const struct load *load, const struct blo
     return load_header(load, blocks[index / load->parts], index % load->parts);
 }
 
-static char *buffer_of(const struct stock *stock, uint64_t slot, size_t index)
+static char *buffer_of(const struct message_cache *cache, uint64_t slot, size_t index)
 {
-    return stock->memory + slot * stock->offset[stock->n_messages] + stock->offset[index];
+    return cache->memory + slot * cache->offset[cache->n_messages] + cache->offset[index];
 }
 
-static int draw_cycle(struct stock *stock, const struct block *blocks)
+static int draw_cycle(struct message_cache *cache, const struct block *blocks)
 {
-    const struct load *load = stock->load;
-    stock->offset = calloc(stock->n_messages + 1, sizeof(*stock->offset));
-    stock->lent = calloc(load->scene.cycle * stock->n_messages, sizeof(*stock->lent));
-    if (!stock->offset || !stock->lent) {
+    const struct load *load = cache->load;
+    cache->offset = calloc(cache->n_messages + 1, sizeof(*cache->offset));
+    cache->lent = calloc(load->scene.cycle * cache->n_messages, sizeof(*cache->lent));
+    if (!cache->offset || !cache->lent) {
         return -ENOMEM;
     }
-    for (size_t i = 0; i < stock->n_messages; i++) {
+    for (size_t i = 0; i < cache->n_messages; i++) {
         const struct pixhist_header header = header_of(load, blocks, i);
-        stock->offset[i + 1] =
-            stock->offset[i] + roundup(pixhist_message_bytes(&header), ALIGNMENT);
+        cache->offset[i + 1] =
+            cache->offset[i] + roundup(pixhist_message_bytes(&header), ALIGNMENT);
     }
-    stock->memory = reallocarray(NULL, load->scene.cycle, stock->offset[stock->n_messages]);
-    if (!stock->memory) {
+    cache->memory = reallocarray(NULL, load->scene.cycle, cache->offset[cache->n_messages]);
+    if (!cache->memory) {
         return -ENOMEM;
     }
     for (uint64_t slot = 0; slot < load->scene.cycle; slot++) {
-        for (size_t i = 0; i < stock->n_messages; i++) {
+        for (size_t i = 0; i < cache->n_messages; i++) {
             struct pixhist_header header = header_of(load, blocks, i);
             header.frame = slot;
-            load_fill(load, &header, buffer_of(stock, slot, i) + PIXHIST_HEADER_BYTES);
+            load_fill(load, &header, buffer_of(cache, slot, i) + PIXHIST_HEADER_BYTES);
         }
     }
     return 0;
 }
 
-int stock_create(struct stock **out, const struct load *load, const struct block *blocks,
-                 size_t n_blocks)
+int message_cache_create(struct message_cache **out, const struct load *load,
+                         const struct block *blocks, size_t n_blocks)
 {
-    struct stock *stock = calloc(1, sizeof(*stock));
-    if (!stock) {
+    struct message_cache *cache = calloc(1, sizeof(*cache));
+    if (!cache) {
         return -ENOMEM;
     }
-    stock->load = load;
-    stock->n_messages = n_blocks * load->parts;
-    if (load->scene.cycle && draw_cycle(stock, blocks)) {
-        stock_destroy(stock);
+    cache->load = load;
+    cache->n_messages = n_blocks * load->parts;
+    if (load->scene.cycle && draw_cycle(cache, blocks)) {
+        message_cache_destroy(cache);
         return -ENOMEM;
     }
-    *out = stock;
+    *out = cache;
     return 0;
 }
 
-void stock_destroy(struct stock *stock)
+void message_cache_destroy(struct message_cache *cache)
 {
-    if (stock) {
-        free(stock->offset);
-        free(stock->memory);
-        free((void *)stock->lent);
-        free(stock);
+    if (cache) {
+        free(cache->offset);
+        free(cache->memory);
+        free((void *)cache->lent);
+        free(cache);
     }
 }
 
-/* ZeroMQ's I/O thread. Pairs with the acquire in stock_take(), which then rewrites the header. */
+/* ZeroMQ's I/O thread. Pairs with the acquire in message_cache_take(), which then rewrites the
+ * header. */
 static void give_back(void *buffer, void *lent)
 {
     (void)buffer;
@@ -92,7 +93,7 @@ static void give_back(void *buffer, void *lent)
 }
 
 /* `drawn` is a message with the same payload, or NULL. */
-static int make_anew(const struct stock *stock, const struct pixhist_header *header,
+static int make_anew(const struct message_cache *cache, const struct pixhist_header *header,
                      const char *drawn, zmq_msg_t *message)
 {
     const size_t bytes = pixhist_message_bytes(header);
@@ -103,24 +104,24 @@ static int make_anew(const struct stock *stock, const struct pixhist_header *hea
     if (drawn) {
         memcpy(payload, drawn + PIXHIST_HEADER_BYTES, bytes - PIXHIST_HEADER_BYTES);
     } else {
-        load_fill(stock->load, header, payload);
+        load_fill(cache->load, header, payload);
     }
     return 0;
 }
 
-int stock_take(struct stock *stock, size_t block, const struct pixhist_header *header,
-               zmq_msg_t *message)
+int message_cache_take(struct message_cache *cache, size_t block,
+                       const struct pixhist_header *header, zmq_msg_t *message)
 {
-    const struct load *load = stock->load;
+    const struct load *load = cache->load;
     if (!load->scene.cycle) {
-        return make_anew(stock, header, NULL, message);
+        return make_anew(cache, header, NULL, message);
     }
     const uint64_t slot = header->frame % load->scene.cycle;
     const size_t index = block * load->parts + header->part;
-    char *buffer = buffer_of(stock, slot, index);
-    atomic_bool *lent = &stock->lent[slot * stock->n_messages + index];
+    char *buffer = buffer_of(cache, slot, index);
+    atomic_bool *lent = &cache->lent[slot * cache->n_messages + index];
     if (atomic_load_explicit(lent, memory_order_acquire)) {
-        return make_anew(stock, header, buffer, message);
+        return make_anew(cache, header, buffer, message);
     }
     atomic_store_explicit(lent, true, memory_order_relaxed);
     pixhist_header_encode(buffer, header);

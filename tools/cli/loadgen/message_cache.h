@@ -7,15 +7,15 @@
 
 #include "tools/cli/loadgen/load.h"
 
-struct stock;
+struct message_cache;
 
 /* Borrows the load. Returns 0 or -ENOMEM. */
-int stock_create(struct stock **out, const struct load *load, const struct block *blocks,
-                 size_t n_blocks);
+int message_cache_create(struct message_cache **out, const struct load *load,
+                         const struct block *blocks, size_t n_blocks);
 
 /* Only after ZeroMQ has let go of every message: end its context first. Accepts NULL. */
-void stock_destroy(struct stock *stock);
+void message_cache_destroy(struct message_cache *cache);
 
 /* Initialises `message` for a header from load_header() for blocks[block]. Returns 0 or -ENOMEM. */
-int stock_take(struct stock *stock, size_t block, const struct pixhist_header *header,
-               zmq_msg_t *message);
+int message_cache_take(struct message_cache *cache, size_t block,
+                       const struct pixhist_header *header, zmq_msg_t *message);

@@ -101,11 +101,11 @@ void report_sent(struct report *report, const struct load *load, const struct se
     }
 }
 
-static json_t *latency_json(const struct latency *latency)
+static json_t *latency_json(const struct latency_histogram *latency)
 {
     json_t *json = json_object();
-    put_count(json, "p50", latency_quantile_ns(latency, 0.5));
-    put_count(json, "p99", latency_quantile_ns(latency, 0.99));
+    put_count(json, "p50", latency_histogram_quantile_ns(latency, 0.5));
+    put_count(json, "p99", latency_histogram_quantile_ns(latency, 0.99));
     return json;
 }
 
@@ -173,12 +173,12 @@ static void check_peaks(struct report *report, const struct tally *tally, double
                  "%" PRIu64 " (%.3f per 1000 histograms)", tally->false_peaks, 1000 * per_pixel);
 }
 
-static void report_latency(struct report *report, const char *label, const struct latency *latency,
-                           const char *span)
+static void report_latency(struct report *report, const char *label,
+                           const struct latency_histogram *latency, const char *span)
 {
     report_line(report, label, "p50 %.3f ms, p99 %.3f ms, %s",
-                (double)latency_quantile_ns(latency, 0.5) / NS_PER_MS,
-                (double)latency_quantile_ns(latency, 0.99) / NS_PER_MS, span);
+                (double)latency_histogram_quantile_ns(latency, 0.5) / NS_PER_MS,
+                (double)latency_histogram_quantile_ns(latency, 0.99) / NS_PER_MS, span);
 }
 
 static void check_counters(struct report *report, const struct load *load,

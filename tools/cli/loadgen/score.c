@@ -97,9 +97,9 @@ void score_add(struct score *score, const struct load *load, const struct peaks_
 {
     score->frames++;
     score->complete += frame->complete;
-    latency_add(&score->in_daemon, frame->latency_ns);
+    latency_histogram_add(&score->in_daemon, frame->latency_ns);
     if (frame->time_ns && frame->time_ns <= now_unix_ns) {
-        latency_add(&score->end_to_end, now_unix_ns - frame->time_ns);
+        latency_histogram_add(&score->end_to_end, now_unix_ns - frame->time_ns);
     }
     if (frame->frames != 1) {
         return;
@@ -113,7 +113,7 @@ void score_add(struct score *score, const struct load *load, const struct peaks_
     merge_tally(&score->tally, &memo->tally);
 }
 
-static void merge_latency(struct latency *sum, const struct latency *more)
+static void merge_latency(struct latency_histogram *sum, const struct latency_histogram *more)
 {
     sum->count += more->count;
     sum->sum_ns += more->sum_ns;

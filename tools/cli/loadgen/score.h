@@ -21,8 +21,9 @@ struct tally {
 struct score {
     uint64_t frames, complete;
     struct tally tally;
-    struct latency in_daemon;  /* The frames' own latency_ns. */
-    struct latency end_to_end; /* From the sending of a frame's first message until now. */
+    struct latency_histogram in_daemon; /* The frames' own latency_ns. */
+    struct latency_histogram
+        end_to_end; /* From the sending of a frame's first message until now. */
 
     /* By place in the scene's cycle. Results that come again unchanged get the same tally, since
      * to judge them anew flat out would take a core from the daemon under test. */

@@ -12,7 +12,7 @@
 struct worker {
     struct sender *sender;
     struct thread thread;
-    struct feed feed;
+    struct lane_sender output;
     int result;
     uint64_t n_steps; /* Sent; under the mutex. */
     bool done;        /* Likewise. */
@@ -49,7 +49,7 @@ static bool time_is_up(const struct sender *sender)
 
 /* Says whether the step is part of the run. An early end falls on the first frame that nobody has
  * begun, so that every module can still mark it LAST. */
-static bool begin_step(struct worker *worker, struct feed_step *step)
+static bool begin_step(struct worker *worker, struct lane_sender_step *step)
 {
     struct sender *sender = worker->sender;
     step->begin_ns = due_ns(sender, step->step);
@@ -88,27 +88,27 @@ static void wait_for_others(struct worker *worker, uint64_t n_steps)
 static int send_run(struct worker *worker)
 {
     const struct load *load = worker->sender->load;
-    struct feed *feed = &worker->feed;
-    struct feed_step step = {0};
+    struct lane_sender *output = &worker->output;
+    struct lane_sender_step step = {0};
     for (; begin_step(worker, &step); step.step++) {
-        const uint64_t silenced = feed->silenced;
-        const int result = feed_send_step(feed, &step);
+        const uint64_t silenced = output->silenced;
+        const int result = lane_sender_send_step(output, &step);
         if (result) {
             return result;
         }
         /* Flat out, nothing else holds a dead module back, and it would return in the future. */
-        if (feed->silenced != silenced && load->rate == 0) {
+        if (output->silenced != silenced && load->rate == 0) {
             wait_for_others(worker, step.step);
         }
     }
     if (load->free_running && !load->no_last && worker == worker->sender->worker) {
         wait_for_others(worker, UINT64_MAX);
-        const int result = feed_send_last(feed, step.n_ticks);
+        const int result = lane_sender_send_last(output, step.n_ticks);
         if (result) {
             return result;
         }
     }
-    return feed_flush(feed);
+    return lane_sender_flush(output);
 }
 
 static void *run_worker(void *argument)
@@ -131,7 +131,7 @@ static void *run_worker(void *argument)
 static void *prepare_worker(void *argument)
 {
     struct worker *worker = argument;
-    worker->result = feed_prepare(&worker->feed);
+    worker->result = lane_sender_prepare(&worker->output);
     return NULL;
 }
 
@@ -162,28 +162,29 @@ static int join_workers(struct sender *sender, struct error *error)
         thread_join(&worker->thread);
         if (worker->result && !result) {
             result = worker->result;
-            *error = worker->feed.error;
+            *error = worker->output.error;
         }
     }
     return result;
 }
 
-static int open_feeds(struct sender *sender, const struct text_list *endpoints,
-                      const struct outlet_settings *settings, struct error *error)
+static int open_lanes(struct sender *sender, const struct text_list *endpoints,
+                      const struct push_socket_settings *settings, struct error *error)
 {
     const struct load *load = sender->load;
     const size_t n = sender->n_workers;
     for (size_t i = 0; i < n; i++) {
         struct worker *worker = &sender->worker[i];
         worker->sender = sender;
-        worker->result = feed_open(&worker->feed, load, load->modules * i / n,
-                                   load->modules * (i + 1) / n, endpoints->text[i], settings);
+        worker->result =
+            lane_sender_open(&worker->output, load, load->modules * i / n,
+                             load->modules * (i + 1) / n, endpoints->text[i], settings);
     }
     return join_workers(sender, error);
 }
 
 int sender_create(struct sender **out, const struct load *load, const struct text_list *endpoints,
-                  const struct outlet_settings *settings, struct error *error)
+                  const struct push_socket_settings *settings, struct error *error)
 {
     struct sender *sender = calloc(1, sizeof(*sender) + endpoints->count * sizeof(struct worker));
     if (!sender) {
@@ -195,7 +196,7 @@ int sender_create(struct sender **out, const struct load *load, const struct tex
     pthread_mutex_init(&sender->mutex, NULL);
     pthread_cond_init(&sender->stepped, NULL);
     pthread_cond_init(&sender->ended, NULL);
-    int result = open_feeds(sender, endpoints, settings, error);
+    int result = open_lanes(sender, endpoints, settings, error);
     result = result ? result : start_workers(sender, prepare_worker, error);
     result = result ? result : join_workers(sender, error);
     if (result) {
@@ -235,15 +236,15 @@ uint64_t sender_frames_so_far(struct sender *sender)
     return frames;
 }
 
-static void add_feed(struct sender_totals *totals, const struct feed *feed)
+static void add_lane(struct sender_totals *totals, const struct lane_sender *output)
 {
-    totals->messages += feed->messages;
-    totals->events += feed->events;
-    totals->bytes += feed->bytes;
-    totals->lost += feed->lost;
-    totals->duplicated += feed->duplicated;
-    totals->reordered += feed->reordered;
-    totals->silenced += feed->silenced;
+    totals->messages += output->messages;
+    totals->events += output->events;
+    totals->bytes += output->bytes;
+    totals->lost += output->lost;
+    totals->duplicated += output->duplicated;
+    totals->reordered += output->reordered;
+    totals->silenced += output->silenced;
 }
 
 int sender_finish(struct sender *sender, struct sender_totals *totals, struct error *error)
@@ -257,7 +258,7 @@ int sender_finish(struct sender *sender, struct sender_totals *totals, struct er
         .seconds = (double)(sender->end_ns - sender->start_ns) / NS_PER_S,
     };
     for (size_t i = 0; i < sender->n_workers; i++) {
-        add_feed(totals, &sender->worker[i].feed);
+        add_lane(totals, &sender->worker[i].output);
     }
     return result;
 }
@@ -271,7 +272,7 @@ void sender_destroy(struct sender *sender)
     struct error unheard;
     join_workers(sender, &unheard);
     for (size_t i = 0; i < sender->n_workers; i++) {
-        feed_close(&sender->worker[i].feed);
+        lane_sender_close(&sender->worker[i].output);
     }
     pthread_cond_destroy(&sender->ended);
     pthread_cond_destroy(&sender->stepped);

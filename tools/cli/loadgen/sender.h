@@ -18,7 +18,7 @@ struct sender_totals {
 /* Draws the load's cycle and waits for a peer at each endpoint. Borrows the settled load.
  * The settings need a timeout. */
 int sender_create(struct sender **out, const struct load *load, const struct text_list *endpoints,
-                  const struct outlet_settings *settings, struct error *error);
+                  const struct push_socket_settings *settings, struct error *error);
 
 /* The run goes on until the load's end, or until stop_requested(): then all modules finish on the
  * same frame, with LAST. */

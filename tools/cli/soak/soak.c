@@ -38,7 +38,7 @@ struct soak {
     double warm_up_s, max_growth_mib, min_found;
     bool json;
 
-    struct child child;
+    struct child_daemon child;
     struct client_control control;
     void *stuck_subscriber;
     bool uses_gpu, sees_own_gpu_memory;
@@ -130,11 +130,11 @@ static int start_daemon(struct soak *soak, struct error *error)
     const struct text_list shape = {
         soak->load.free_running ? 5 : 3,
         {texts[0], texts[1], texts[2], "frames.cut=clock", "ingest.queue=1000"}};
-    int result = child_start(&soak->child, soak->lanes, &shape, &soak->settings, error);
+    int result = child_daemon_start(&soak->child, soak->lanes, &shape, &soak->settings, error);
     soak->control = (struct client_control){zmq_ctx_new(), soak->child.control,
                                             .timeout_ms = PATIENCE_S * 1000};
     json_t *status = NULL;
-    result = result ? result : child_await(&soak->child, soak->control.zmq, &status, error);
+    result = result ? result : child_daemon_await(&soak->child, soak->control.zmq, &status, error);
     soak->uses_gpu = strcmp(status_text(status, "backend"), "cuda") == 0;
     soak->sees_own_gpu_memory =
         soak->uses_gpu && !isnan(memory_of_process_on_gpus(soak->child.pid));
@@ -178,7 +178,7 @@ static void sample_until_sent(struct soak *soak, struct sender *sender,
     bool has_ended = false;
     log_info("sending to pixhistd, process %d; to look on: pixhist watch --from %s",
              (int)soak->child.pid, soak->child.publish);
-    for (uint64_t n = 1; !has_ended && !child_check(&soak->child, &unheard); n++) {
+    for (uint64_t n = 1; !has_ended && !child_daemon_check(&soak->child, &unheard); n++) {
         has_ended = sender_wait_until(sender, start_ns + n * NS_PER_S);
         const double seconds = (double)(clock_now_ns() - start_ns) / NS_PER_S;
         sample(soak, verifier, seconds);
@@ -194,7 +194,7 @@ static void sample_until_sent(struct soak *soak, struct sender *sender,
 
 static int run(struct soak *soak, struct error *error)
 {
-    const struct outlet_settings outlet = {.timeout_s = PATIENCE_S};
+    const struct push_socket_settings push = {.timeout_s = PATIENCE_S};
     struct verifier *verifier = NULL;
     struct sender *sender = NULL;
     int result = start_daemon(soak, error);
@@ -205,12 +205,12 @@ static int run(struct soak *soak, struct error *error)
                     : verifier_create(&verifier, &soak->load, soak->child.publish, &soak->control,
                                       VERIFY_SUMS_TOO, error);
     result =
-        result ? result : sender_create(&sender, &soak->load, &soak->child.ingest, &outlet, error);
+        result ? result : sender_create(&sender, &soak->load, &soak->child.ingest, &push, error);
     result = result ? result : sender_start(sender, error);
     if (!result) {
         sample_until_sent(soak, sender, verifier);
         result = sender_finish(sender, &soak->sent, error);
-        result = child_check(&soak->child, error) ? -ECHILD : result;
+        result = child_daemon_check(&soak->child, error) ? -ECHILD : result;
     }
     result = result ? result : verifier_finish(verifier, soak->sent.messages, &soak->seen, error);
     sender_destroy(sender);
@@ -305,7 +305,8 @@ int soak_main(int argc, char **argv)
     stop_on_signals();
     struct error error;
     const int result = run(&soak, &error);
-    const bool stopped_cleanly = child_stop(&soak.child); /* With the subscriber still stuck. */
+    const bool stopped_cleanly =
+        child_daemon_stop(&soak.child); /* With the subscriber still stuck. */
     status = result ? command_status(result, &error) : conclude(&soak, stopped_cleanly);
     zmq_close(soak.stuck_subscriber);
     zmq_ctx_term(soak.control.zmq);

@@ -30,7 +30,7 @@ struct view_page {
     zmq_msg_t histogram, its_peaks;
 };
 
-struct view_feed {
+struct relay {
     void *socket;
     pthread_mutex_t mutex; /* For all that follows. */
     pthread_cond_t arrival;
@@ -38,62 +38,62 @@ struct view_feed {
     struct view_page pages[VIEW_MAX_PAGES];
 };
 
-static void visit_messages(struct view_feed *feed, int (*visit)(zmq_msg_t *))
+static void visit_messages(struct relay *relay, int (*visit)(zmq_msg_t *))
 {
     for (int i = 0; i < N_SHARED; i++) {
-        visit(&feed->newest[i]);
+        visit(&relay->newest[i]);
     }
     for (int i = 0; i < VIEW_MAX_PAGES; i++) {
-        visit(&feed->pages[i].histogram);
-        visit(&feed->pages[i].its_peaks);
+        visit(&relay->pages[i].histogram);
+        visit(&relay->pages[i].its_peaks);
     }
 }
 
-static void destroy(struct view_feed *feed)
+static void destroy(struct relay *relay)
 {
-    if (feed->socket) {
-        zmq_close(feed->socket);
+    if (relay->socket) {
+        zmq_close(relay->socket);
     }
-    visit_messages(feed, zmq_msg_close);
-    pthread_cond_destroy(&feed->arrival);
-    pthread_mutex_destroy(&feed->mutex);
-    free(feed);
+    visit_messages(relay, zmq_msg_close);
+    pthread_cond_destroy(&relay->arrival);
+    pthread_mutex_destroy(&relay->mutex);
+    free(relay);
 }
 
-int view_feed_create(struct view_feed **out, void *zmq, const char *endpoint,
-                     const struct client_keys *keys, struct error *error)
+int relay_create(struct relay **out, void *zmq, const char *endpoint,
+                 const struct client_keys *keys, struct error *error)
 {
-    struct view_feed *feed = calloc(1, sizeof(*feed));
-    if (!feed) {
+    struct relay *relay = calloc(1, sizeof(*relay));
+    if (!relay) {
         return error_set(error, ENOMEM, "out of memory");
     }
-    pthread_mutex_init(&feed->mutex, NULL);
-    pthread_cond_init(&feed->arrival, NULL);
-    visit_messages(feed, zmq_msg_init);
-    int result = client_open_subscriber(&feed->socket, zmq, endpoint, QUEUE_MESSAGES, keys, error);
+    pthread_mutex_init(&relay->mutex, NULL);
+    pthread_cond_init(&relay->arrival, NULL);
+    visit_messages(relay, zmq_msg_init);
+    int result = client_open_subscriber(&relay->socket, zmq, endpoint, QUEUE_MESSAGES, keys, error);
     for (int i = 0; i < N_SHARED && !result; i++) {
-        result = client_subscribe(feed->socket, SHARED_TOPICS[i], error);
+        result = client_subscribe(relay->socket, SHARED_TOPICS[i], error);
     }
     if (result) {
-        destroy(feed);
+        destroy(relay);
         return result;
     }
-    *out = feed;
+    *out = relay;
     return 0;
 }
 
 /* ZeroMQ counts equal subscriptions, so a topic lasts until its last page has left it. */
-static void follow_topic(struct view_feed *feed, struct view_page *page)
+static void follow_topic(struct relay *relay, struct view_page *page)
 {
     struct error ignored; /* Only a closed socket makes these fail. */
     if (strcmp(page->wanted, page->subscribed) == 0) {
         return;
     }
     if (page->subscribed[0]) {
-        client_unsubscribe(feed->socket, page->subscribed, &ignored);
+        client_unsubscribe(relay->socket, page->subscribed, &ignored);
     }
     if (page->wanted[0]) {
-        client_subscribe(feed->socket, page->wanted, &ignored);
+        client_subscribe(relay->socket, page->wanted, &ignored);
     }
     memcpy(page->subscribed, page->wanted, VIEW_TOPIC_BYTES);
 }
@@ -105,79 +105,79 @@ static bool has_topic(zmq_msg_t *message, const char *topic)
 }
 
 /* zmq_msg_copy() shares the bytes. The daemon sends a frame's peaks before its histograms. */
-static void keep(struct view_feed *feed, zmq_msg_t *message)
+static void keep(struct relay *relay, zmq_msg_t *message)
 {
     for (int topic = 0; topic < N_SHARED; topic++) {
         if (has_topic(message, SHARED_TOPICS[topic])) {
-            zmq_msg_copy(&feed->newest[topic], message);
+            zmq_msg_copy(&relay->newest[topic], message);
             for (int i = 0; i < VIEW_MAX_PAGES; i++) {
-                feed->pages[i].has_news[topic] = true;
+                relay->pages[i].has_news[topic] = true;
             }
             return;
         }
     }
-    for (struct view_page *page = feed->pages; page < feed->pages + VIEW_MAX_PAGES; page++) {
-        if (has_topic(message, page->wanted) && zmq_msg_size(&feed->newest[PEAKS]) > 0) {
+    for (struct view_page *page = relay->pages; page < relay->pages + VIEW_MAX_PAGES; page++) {
+        if (has_topic(message, page->wanted) && zmq_msg_size(&relay->newest[PEAKS]) > 0) {
             zmq_msg_copy(&page->histogram, message);
-            zmq_msg_copy(&page->its_peaks, &feed->newest[PEAKS]);
+            zmq_msg_copy(&page->its_peaks, &relay->newest[PEAKS]);
             page->has_histogram = true;
             page->has_news[PEAKS] = false;
         }
     }
 }
 
-void view_feed_pump(struct view_feed *feed)
+void relay_pump(struct relay *relay)
 {
     zmq_msg_t message;
     zmq_msg_init(&message);
-    const bool received = client_receive(feed->socket, &message, PUMP_MS) == 0;
+    const bool received = client_receive(relay->socket, &message, PUMP_MS) == 0;
 
-    pthread_mutex_lock(&feed->mutex);
+    pthread_mutex_lock(&relay->mutex);
     for (int i = 0; i < VIEW_MAX_PAGES; i++) {
-        follow_topic(feed, &feed->pages[i]);
+        follow_topic(relay, &relay->pages[i]);
     }
     if (received) {
-        keep(feed, &message);
-        pthread_cond_broadcast(&feed->arrival);
+        keep(relay, &message);
+        pthread_cond_broadcast(&relay->arrival);
     }
-    pthread_mutex_unlock(&feed->mutex);
+    pthread_mutex_unlock(&relay->mutex);
     zmq_msg_close(&message);
 }
 
-struct view_page *view_feed_join(struct view_feed *feed)
+struct view_page *relay_join(struct relay *relay)
 {
     struct view_page *page = NULL;
-    pthread_mutex_lock(&feed->mutex);
+    pthread_mutex_lock(&relay->mutex);
     for (int i = 0; i < VIEW_MAX_PAGES && !page; i++) {
-        page = feed->pages[i].is_open ? NULL : &feed->pages[i];
+        page = relay->pages[i].is_open ? NULL : &relay->pages[i];
     }
     if (page) {
         page->is_open = true;
         for (int topic = 0; topic < N_SHARED; topic++) {
-            page->has_news[topic] = zmq_msg_size(&feed->newest[topic]) > 0;
+            page->has_news[topic] = zmq_msg_size(&relay->newest[topic]) > 0;
         }
     }
-    pthread_mutex_unlock(&feed->mutex);
+    pthread_mutex_unlock(&relay->mutex);
     return page;
 }
 
-void view_feed_leave(struct view_feed *feed, struct view_page *page)
+void relay_leave(struct relay *relay, struct view_page *page)
 {
-    pthread_mutex_lock(&feed->mutex);
+    pthread_mutex_lock(&relay->mutex);
     page->is_open = false;
     page->has_histogram = false;
     page->wanted[0] = '\0';
-    pthread_mutex_unlock(&feed->mutex);
+    pthread_mutex_unlock(&relay->mutex);
 }
 
-static size_t gather_news(struct view_feed *feed, struct view_page *page, zmq_msg_t *news)
+static size_t gather_news(struct relay *relay, struct view_page *page, zmq_msg_t *news)
 {
     zmq_msg_t *sources[VIEW_MAX_NEWS];
     size_t n_news = 0;
     for (int topic = 0; topic < N_SHARED; topic++) {
         /* Peaks that are newer than the histogram wait for their own. */
         if (page->has_news[topic] && !(topic == PEAKS && page->has_histogram)) {
-            sources[n_news++] = &feed->newest[topic];
+            sources[n_news++] = &relay->newest[topic];
             page->has_news[topic] = false;
         }
     }
@@ -193,11 +193,11 @@ static size_t gather_news(struct view_feed *feed, struct view_page *page, zmq_ms
     return n_news;
 }
 
-size_t view_feed_take(struct view_feed *feed, struct view_page *page,
-                      const char topic[VIEW_TOPIC_BYTES], zmq_msg_t news[VIEW_MAX_NEWS])
+size_t relay_take(struct relay *relay, struct view_page *page, const char topic[VIEW_TOPIC_BYTES],
+                  zmq_msg_t news[VIEW_MAX_NEWS])
 {
     const uint64_t deadline_ns = clock_now_ns() + TAKE_MS * NS_PER_MS;
-    pthread_mutex_lock(&feed->mutex);
+    pthread_mutex_lock(&relay->mutex);
     if (strcmp(page->wanted, topic) != 0) {
         memcpy(page->wanted, topic, VIEW_TOPIC_BYTES);
         page->has_news[PEAKS] |= page->has_histogram;
@@ -205,9 +205,9 @@ size_t view_feed_take(struct view_feed *feed, struct view_page *page,
     }
     const bool *has_frame = topic[0] ? &page->has_histogram : &page->has_news[PEAKS];
     while (!*has_frame && clock_now_ns() < deadline_ns) {
-        thread_wait_until(&feed->arrival, &feed->mutex, deadline_ns);
+        thread_wait_until(&relay->arrival, &relay->mutex, deadline_ns);
     }
-    const size_t n_news = gather_news(feed, page, news);
-    pthread_mutex_unlock(&feed->mutex);
+    const size_t n_news = gather_news(relay, page, news);
+    pthread_mutex_unlock(&relay->mutex);
     return n_news;
 }

@@ -9,22 +9,22 @@ enum {
     VIEW_MAX_NEWS = 4, /* Status, calibration, peaks and one histogram. */
 };
 
-struct view_feed;
+struct relay;
 struct view_page;
 
 /* Main thread. The feed lasts as long as the process. */
-int view_feed_create(struct view_feed **out, void *zmq, const char *endpoint,
-                     const struct client_keys *keys, struct error *error);
+int relay_create(struct relay **out, void *zmq, const char *endpoint,
+                 const struct client_keys *keys, struct error *error);
 
 /* Main thread, again and again: follows the pages' topics and waits briefly for one message. */
-void view_feed_pump(struct view_feed *feed);
+void relay_pump(struct relay *relay);
 
 /* The rest is for a page's own thread. NULL means that VIEW_MAX_PAGES are open. */
-struct view_page *view_feed_join(struct view_feed *feed);
-void view_feed_leave(struct view_feed *feed, struct view_page *page);
+struct view_page *relay_join(struct relay *relay);
+void relay_leave(struct relay *relay, struct view_page *page);
 
 /* Waits briefly for a new frame, then fills `news` with the messages that the page has not had and
  * returns their number. The caller closes them. `topic` is the page's histogram topic, or "";
  * such a histogram comes with the peaks of its own frame. */
-size_t view_feed_take(struct view_feed *feed, struct view_page *page,
-                      const char topic[VIEW_TOPIC_BYTES], zmq_msg_t news[VIEW_MAX_NEWS]);
+size_t relay_take(struct relay *relay, struct view_page *page, const char topic[VIEW_TOPIC_BYTES],
+                  zmq_msg_t news[VIEW_MAX_NEWS]);

@@ -24,7 +24,7 @@ enum {
 struct viewer {
     const char *endpoint;
     void *zmq;
-    struct view_feed *feed;
+    struct relay *relay;
     struct mg_context *server;
     regex_t own_host, page_topic;
 };
@@ -96,7 +96,7 @@ static void open_page(struct mg_connection *connection, void *context)
 {
     static struct log_limit limit;
     const struct viewer *viewer = context;
-    struct view_page *page = view_feed_join(viewer->feed);
+    struct view_page *page = relay_join(viewer->relay);
     mg_set_user_connection_data(connection, page);
     if (!page) {
         log_limited(&limit, "view", "%d pages are open; the next waits for one to close",
@@ -109,7 +109,7 @@ static void close_page(const struct mg_connection *connection, void *context)
     const struct viewer *viewer = context;
     struct view_page *page = mg_get_user_connection_data(connection);
     if (page) {
-        view_feed_leave(viewer->feed, page);
+        relay_leave(viewer->relay, page);
     }
 }
 
@@ -128,7 +128,7 @@ static int answer_page(struct mg_connection *connection, int bits, char *data, s
         return 0;
     }
     zmq_msg_t news[VIEW_MAX_NEWS];
-    const size_t n_news = view_feed_take(viewer->feed, page, topic, news);
+    const size_t n_news = relay_take(viewer->relay, page, topic, news);
     bool sent = true;
     for (size_t i = 0; i < n_news; i++) {
         sent = sent && mg_websocket_write(connection, MG_WEBSOCKET_OPCODE_BINARY,
@@ -174,7 +174,7 @@ static int serve(struct viewer *viewer, uint64_t port, struct error *error)
     printf("http://127.0.0.1:%d/\n", bound.port);
     fflush(stdout);
     while (!stop_requested()) {
-        view_feed_pump(viewer->feed);
+        relay_pump(viewer->relay);
     }
     return 0; /* The server ends with the process: mg_stop() would take 2 s, and save nothing. */
 }
@@ -192,7 +192,7 @@ static int view(const char *endpoint, const struct client_keys *keys, uint64_t p
     }
     mg_init_library(MG_FEATURES_WEBSOCKET);
     viewer.zmq = zmq_ctx_new();
-    const int result = view_feed_create(&viewer.feed, viewer.zmq, endpoint, keys, error);
+    const int result = relay_create(&viewer.relay, viewer.zmq, endpoint, keys, error);
     return result ? result : serve(&viewer, port, error);
 }
 
