@@ -1,5 +1,6 @@
 pkg_check_modules(CONFIG REQUIRED IMPORTED_TARGET libconfig)
 add_library(pixhist_config STATIC
+    config/backend_settings.c
     config/calibration_file.c
     config/cross_checks.c
     config/csv.c
@@ -29,6 +30,7 @@ add_library(pixhist_daemon STATIC
     compute/sum_window.c
     compute/summary.c
     engine.c
+    ingest/transport.c
     ingest/zmq.c
     publish/encode.c
     publish/publisher.c

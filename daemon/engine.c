@@ -8,15 +8,17 @@
 #include <unistd.h>
 
 #include "daemon/compute/submitter.h"
-#include "daemon/ingest/zmq.h"
+#include "daemon/config/settings.h"
+#include "daemon/ingest/transport.h"
 #include "support/clock.h"
+#include "support/numbers.h"
 
 enum {
     MIN_PIECE_BYTES = 768 << 10, /* Less than this crosses the bus faster than a thread wakes. */
 };
 
 struct engine {
-    struct identity identity;
+    struct result_fields identity; /* The fields that never change. */
     struct backend *backend;
     struct error fallback; /* Empty unless "auto" took the CPU. */
     struct live_settings
@@ -24,17 +26,17 @@ struct engine {
     struct assembly *assembly;
     struct publisher *publisher;
     struct submitter *submitter;
-    struct lane *lanes[SETTINGS_MAX_LANES];
+    struct lane *lanes[MAX_LANES];
     size_t n_lanes;
     int fd;
     uint64_t n_statuses, n_calibrations;
-    json_t *status; /* While it is being published. */
 };
 
 static int create_backend(struct engine *engine, const struct settings *settings,
                           struct error *error)
 {
-    const struct backend_config config = settings_backend_config(settings);
+    struct backend_config config = settings_backend_config(settings);
+    config.n_slots += ASSEMBLY_SPARE_SLOTS;
     if (settings->compute.backend != COMPUTE_CPU) {
         const int err = backend_create_cuda(&engine->backend, &config, error);
         if (err != -ENODEV) {
@@ -53,7 +55,7 @@ static int create_assembly(struct engine *engine, const struct settings *setting
 {
     const bool by_clock = settings->frames.cut == CUT_BY_CLOCK;
     const struct assembly_config config = {
-        .shard = engine->identity.shard,
+        .shard = engine->backend->config.shard,
         .memory = engine->backend->ring,
         .n_slots = settings->frames.ring,
         .slot_bytes = engine->backend->config.slot_bytes,
@@ -71,11 +73,31 @@ static int create_assembly(struct engine *engine, const struct settings *setting
     return 0;
 }
 
+static int create_publisher(struct engine *engine, const struct settings *settings,
+                            struct error *error)
+{
+    const struct backend_config *sizes = &engine->backend->config;
+    const uint32_t n_pixels = sizes->shard.count;
+    const size_t peaks_bytes =
+        results_bytes(n_pixels, sizes->n_peaks) + n_pixels * sizeof(uint32_t);
+    const size_t cube_bytes = cube_layout_of(n_pixels, sizes->n_bins, sizes->slot_bytes).bytes;
+    const struct publisher_config config = {
+        .rows = settings->detector.rows,
+        .columns = settings->detector.columns,
+        .shard = sizes->shard,
+        .bind = settings->publish.bind,
+        .bulk_bind = settings->publish.bulk_bind,
+        .largest_bytes = MAX(peaks_bytes, backend_region_bytes(sizes)),
+        .largest_bulk_bytes = MAX(cube_bytes, backend_histograms_bytes(sizes)),
+        .cores = settings->publish.cores,
+        .security = &settings->publish.security,
+    };
+    return publisher_create(&engine->publisher, &config, error);
+}
+
 static int create_submitter(struct engine *engine, const struct settings *settings,
                             struct error *error)
 {
-    const int err = publisher_create(&engine->publisher, settings, &engine->backend->config,
-                                     engine->assembly, error);
     const struct submitter_config config = {
         .backend = engine->backend,
         .assembly = engine->assembly,
@@ -86,14 +108,29 @@ static int create_submitter(struct engine *engine, const struct settings *settin
         .live = engine->live,
         .notify_fd = engine->fd,
     };
-    return err ? err : submitter_create(&engine->submitter, &config, error);
+    return submitter_create(&engine->submitter, &config, error);
+}
+
+static struct core_list one_of(struct core_list list, size_t index)
+{
+    return list.n_cores ? (struct core_list){&list.cores[index % list.n_cores], 1} : list;
 }
 
 static int create_lanes(struct engine *engine, const struct settings *settings, struct error *error)
 {
-    while (engine->n_lanes < settings->ingest.bind.n_items + settings->ingest.connect.n_items) {
-        const int err = lane_create(&engine->lanes[engine->n_lanes], settings, engine->n_lanes,
-                                    engine->assembly, error);
+    const struct string_list bind = settings->ingest.bind, connect = settings->ingest.connect;
+    for (size_t i = 0; i < bind.n_items + connect.n_items; i++) {
+        const struct lane_config config = {
+            .endpoint = i < bind.n_items ? bind.items[i] : connect.items[i - bind.n_items],
+            .connects = i >= bind.n_items,
+            .queue = settings->ingest.queue,
+            .max_message_bytes = engine->backend->config.slot_bytes,
+            .cores = one_of(settings->ingest.cores, 2 * i),
+            .io_cores = one_of(settings->ingest.cores, 2 * i + 1),
+            .security = &settings->ingest.security,
+            .assembly = engine->assembly,
+        };
+        const int err = lane_open(&engine->lanes[i], &config, error);
         if (err) {
             return err;
         }
@@ -110,29 +147,42 @@ static int create_identity(struct engine *engine, const struct settings *setting
     if (engine->fd < 0 || getrandom(&bits, sizeof(bits), 0) < 0) {
         return error_set(error, errno, "cannot start: %s", strerror(errno));
     }
-    engine->identity = (struct identity){
+    engine->identity = (struct result_fields){
+        .version = PIXHIST_RESULTS_VERSION,
         .instance = bits >> 11, /* 53 bits, which survive JSON and JavaScript. */
         .rows = settings->detector.rows,
         .columns = settings->detector.columns,
-        .n_bins = settings->detector.bins,
-        .shard = {settings->detector.first_pixel, settings->detector.pixel_count},
+        .bins = settings->detector.bins,
+        .first_pixel = settings->detector.first_pixel,
+        .pixel_count = settings->detector.pixel_count,
     };
     return 0;
+}
+
+static int add_live_settings(struct engine *engine, const struct settings *settings,
+                             struct error *error)
+{
+    const struct live_config config = {
+        .analysis = settings_analysis(settings),
+        .window = {settings->histogram.mode == MODE_BLOCK, settings->histogram.window},
+        .unit = settings->calibration.unit,
+    };
+    return live_settings_create(&engine->live, engine->backend, &config, engine->live, error);
 }
 
 static int create_live_settings(struct engine *engine, const struct settings *settings,
                                 struct error *error)
 {
     /* A window that memory can't hold is a fault of the configuration. */
-    const int err = live_settings_create(&engine->live, engine->backend, settings, NULL, error);
+    const int err = add_live_settings(engine, settings, error);
     return err == -ENOMEM ? -EINVAL : err;
 }
 
 int engine_create(struct engine **out, const struct settings *settings, struct error *error)
 {
     static int (*const STAGES[])(struct engine *, const struct settings *, struct error *) = {
-        create_identity, create_backend,   create_live_settings,
-        create_assembly, create_submitter, create_lanes,
+        create_identity,  create_backend,   create_live_settings, create_assembly,
+        create_publisher, create_submitter, create_lanes,
     };
     struct engine *engine = calloc(1, sizeof(*engine));
     if (!engine) {
@@ -159,7 +209,7 @@ void engine_stop(struct engine *engine)
     }
     assembly_unblock(engine->assembly);
     while (engine->n_lanes > 0) {
-        lane_destroy(engine->lanes[--engine->n_lanes]);
+        lane_close(engine->lanes[--engine->n_lanes]);
     }
     assembly_close(engine->assembly);
     submitter_destroy(engine->submitter);
@@ -188,20 +238,16 @@ int engine_fd(const struct engine *engine)
     return engine->fd;
 }
 
-static void write_calibration(struct pixhist_writer *writer, void *context)
-{
-    const struct engine *engine = context;
-    report_envelope(writer, &engine->identity, engine->n_calibrations);
-    report_calibration(writer, engine->live);
-}
-
 static void publish_calibration(struct engine *engine, bool changed)
 {
-    if (publisher_calibration_due(engine->publisher, changed)) {
-        publisher_publish(engine->publisher, TOPIC_NAMES[TOPIC_CALIBRATION], write_calibration,
-                          engine);
-        engine->n_calibrations++;
+    if (!publisher_calibration_due(engine->publisher, changed)) {
+        return;
     }
+    struct result result = {RESULT_NOTICE, engine->identity,
+                            .calibration = &engine->live->calibration};
+    result.fields.sequence = engine->n_calibrations++;
+    result_set_unit(&result, engine->live->unit);
+    publisher_send(engine->publisher, TOPIC_CALIBRATION, &result);
 }
 
 int engine_update(struct engine *engine, struct error *error)
@@ -216,15 +262,14 @@ int engine_update(struct engine *engine, struct error *error)
 int engine_apply(struct engine *engine, const struct settings *settings, struct error *error)
 {
     live_settings_reap(&engine->live, engine->backend);
-    const int err =
-        live_settings_create(&engine->live, engine->backend, settings, engine->live, error);
+    const int err = add_live_settings(engine, settings, error);
     if (err) {
         return err;
     }
     struct live_settings *live = engine->live;
     publish_calibration(engine, true);
     submitter_change(engine->submitter, live,
-                     live_settings_resets(live, engine->identity.shard.count));
+                     live_settings_resets(live, engine->backend->config.shard.count));
     assembly_set_mask(engine->assembly, live->mask);
     live_settings_release(live->older);
     return 0;
@@ -242,7 +287,16 @@ int engine_snapshot_start(struct engine *engine, struct error *error)
 
 int engine_snapshot_take(struct engine *engine, zmq_msg_t *message)
 {
-    return submitter_snapshot_take(engine->submitter, message);
+    struct encoded snapshot;
+    const int err = submitter_snapshot_take(engine->submitter, &snapshot);
+    if (err) {
+        return err;
+    }
+    if (zmq_msg_init_data(message, snapshot.data, snapshot.bytes, publisher_free, NULL)) {
+        free(snapshot.data);
+        return -ENOMEM;
+    }
+    return 0;
 }
 
 void engine_observe(struct engine *engine, struct engine_state *state)
@@ -260,6 +314,7 @@ void engine_observe(struct engine *engine, struct engine_state *state)
         .ring_size = assembly.ring_size,
         .counters = assembly.counters,
     };
+    state->counters.value[TOPICS_REFUSED] += publisher_n_refused(engine->publisher);
     if (engine->submitter) {
         submitter_latency(engine->submitter, &state->latency);
     }
@@ -270,16 +325,9 @@ json_t *engine_topics(struct engine *engine)
     return publisher_topics(engine->publisher);
 }
 
-static void write_status(struct pixhist_writer *writer, void *context)
-{
-    const struct engine *engine = context;
-    report_envelope(writer, &engine->identity, engine->n_statuses);
-    report_members(writer, engine->status);
-}
-
 void engine_publish_status(struct engine *engine, json_t *status)
 {
-    engine->status = status;
-    publisher_publish(engine->publisher, TOPIC_NAMES[TOPIC_STATUS], write_status, engine);
-    engine->n_statuses++;
+    struct result result = {RESULT_NOTICE, engine->identity, .members = status};
+    result.fields.sequence = engine->n_statuses++;
+    publisher_send(engine->publisher, TOPIC_STATUS, &result);
 }

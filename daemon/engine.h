@@ -52,7 +52,7 @@ void engine_reset(struct engine *engine);
 /* Starts a snapshot; one at a time. Returns 0, -ENODATA before the first frame, or -ENOMEM. */
 int engine_snapshot_start(struct engine *engine, struct error *error);
 
-/* Moves the snapshot's CBOR map into an initialised message.
+/* Moves the snapshot's CBOR map into an empty message.
  * Returns 0, -EAGAIN while it is being made, or -ENOMEM. */
 int engine_snapshot_take(struct engine *engine, zmq_msg_t *message);
 

@@ -20,7 +20,7 @@ extern "C" {
 #endif
 
 enum {
-    BACKEND_MAX_REGIONS = 64,
+    BACKEND_MAX_STREAMS = 16,
     BACKEND_MAX_POOL = 9,
 };
 
@@ -54,16 +54,10 @@ enum searched {
 /* The live settings that act on each frame. The back end copies what the pointers lead to. */
 struct analysis_settings {
     struct search_params search;
-    uint32_t
-        pool_reach; /* A pixel is searched in the sum of those this many rows or columns away. */
+    uint32_t pool_reach; /* Pixels up to so many rows or columns away are pooled. */
     enum searched searched;
     const uint8_t *mask; /* Non-zero for each masked pixel of the share, or NULL. */
     struct calibration calibration;
-};
-
-/* A rectangle of the detector, inclusive. Only the pixels of the share count. */
-struct region {
-    uint32_t first_row, last_row, first_column, last_column;
 };
 
 struct analysis; /* A analysis_settings where the kernels can read it. */
@@ -80,9 +74,9 @@ enum job_stages {
 struct job {
     struct batch *batch; /* Sealed, in the back end's ring; untouched until the job is done. */
     const struct analysis *analysis;
-    struct sum
-        *sum;     /* The frame joins it, and the results describe it; NULL for the frame alone. */
-    bool restart; /* Empty the sum first, as must be done whenever the mask changes. */
+    struct sum *sum;   /* The frame joins it, and the results describe it. May be NULL. */
+    bool restart;      /* Empty the sum first, as must be done whenever the mask changes. */
+    bool skips_search; /* Each pixel is only measured; its `count` and peaks mean nothing. */
     const struct region *regions;
     uint32_t n_regions;
     struct bulk_buffer *cube; /* If not NULL, of cube_layout_of().bytes; gets the frame's cube. */
@@ -164,31 +158,6 @@ size_t backend_host_memory_bytes(void);
 #ifdef __cplusplus
 }
 #endif
-
-/* The pixels of a region's row that lie in the share, counted from the share's first. */
-PORTABLE struct pixel_range region_row(struct pixel_range shard, uint32_t columns,
-                                       const struct region *region, uint32_t row)
-{
-    return pixel_overlap(shard, row * columns + region->first_column,
-                         region->last_column - region->first_column + 1);
-}
-
-/* A masked pixel is searched alone, and so has no peaks. */
-PORTABLE uint32_t pool_reach_of(uint32_t reach, const uint8_t *mask, uint32_t pixel)
-{
-    return mask && mask[pixel] ? 0 : reach;
-}
-
-/* What is pooled for a pixel of the share. Its last rows may lie past the detector's. */
-PORTABLE struct region region_around(struct pixel_range shard, uint32_t columns, uint32_t pixel,
-                                     uint32_t reach)
-{
-    const uint32_t row = (shard.first + pixel) / columns, column = (shard.first + pixel) % columns;
-    const struct region region = {row > reach ? row - reach : 0, row + reach,
-                                  column > reach ? column - reach : 0,
-                                  column + reach < columns ? column + reach : columns - 1};
-    return region;
-}
 
 PORTABLE uint32_t saturate(uint64_t count)
 {

@@ -97,6 +97,28 @@ void batch_store(const struct batch_place *place, const struct pixhist_events *e
     *place->segment = segment;
 }
 
+void batch_cancel(const struct batch_place *place, const struct pixhist_header *header)
+{
+    *place->segment = (struct segment){.first_pixel = header->first_pixel,
+                                       .pixel_count = header->pixel_count,
+                                       .event_count = header->event_count,
+                                       .is_cancelled = true};
+}
+
+bool batch_take_cancelled(struct batch *batch, struct segment *cancelled)
+{
+    struct segment *segments = batch_segments(batch);
+    for (uint32_t i = batch->n_segments; i-- > 0;) {
+        if (segments[i].is_cancelled) {
+            *cancelled = segments[i];
+            segments[i] = segments[--batch->n_segments];
+            batch->n_events -= cancelled->event_count;
+            return true;
+        }
+    }
+    return false;
+}
+
 void batch_seal(struct batch *batch)
 {
     memmove(batch_segments(batch), segments_while_filling(batch),

@@ -9,7 +9,7 @@
 #include <pixhist/events.h>
 #include <stdbool.h>
 
-#include "kernels/portable.h"
+#include "kernels/pixels.h"
 
 enum {
     BATCH_ALIGN = 16, /* Of every table and every run of words. */
@@ -25,6 +25,7 @@ struct segment {
     uint32_t most_per_pixel; /* No pixel has more events than this. */
     uint32_t first_task;     /* For the back end's own use. */
     uint8_t layout, word_bytes;
+    bool is_cancelled;
 };
 
 struct batch {
@@ -49,25 +50,6 @@ struct batch_place {
     uint8_t *data;
     uint32_t offset, skip_offset;
 };
-
-/* The pixels that a daemon serves, or those of them that a message covers. */
-struct pixel_range {
-    uint32_t first, count;
-};
-
-/* The part of `share` that the pixels cover, counted from the share's first pixel. */
-PORTABLE struct pixel_range pixel_overlap(struct pixel_range shard, uint32_t first, uint32_t count)
-{
-    const uint64_t shard_end = (uint64_t)shard.first + shard.count;
-    const uint64_t begin = first > shard.first ? first : shard.first;
-    const uint64_t end = (uint64_t)first + count < shard_end ? (uint64_t)first + count : shard_end;
-    struct pixel_range overlap = {0, 0};
-    if (begin < end) {
-        overlap.first = (uint32_t)(begin - shard.first);
-        overlap.count = (uint32_t)(end - begin);
-    }
-    return overlap;
-}
 
 /* Where one pixel's words are among a chunk's. */
 struct word_run {
@@ -124,8 +106,15 @@ void batch_skip(const struct batch_place *place, uint32_t pixel);
 /* Copies the message in. Any number of threads at once, each with a place of its own. */
 void batch_store(const struct batch_place *place, const struct pixhist_events *events);
 
+/* In place of batch_store(), for a message whose events will not come. */
+void batch_cancel(const struct batch_place *place, const struct pixhist_header *header);
+
 /* Once, after the last store. */
 void batch_seal(struct batch *batch);
+
+/* Takes one cancelled message out of a sealed batch. No back end may be given a batch that still
+ * has one. False if none is left. */
+bool batch_take_cancelled(struct batch *batch, struct segment *cancelled);
 
 /* Of a sealed batch. */
 struct segment *batch_segments(const struct batch *batch);

@@ -4,7 +4,7 @@ target_include_directories(pixhist_proto_objects PUBLIC include)
 target_link_libraries(pixhist_proto_objects PUBLIC PkgConfig::CBOR)
 
 # With the tables that only the programs use.
-add_library(pixhist_proto STATIC counters.c decode.c)
+add_library(pixhist_proto STATIC counters.c decode.c fields.c)
 target_link_libraries(pixhist_proto PUBLIC pixhist_proto_objects pixhist_support)
 
 add_library(libpixhist SHARED $<TARGET_OBJECTS:pixhist_proto_objects>)

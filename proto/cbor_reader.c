@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "cbor_tags.h"
+#include "proto/cbor_tags.h"
 
 enum major {
     MAJOR_UINT,

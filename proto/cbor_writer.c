@@ -3,7 +3,7 @@
 #include <cbor.h>
 #include <string.h>
 
-#include "cbor_tags.h"
+#include "proto/cbor_tags.h"
 
 enum {
     HEAD_BYTES = 9, /* The longest start of a CBOR item. */
@@ -43,6 +43,14 @@ static void append_head(struct pixhist_writer *writer,
     append(writer, head, encode(argument, head, sizeof(head)));
 }
 
+/* libcbor takes a length as size_t, which need not be uint64_t. */
+static void append_length(struct pixhist_writer *writer,
+                          size_t (*encode)(size_t, unsigned char *, size_t), size_t length)
+{
+    unsigned char head[HEAD_BYTES];
+    append(writer, head, encode(length, head, sizeof(head)));
+}
+
 static void append_marker(struct pixhist_writer *writer, size_t (*encode)(unsigned char *, size_t))
 {
     unsigned char head[HEAD_BYTES];
@@ -52,7 +60,7 @@ static void append_marker(struct pixhist_writer *writer, size_t (*encode)(unsign
 static void append_text(struct pixhist_writer *writer, const char *text)
 {
     if (text) {
-        append_head(writer, cbor_encode_string_start, strlen(text));
+        append_length(writer, cbor_encode_string_start, strlen(text));
         append(writer, text, strlen(text));
     }
 }
@@ -133,13 +141,13 @@ void *pixhist_put_array(struct pixhist_writer *writer, const char *key,
     size_t bytes = pixhist_type_bytes(array->type);
     append_text(writer, key);
     append_head(writer, cbor_encode_tag, TAG_SHAPED_ARRAY);
-    append_head(writer, cbor_encode_array_start, 2);
-    append_head(writer, cbor_encode_array_start, array->n_dimensions);
+    append_length(writer, cbor_encode_array_start, 2);
+    append_length(writer, cbor_encode_array_start, array->n_dimensions);
     for (unsigned i = 0; i < array->n_dimensions; i++) {
         append_head(writer, cbor_encode_uint, array->shape[i]);
         bytes *= array->shape[i];
     }
     append_head(writer, cbor_encode_tag, array->type);
-    append_head(writer, cbor_encode_bytestring_start, bytes);
+    append_length(writer, cbor_encode_bytestring_start, bytes);
     return append(writer, array->data, bytes);
 }

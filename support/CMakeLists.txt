@@ -8,5 +8,4 @@ add_library(pixhist_net STATIC
     net/endpoint.c
     net/socket.c
 )
-target_link_libraries(pixhist_net PUBLIC pixhist_support pixhist_proto PkgConfig::ZMQ
-                                         PkgConfig::JANSSON)
+target_link_libraries(pixhist_net PUBLIC pixhist_support PkgConfig::ZMQ PkgConfig::JANSSON)

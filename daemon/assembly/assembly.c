@@ -2,8 +2,11 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <pixhist/results.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "daemon/assembly/builder.h"
 #include "support/clock.h"
 #include "support/log.h"
 #include "support/numbers.h"
@@ -13,6 +16,7 @@ struct assembly {
     pthread_mutex_t mutex;
     pthread_cond_t has_room, has_work;
     struct builder *builder;
+    struct pixel_range shard;
     uint32_t n_slots;
     uint64_t progress;    /* The assembly's, when the lanes were last woken. */
     uint64_t wakes_ns;    /* When the submitting thread will wake by itself; 0 while it is awake. */
@@ -50,10 +54,8 @@ struct assembly *assembly_create(const struct assembly_config *config)
     pthread_cond_init(&assembly->has_work, NULL);
     assembly->n_slots = config->n_slots;
 
-    struct assembly_config logged = *config;
-    logged.report = report;
-    logged.context = assembly;
-    assembly->builder = builder_create(&logged);
+    assembly->shard = config->shard;
+    assembly->builder = builder_create(config, report, assembly);
     if (!assembly->builder) {
         free(assembly);
         return NULL;
@@ -100,70 +102,88 @@ static void unlock(struct assembly *assembly)
     pthread_mutex_unlock(&assembly->mutex);
 }
 
-/* Offers messages until one must wait, and returns how many were settled. */
-static size_t offer_all(struct assembly *assembly, const void *lane, const struct message *messages,
-                        size_t n_messages, uint64_t received_ns, struct ticket *tickets,
-                        bool *refused)
+static void count_received(struct assembly *assembly, const struct message *messages,
+                           size_t n_messages)
 {
     struct counters *counters = builder_counters(assembly->builder);
-    builder_advance(assembly->builder, clock_now_ns());
+    counters->value[MESSAGES_RECEIVED] += n_messages;
     for (size_t i = 0; i < n_messages; i++) {
-        const struct pixhist_events *events = &messages[i].events;
-        if (*refused || builder_offer(assembly->builder, events, lane, received_ns, &tickets[i]) ==
-                            OFFER_WAIT) {
-            if (!assembly->unblocked) {
-                return i;
-            }
-            *refused = true; /* The messages behind this one would look like a jump. */
-            tickets[i].frame = NULL;
-            builder_refuse(assembly->builder, events, "the daemon is stopping and has no room");
-        }
-        counters->value[MESSAGES_RECEIVED]++;
         counters->value[BYTES_RECEIVED] += messages[i].bytes;
     }
-    return n_messages;
 }
 
-static void copy_all(struct assembly *assembly, const struct message *messages, size_t n_messages,
-                     const struct ticket *tickets)
+size_t assembly_reserve(struct assembly *assembly, const void *lane, const struct message *messages,
+                        size_t n_messages, uint64_t received_ns, struct ticket *tickets)
 {
-    unlock(assembly);
-    for (size_t i = 0; i < n_messages; i++) {
-        if (tickets[i].frame) {
-            batch_store(&tickets[i].place, &messages[i].events);
-        }
-    }
+    size_t n_reserved = 0;
     lock(assembly);
-    for (size_t i = 0; i < n_messages; i++) {
+    for (;;) {
+        builder_advance(assembly->builder, clock_now_ns());
+        while (n_reserved < n_messages &&
+               builder_offer(assembly->builder, &messages[n_reserved].events, lane, received_ns,
+                             &tickets[n_reserved]) != OFFER_WAIT) {
+            n_reserved++;
+        }
+        if (n_reserved > 0 || assembly->unblocked) {
+            break;
+        }
+        wake_others(assembly);
+        pthread_cond_wait(&assembly->has_room, &assembly->mutex);
+    }
+    /* All or none, since the messages behind a refused one would look like a jump. */
+    for (size_t i = 0; n_reserved == 0 && i < n_messages; i++) {
+        builder_refuse(assembly->builder, &messages[i].events,
+                       "the daemon is stopping and has no room");
+    }
+    count_received(assembly, messages, n_reserved ? n_reserved : n_messages);
+    unlock(assembly);
+    return n_reserved;
+}
+
+void assembly_store(const struct ticket *ticket, const struct pixhist_events *events)
+{
+    if (ticket->frame) {
+        batch_store(&ticket->place, events);
+    }
+}
+
+void assembly_commit(struct assembly *assembly, const struct ticket *tickets, size_t n_tickets)
+{
+    lock(assembly);
+    for (size_t i = 0; i < n_tickets; i++) {
         if (tickets[i].frame) {
             builder_commit(assembly->builder, &tickets[i]);
         }
     }
-}
-
-bool assembly_deliver(struct assembly *assembly, const void *lane, const struct message *messages,
-                      size_t n_messages, uint64_t received_ns)
-{
-    struct ticket tickets[ASSEMBLY_MAX_MESSAGES];
-    bool refused = false;
-    lock(assembly);
-    while (n_messages > 0) {
-        const size_t n_settled =
-            offer_all(assembly, lane, messages, n_messages, received_ns, tickets, &refused);
-        if (n_settled > 0) {
-            copy_all(assembly, messages, n_settled, tickets);
-            messages += n_settled;
-            n_messages -= n_settled;
-        } else {
-            wake_others(assembly);
-            pthread_cond_wait(&assembly->has_room, &assembly->mutex);
-        }
-    }
     unlock(assembly);
-    return !refused;
 }
 
-int assembly_take(struct assembly *assembly, struct frame **frame, struct batch_piece *piece)
+/* The events are counted when their frame is taken, since it may yet be dropped as a whole. */
+void assembly_abort(struct assembly *assembly, const struct ticket *ticket,
+                    const struct pixhist_header *header)
+{
+    if (ticket->frame) {
+        batch_cancel(&ticket->place, header);
+    }
+    assembly_commit(assembly, ticket, 1);
+}
+
+static struct assembled_frame hand_over(struct assembly *assembly, struct frame *frame)
+{
+    for (struct segment lost; batch_take_cancelled(&frame->batch, &lost);) {
+        const struct pixel_range pixels =
+            pixel_overlap(assembly->shard, lost.first_pixel, lost.pixel_count);
+        memset(frame->flags + pixels.first, PIXHIST_MISSING, pixels.count);
+        builder_counters(assembly->builder)->value[EVENTS_DROPPED] += lost.event_count;
+        report(assembly, EVENTS_DROPPED, "a message broke off after its header",
+               &(struct pixhist_header){.run = frame->run, .frame = frame->number});
+    }
+    return (struct assembled_frame){frame->run,     frame->number, frame->time_ns, frame->first_ns,
+                                    frame->last_ns, frame->last,   &frame->batch,  frame->flags};
+}
+
+int assembly_take(struct assembly *assembly, struct assembled_frame *frame,
+                  struct batch_piece *piece)
 {
     struct ring *ring = builder_ring(assembly->builder);
     lock(assembly);
@@ -179,8 +199,9 @@ int assembly_take(struct assembly *assembly, struct frame **frame, struct batch_
     }
     const struct frame *open = builder_to_preload(assembly->builder);
     *piece = open ? ring_take_piece(ring, open) : (struct batch_piece){0};
-    *frame = ring_take(ring);
-    const int err = *frame || open ? 0 : assembly->poked ? -EINTR : -ESHUTDOWN;
+    struct frame *finished = ring_take(ring);
+    *frame = finished ? hand_over(assembly, finished) : (struct assembled_frame){0};
+    const int err = finished || open ? 0 : assembly->poked ? -EINTR : -ESHUTDOWN;
     assembly->poked = false;
     unlock(assembly);
     return err;

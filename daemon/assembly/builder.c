@@ -36,7 +36,8 @@ struct offer {
     struct ticket *ticket;
 };
 
-struct builder *builder_create(const struct assembly_config *config)
+struct builder *builder_create(const struct assembly_config *config, builder_report *report,
+                               void *context)
 {
     struct builder *builder = calloc(1, sizeof(*builder));
     if (!builder) {
@@ -49,6 +50,8 @@ struct builder *builder_create(const struct assembly_config *config)
         builder_destroy(builder);
         return NULL;
     }
+    builder->frames.report = report;
+    builder->frames.context = context;
     return builder;
 }
 

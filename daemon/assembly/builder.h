@@ -4,30 +4,13 @@
  * thread-safe. It reserves room for a message; the caller copies it in, then commits. Every event
  * that it is offered ends up in a finished frame or in one of its counters. */
 #pragma once
+#include "daemon/assembly/assembly.h"
 #include "daemon/assembly/ring.h"
-#include "proto/counters.h"
 
 /* Told of each loss and restart. `header` is the message concerned; for skipped frames, only its
  * run and frame mean anything. */
 typedef void builder_report(void *context, enum counter counter, const char *cause,
                             const struct pixhist_header *header);
-
-enum {
-    ASSEMBLY_SPARE_SLOTS = 1, /* For a message set aside, so that a stray holds up no frame. */
-};
-
-struct assembly_config {
-    struct pixel_range shard;
-    uint8_t *memory;  /* The back end's ring: n_slots, and the spare ones. */
-    uint32_t n_slots; /* frames.ring */
-    size_t slot_bytes;
-    uint64_t timeout_ns;
-    uint64_t period_ns; /* Of the clock cut; 0 cuts by number. */
-    bool drop;          /* Make room rather than wait for it. */
-    size_t piece_bytes; /* The least that is worth preloading; 0 for no preloading. */
-    builder_report *report;
-    void *context;
-};
 
 enum offer_answer {
     OFFER_DONE, /* It was counted, or has no events to copy. */
@@ -35,15 +18,12 @@ enum offer_answer {
     OFFER_WAIT, /* Commit all tickets, and offer it again once builder_progress() has moved. */
 };
 
-struct ticket {
-    struct frame *frame;
-    struct batch_place place;
-};
-
 struct builder;
 
-struct builder *builder_create(const struct assembly_config *config); /* NULL without memory. */
-void builder_destroy(struct builder *builder);                        /* Accepts NULL. */
+/* NULL without memory. */
+struct builder *builder_create(const struct assembly_config *config, builder_report *report,
+                               void *context);
+void builder_destroy(struct builder *builder); /* Accepts NULL. */
 
 /* Moves time on, and finishes the frames that are due. The other calls act at that time. */
 void builder_advance(struct builder *builder, uint64_t now_ns);

@@ -31,7 +31,7 @@ void open_frames_count(struct open_frames *frames, enum counter counter, uint64_
                        const char *cause, const struct pixhist_header *header)
 {
     frames->counters.value[counter] += amount;
-    frames->config.report(frames->config.context, counter, cause, header);
+    frames->report(frames->context, counter, cause, header);
 }
 
 struct epoch *open_frames_epoch(const struct open_frames *frames, uint64_t run)

@@ -49,6 +49,8 @@ struct epoch {
 
 struct open_frames {
     struct assembly_config config;
+    builder_report *report;
+    void *context;
     struct ring *ring;
     struct coverage *coverage;
     struct counters counters;

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/publish/publisher.h"
 #include "support/log.h"
 #include "support/trace.h"
 
@@ -40,96 +39,95 @@ struct bulk_readout {
     bool stopping;
 };
 
-/* One message being written. */
-struct draft {
-    const struct bulk_readout *readout;
-    const struct task *task;
-    uint64_t sequence;
-    struct cube_header cube;
-    int err;
-    struct error error;
-};
-
 static struct task *task_at(struct bulk_readout *readout, uint64_t count)
 {
     return &readout->tasks[count % KINDS[readout->config.kind].n_tasks];
 }
 
+/* One message being written. After a failed read the others do nothing. */
+struct draft {
+    struct backend *backend;
+    const struct task *task;
+    struct result result;
+    struct encoded message;
+    int err;
+    struct error error;
+};
+
 static void read_buffer(struct draft *draft, size_t offset, void *to, size_t bytes)
 {
-    struct backend *backend = draft->readout->config.backend;
-    if (!to || draft->err) {
-        return;
-    }
-    if (draft->task->summary.n_frames == 0) {
+    if (draft->task->summary.fields.frames == 0) {
         memset(to, 0, bytes);
-        return;
+    } else if (!draft->err) {
+        draft->err = draft->backend->ops->buffer_read(draft->backend, draft->task->buffer, offset,
+                                                      to, bytes, &draft->error);
     }
-    draft->err =
-        backend->ops->buffer_read(backend, draft->task->buffer, offset, to, bytes, &draft->error);
 }
 
-static void put_cube_array(struct pixhist_writer *writer, struct draft *draft, const char *key,
-                           size_t offset, size_t length, uint32_t element_bytes)
+static struct pixhist_array list_of(size_t length, uint32_t element_bytes)
 {
     const enum pixhist_type type = element_bytes == 1   ? PIXHIST_U8
                                    : element_bytes == 2 ? PIXHIST_U16
                                                         : PIXHIST_U32;
-    read_buffer(draft, offset, report_vector(writer, key, type, length, NULL),
-                length * element_bytes);
+    return (struct pixhist_array){type, 1, {length, 1}, NULL};
 }
 
-static void write_cube(struct pixhist_writer *writer, void *context)
+static void read_list(struct draft *draft, size_t offset, const struct pixhist_array *list)
 {
-    struct draft *draft = context;
-    const struct identity *identity = &draft->readout->config.identity;
-    const struct cube_layout *layout = &draft->readout->layout;
-    report_summary(writer, identity, draft->sequence, &draft->task->summary);
-    report_vector(writer, "flags", PIXHIST_U8, identity->shard.count, draft->task->summary.flags);
-    put_cube_array(writer, draft, "indptr", layout->indptr_offset, identity->shard.count + 1,
-                   sizeof(uint32_t));
-    put_cube_array(writer, draft, "indices", layout->indices_offset, draft->cube.n_entries,
-                   layout->index_bytes);
-    put_cube_array(writer, draft, "data", layout->data_offset, draft->cube.n_entries,
-                   cube_element_bytes(draft->cube.largest));
+    read_buffer(draft, offset, (void *)list->data, list->shape[0] * pixhist_type_bytes(list->type));
 }
 
-static void write_histograms(struct pixhist_writer *writer, void *context)
+/* These two leave the large arrays to the back end, which copies them straight into the message. */
+static void write_cube(struct draft *draft, const char *topic, const struct cube_layout *layout)
 {
-    struct draft *draft = context;
-    const struct identity *identity = &draft->readout->config.identity;
-    const struct pixhist_array array = {
-        PIXHIST_U32, 2, {identity->shard.count, identity->n_bins}, NULL};
-    const size_t bytes = array.shape[0] * array.shape[1] * sizeof(uint32_t);
-    report_summary(writer, identity, draft->sequence, &draft->task->summary);
-    report_pixel_state(writer, identity->shard.count, &draft->task->summary);
-    if (draft->task->live->calibration.kind != CALIBRATION_NONE) {
-        report_calibration(writer, draft->task->live);
+    struct result_fields *fields = &draft->result.fields;
+    struct cube_header cube = {0};
+    read_buffer(draft, 0, &cube, sizeof(cube));
+    draft->result.kind = RESULT_CUBE;
+    fields->indptr = list_of(fields->pixel_count + 1, sizeof(uint32_t));
+    fields->indices = list_of(cube.n_entries, layout->index_bytes);
+    fields->data = list_of(cube.n_entries, cube_element_bytes(cube.largest));
+    if (encode_result(&draft->message, topic, &draft->result) == 0) {
+        read_list(draft, layout->indptr_offset, &fields->indptr);
+        read_list(draft, layout->indices_offset, &fields->indices);
+        read_list(draft, layout->data_offset, &fields->data);
     }
-    read_buffer(draft, 0, pixhist_put_array(writer, "valid", &array), bytes);
-    read_buffer(draft, bytes, pixhist_put_array(writer, "invalid", &array), bytes);
 }
 
-static bool compose(struct bulk_readout *readout, uint64_t sequence, zmq_msg_t *message)
+static void write_histograms(struct draft *draft, const char *topic)
+{
+    const struct result_fields *fields = &draft->result.fields;
+    const struct live_settings *live = draft->task->live;
+    draft->result.kind = RESULT_HISTOGRAMS;
+    if (live->calibration.kind != CALIBRATION_NONE) {
+        draft->result.calibration = &live->calibration;
+        result_set_unit(&draft->result, live->unit);
+    }
+    if (encode_result(&draft->message, topic, &draft->result) == 0) {
+        const size_t bytes = fields->pixel_count * fields->bins * sizeof(uint32_t);
+        read_buffer(draft, 0, (void *)fields->valid.data, bytes);
+        read_buffer(draft, bytes, (void *)fields->invalid.data, bytes);
+    }
+}
+
+static struct encoded write_message(struct bulk_readout *readout, uint64_t sequence)
 {
     const enum bulk_kind kind = readout->config.kind;
-    struct draft draft = {
-        .readout = readout,
-        .task = task_at(readout, sequence),
-        .sequence = kind == BULK_SNAPSHOT ? REPORT_NO_SEQUENCE : sequence,
-    };
+    const char *topic = kind == BULK_SNAPSHOT ? NULL : KINDS[kind].name;
+    struct draft draft = {readout->config.backend, .task = task_at(readout, sequence)};
+    draft.result.fields = draft.task->summary.fields;
+    draft.result.fields.sequence = topic ? sequence : NO_SEQUENCE;
     if (kind == BULK_CUBE) {
-        read_buffer(&draft, 0, &draft.cube, sizeof(draft.cube));
-    }
-    if (publisher_compose(message, kind == BULK_SNAPSHOT ? NULL : KINDS[kind].name,
-                          kind == BULK_CUBE ? write_cube : write_histograms, &draft)) {
-        return false;
+        write_cube(&draft, topic, &readout->layout);
+    } else {
+        write_histograms(&draft, topic);
     }
     if (draft.err) {
         log_limited(&readout->limit, KINDS[kind].name, "%s", draft.error.text);
-        zmq_msg_close(message);
+        free(draft.message.data);
+        return (struct encoded){0};
     }
-    return !draft.err;
+    return draft.message;
 }
 
 static void *run(void *argument)
@@ -145,10 +143,9 @@ static void *run(void *argument)
         pthread_mutex_unlock(&readout->mutex);
 
         trace_begin(KINDS[readout->config.kind].name);
-        zmq_msg_t message;
-        const bool made = compose(readout, sequence, &message);
+        const struct encoded message = write_message(readout, sequence);
         live_settings_release(task_at(readout, sequence)->live);
-        readout->config.sink(readout->config.context, readout->config.kind, made ? &message : NULL);
+        readout->config.sink(readout->config.context, readout->config.kind, message);
         trace_end();
 
         pthread_mutex_lock(&readout->mutex);
@@ -174,7 +171,7 @@ int bulk_readout_create(struct bulk_readout **out, const struct bulk_readout_con
 
     bool allocated = true;
     for (uint32_t i = 0; i < KINDS[config->kind].n_tasks; i++) {
-        allocated &= summary_init(&readout->tasks[i].summary, sizes->shard.count);
+        allocated &= summary_init(&readout->tasks[i].summary, &config->identity);
     }
     const int err = allocated ? thread_start(&readout->thread, KINDS[config->kind].name,
                                              config->cores, run, readout, error)
@@ -234,7 +231,7 @@ void bulk_readout_dispatch(struct bulk_readout *readout, const struct summary *s
                            struct live_settings *live)
 {
     struct task *task = task_at(readout, readout->n_dispatched);
-    summary_copy(&task->summary, summary, readout->config.identity.shard.count);
+    summary_copy(&task->summary, summary);
     task->live = live_settings_hold(live);
 
     pthread_mutex_lock(&readout->mutex);

@@ -6,8 +6,8 @@
  * Parcels are allocated when first needed. If all are in use, claiming waits: an export is never
  * left out, so a gap in a topic's sequence is always the subscriber's own loss. */
 #pragma once
-#include <zmq.h>
-
+#include "daemon/compute/live_settings.h"
+#include "daemon/compute/summary.h"
 #include "daemon/publish/encode.h"
 
 enum bulk_kind {
@@ -17,13 +17,13 @@ enum bulk_kind {
     N_BULK_KINDS,
 };
 
-/* On the exporter's thread. Takes over the message, which is NULL if it could not be made. */
-typedef void bulk_sink(void *context, enum bulk_kind kind, zmq_msg_t *message);
+/* On the exporter's thread. Takes over the message, whose data is NULL if it could not be made. */
+typedef void bulk_sink(void *context, enum bulk_kind kind, struct encoded message);
 
 struct bulk_readout_config {
     enum bulk_kind kind;
     struct backend *backend;
-    struct identity identity;
+    struct result_fields identity; /* See summary_init(). */
     struct core_list cores;
     bulk_sink *sink;
     void *context;

@@ -9,7 +9,7 @@
 #include "support/trace.h"
 
 enum {
-    MAX_STEPS = 2 * SETTINGS_MAX_STREAMS,
+    MAX_STEPS = 2 * BACKEND_MAX_STREAMS,
 };
 
 struct collector {
@@ -27,57 +27,40 @@ struct collector {
     struct latency_histogram latency;
 };
 
-/* One frame's results being published. */
-struct draft {
-    const struct collector *collector;
-    const struct live_settings *live;
-    struct results results;
-    uint64_t sequence;
-    uint64_t last_message_ns, latency_ns;
-    const uint64_t *region;
-    bool one_pixel;
-};
-
-static void write_peaks(struct pixhist_writer *writer, void *context)
+/* Returns the latency that the peaks went out with. */
+static uint64_t publish(const struct collector *collector, const struct step *step,
+                        const struct results *results)
 {
-    struct draft *draft = context;
-    const struct collector *collector = draft->collector;
-    const uint32_t n_pixels = collector->config.identity.shard.count;
-    report_summary(writer, &collector->config.identity, draft->sequence, &collector->summary);
-    report_peaks(writer, n_pixels, &draft->results, draft->live);
-    report_pixel_state(writer, n_pixels, &collector->summary);
-    draft->latency_ns = clock_now_ns() - draft->last_message_ns;
-    pixhist_put_wide_uint(writer, "latency_ns", draft->latency_ns);
-}
-
-static void write_region(struct pixhist_writer *writer, void *context)
-{
-    const struct draft *draft = context;
-    const struct collector *collector = draft->collector;
-    report_summary(writer, &collector->config.identity, draft->sequence, &collector->summary);
-    report_region(writer, collector->config.identity.n_bins, draft->region, draft->one_pixel);
-}
-
-static void publish(const struct collector *collector, const struct wanted_topics *wanted,
-                    struct draft *draft)
-{
-    struct publisher *publisher = collector->config.publisher;
-    draft->sequence = collector->n_frames_done;
-    publisher_publish(publisher, TOPIC_NAMES[TOPIC_PEAKS], write_peaks, draft);
-    for (size_t i = 0; i < wanted->n_regions; i++) {
-        const struct region_topic *topic = &wanted->regions[i];
-        if (publisher_next_sequence(publisher, topic->name, &draft->sequence)) {
-            draft->region = draft->results.regions + i * 2 * collector->config.identity.n_bins;
-            draft->one_pixel = topic->one_pixel;
-            publisher_publish(publisher, topic->name, write_region, draft);
-        }
+    struct result peaks = {RESULT_PEAKS, collector->summary.fields,
+                           .last_message_ns = step->frame.last_ns};
+    peaks.fields.sequence = collector->n_frames_done;
+    peaks.fields.max_peaks = results->n_peaks;
+    peaks.fields.count.data = results->count;
+    peaks.fields.position.data = results->position;
+    peaks.fields.counts.data = results->counts;
+    peaks.fields.width.data = results->width;
+    peaks.fields.background.data = results->background;
+    peaks.fields.significance.data = results->significance;
+    peaks.fields.value.data = results->value;
+    peaks.fields.valid.data = results->valid;
+    peaks.fields.invalid.data = results->invalid;
+    if (step->live->calibration.kind != CALIBRATION_NONE) {
+        result_set_unit(&peaks, step->live->unit);
     }
+    publisher_send(collector->config.publisher, TOPIC_PEAKS, &peaks);
+
+    const struct result_fields *frame = &collector->summary.fields;
+    for (size_t i = 0; i < step->wanted.n_regions; i++) {
+        publisher_send_region(collector->config.publisher, &step->wanted.regions[i], frame,
+                              results->regions + i * 2 * frame->bins);
+    }
+    return peaks.fields.latency_ns;
 }
 
 static void log_missing(struct collector *collector, uint32_t n_missing)
 {
     const struct summary *summary = &collector->summary;
-    const struct pixel_range shard = collector->config.identity.shard;
+    const struct pixel_range shard = collector->config.backend->config.shard;
     uint32_t first = 0, last = shard.count - 1;
     while (!(summary->flags[first] & PIXHIST_MISSING)) {
         first++;
@@ -87,7 +70,8 @@ static void log_missing(struct collector *collector, uint32_t n_missing)
     }
     log_limited(&collector->limits[FRAMES_INCOMPLETE], COUNTERS[FRAMES_INCOMPLETE].name,
                 "run %" PRIu64 ", frame %" PRIu64 ": data is missing for %u of pixels %u-%u",
-                summary->run, summary->frame, n_missing, shard.first + first, shard.first + last);
+                summary->fields.run, summary->fields.frame, n_missing, shard.first + first,
+                shard.first + last);
 }
 
 static struct counters count_frame(struct collector *collector, const uint32_t *outcomes,
@@ -112,8 +96,9 @@ static struct counters count_frame(struct collector *collector, const uint32_t *
         counted.value[counter] = outcomes[outcome];
         if (outcomes[outcome] && LEDGER[outcome].cause) {
             log_limited(&collector->limits[counter], COUNTERS[counter].name,
-                        "run %" PRIu64 ", frame %" PRIu64 ": %u events %s", collector->summary.run,
-                        collector->summary.frame, outcomes[outcome], LEDGER[outcome].cause);
+                        "run %" PRIu64 ", frame %" PRIu64 ": %u events %s",
+                        collector->summary.fields.run, collector->summary.fields.frame,
+                        outcomes[outcome], LEDGER[outcome].cause);
         }
     }
     if (n_missing) {
@@ -129,23 +114,22 @@ static int collect_frame(struct collector *collector, const struct step *step, u
     struct backend *backend = collector->config.backend;
     struct summary *summary = &collector->summary;
     struct sum_contents *contents = step->live->accumulator->contents;
-    struct draft draft = {collector, step->live, .last_message_ns = step->frame->last_ns};
-    const int err = backend->ops->wait(backend, step->stream, &draft.results, error);
+    struct results results;
+    const int err = backend->ops->wait(backend, step->stream, &results, error);
     if (err) {
         return err;
     }
     trace_begin("publish");
-    const uint32_t n_missing = summary_set_frame(summary, step->frame, step->live->mask,
-                                                 draft.results.saturated, contents->n_pixels);
-    summary->received_ns = clock_unix_ns() - (clock_now_ns() - step->frame->first_ns);
-    sum_contents_add(contents, step->restart, summary->frame, summary->flags);
+    const uint32_t n_missing =
+        summary_set_frame(summary, &step->frame, step->live->mask, results.saturated);
+    summary->fields.received_ns = clock_unix_ns() - (clock_now_ns() - step->frame.first_ns);
+    sum_contents_add(contents, step->restart, summary->fields.frame, summary->flags);
     summary_set_sum(summary, contents);
 
     /* Counted before it is sent, so that whoever has seen a frame finds it in the counters. */
-    const struct counters counted = count_frame(collector, draft.results.outcomes, n_missing);
+    const struct counters counted = count_frame(collector, results.outcomes, n_missing);
     assembly_release(collector->config.assembly, &counted);
-    publish(collector, &step->wanted, &draft);
-    *latency_ns = draft.latency_ns;
+    *latency_ns = publish(collector, step, &results);
     trace_end();
     return 0;
 }
@@ -190,7 +174,7 @@ static void *run(void *argument)
             break;
         }
         if (step->kind == STEP_RESET) {
-            summary_set_empty(&collector->summary, collector->config.identity.shard.count);
+            summary_set_empty(&collector->summary);
         }
         finish_step(collector, step, latency_ns);
     }
@@ -209,7 +193,7 @@ int collector_create(struct collector **out, const struct collector_config *conf
     pthread_cond_init(&collector->has_step, NULL);
     pthread_cond_init(&collector->has_room, NULL);
     const int err =
-        summary_init(&collector->summary, config->identity.shard.count)
+        summary_init(&collector->summary, &config->identity)
             ? thread_start(&collector->thread, "collect", config->cores, run, collector, error)
             : error_set(error, ENOMEM, "no memory for the collector");
     if (err) {

@@ -17,7 +17,7 @@ struct step {
     struct bulk_readout *readout; /* With a claim to dispatch, or NULL. */
 
     /* STEP_FRAME only. */
-    struct frame *frame;
+    struct assembled_frame frame;
     uint32_t stream;
     bool restart;
     struct wanted_topics wanted;
@@ -30,7 +30,7 @@ struct collector_config {
     struct backend *backend;
     struct assembly *assembly;
     struct publisher *publisher;
-    struct identity identity;
+    struct result_fields identity; /* See summary_init(). */
     struct core_list cores;
     failure_sink *failed;
     void *context;

@@ -5,38 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/assembly/builder.h"
-#include "support/numbers.h"
-
-struct backend_config settings_backend_config(const struct settings *settings)
-{
-    static const enum flag_meaning MEANINGS[] = {
-        [FLAG_MEANS_INVALID] = FLAG_INVALID,
-        [FLAG_MEANS_VALID] = FLAG_VALID,
-        [FLAG_MEANS_NONE] = FLAG_NONE,
-    };
-    return (struct backend_config){
-        .shard = {settings->detector.first_pixel, settings->detector.pixel_count},
-        .columns = settings->detector.columns,
-        .n_bins = settings->detector.bins,
-        .n_peaks = settings->peaks.count,
-        .words.bin_shift = settings->events.bin_shift,
-        .words.bin_bits = settings->events.bin_bits,
-        .words.flag_bit = settings->events.flag_bit,
-        .words.flag_means = MEANINGS[settings->events.flag_means],
-        .words.ignore_mask = settings->events.ignore_mask,
-        .words.ignore_value = settings->events.ignore_value,
-        .words.reverse = settings->events.reverse,
-        .n_slots = settings->frames.ring + ASSEMBLY_SPARE_SLOTS,
-        .slot_bytes = settings->frames.slot_mib * MIB,
-        .n_streams = settings->compute.streams,
-        .device = (int)settings->compute.device,
-        .method = settings->histogram.method == METHOD_SHARED ? HIST_SHARED : HIST_GLOBAL,
-        .n_threads = settings->compute.threads,
-        .cores = settings->compute.cores,
-    };
-}
-
 static void destroy(struct live_settings *live, struct backend *backend)
 {
     struct accumulator *accumulator = live->accumulator;
@@ -84,44 +52,22 @@ static int make_accumulator(struct live_settings *live, struct backend *backend,
 }
 
 static int make_analysis(struct live_settings *live, struct backend *backend,
-                         const struct settings *settings, struct error *error)
+                         const struct live_config *config, struct error *error)
 {
-    static const enum searched SEARCHED[] = {
-        [PEAKS_OF_VALID] = SEARCHED_VALID,
-        [PEAKS_OF_INVALID] = SEARCHED_INVALID,
-        [PEAKS_OF_BOTH] = SEARCHED_BOTH,
-    };
-    const struct pixel_range shard = backend->config.shard;
-    live->mask = calloc(shard.count, 1);
-    if (!live->mask || calibration_copy(&live->calibration, &settings->calibration.loaded)) {
+    const uint32_t n_pixels = backend->config.shard.count;
+    live->mask = calloc(n_pixels, 1);
+    if (!live->mask || calibration_copy(&live->calibration, &config->analysis.calibration)) {
         return error_set(error, ENOMEM, "no memory for the mask and the calibration");
     }
-    snprintf(live->unit, sizeof(live->unit), "%s", settings->calibration.unit);
-
-    struct analysis_settings spec = {
-        .search.n_bins = settings->detector.bins,
-        .search.first_bin = settings->peaks.first_bin,
-        .search.last_bin = settings->peaks.last_bin,
-        .search.max_peaks = settings->peaks.count,
-        .search.threshold = (float)settings->peaks.threshold,
-        .search.sigma = (float)settings->peaks.sigma,
-        .search.periodic = settings->peaks.periodic,
-        .pool_reach = settings->peaks.pool / 2,
-        .searched = SEARCHED[settings->peaks.histogram],
-        .calibration = live->calibration,
-    };
-    for (size_t i = 0; i < settings->detector.mask.n_pixels; i++) {
-        const uint32_t pixel = settings->detector.mask.pixels[i] - shard.first;
-        if (pixel < shard.count) {
-            live->mask[pixel] = true;
-            spec.mask = live->mask;
-        }
+    if (config->analysis.mask) {
+        memcpy(live->mask, config->analysis.mask, n_pixels);
     }
-    return backend->ops->analysis_create(backend, &live->analysis, &spec, error);
+    snprintf(live->unit, sizeof(live->unit), "%s", config->unit);
+    return backend->ops->analysis_create(backend, &live->analysis, &config->analysis, error);
 }
 
 int live_settings_create(struct live_settings **out, struct backend *backend,
-                         const struct settings *settings, struct live_settings *older,
+                         const struct live_config *config, struct live_settings *older,
                          struct error *error)
 {
     struct live_settings *live = calloc(1, sizeof(*live));
@@ -130,11 +76,9 @@ int live_settings_create(struct live_settings **out, struct backend *backend,
     }
     live->older = older;
     live->n_holders = 1;
-    const struct sum_window window = {settings->histogram.mode == MODE_BLOCK,
-                                      settings->histogram.window};
-    int err = make_analysis(live, backend, settings, error);
+    int err = make_analysis(live, backend, config, error);
     if (!err) {
-        err = make_accumulator(live, backend, window, error);
+        err = make_accumulator(live, backend, config->window, error);
     }
     if (err) {
         destroy(live, backend);

@@ -1,12 +1,17 @@
-/* live_settings.h - the live settings, made ready for the pipeline so that switching to them can't
- * fail. The main thread creates and destroys plans. Other threads hold the ones that they are
- * using. */
+/* live_settings.h - the settings that can change between two frames, with all the memory that they
+ * need, so that switching to them can't fail. The main thread creates and destroys them. Other
+ * threads hold the ones that they are using. */
 #pragma once
 #include "daemon/compute/sum_window.h"
-#include "daemon/config/settings.h"
 #include "kernels/backend.h"
 
-/* The state of a sum, shared by successive plans that have the same mode and window. */
+struct live_config {
+    struct analysis_settings analysis;
+    struct sum_window window;
+    const char *unit;
+};
+
+/* The state of a sum. It outlasts a change of settings that keeps the mode and the window. */
 struct accumulator {
     uint32_t n_users;
     struct sum_window window;
@@ -20,25 +25,22 @@ struct live_settings {
 
     struct analysis *analysis;
     struct accumulator *accumulator;
-    uint8_t *mask; /* For each pixel of the share. */
+    uint8_t *mask; /* For each pixel of the shard. */
     struct calibration calibration;
-    char unit[SETTINGS_MAX_UNIT_BYTES + 1];
+    char unit[MAX_UNIT_BYTES + 1];
 };
 
-/* The settings that need a restart, in the back end's terms. Borrows compute.cores. */
-struct backend_config settings_backend_config(const struct settings *settings);
-
-/* `older` is the plan in force, or NULL. The caller holds the new one. */
+/* Copies the config. `older` is what is in force, or NULL. The caller holds the new settings. */
 int live_settings_create(struct live_settings **out, struct backend *backend,
-                         const struct settings *settings, struct live_settings *older,
+                         const struct live_config *config, struct live_settings *older,
                          struct error *error);
 
-/* Does going from its older plan to this one empty the sum? */
+/* Does the change from the older settings to these empty the sum? */
 bool live_settings_resets(const struct live_settings *live, uint32_t n_pixels);
 
-/* Destroys the plans on a list that nobody holds. */
+/* Destroys those on a list that nobody holds. */
 void live_settings_reap(struct live_settings **list, struct backend *backend);
 
-struct live_settings *
-live_settings_hold(struct live_settings *live); /* By a thread that knows it to be held already. */
+/* Only for a thread that knows them to be held already. */
+struct live_settings *live_settings_hold(struct live_settings *live);
 void live_settings_release(struct live_settings *live); /* Accepts NULL. */

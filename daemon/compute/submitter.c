@@ -32,7 +32,7 @@ struct submitter {
     pthread_mutex_t mutex; /* Guards the rest. */
     struct requests requests;
     int snapshot_err; /* -EAGAIN until one is ready. */
-    zmq_msg_t snapshot;
+    struct encoded snapshot;
     bool failed;
     struct error failure;
 };
@@ -49,12 +49,12 @@ static void fail(void *context, const struct error *error)
     eventfd_write(submitter->config.notify_fd, 1);
 }
 
-static void deliver(void *context, enum bulk_kind kind, zmq_msg_t *message)
+static void deliver(void *context, enum bulk_kind kind, struct encoded message)
 {
     struct submitter *submitter = context;
     if (kind != BULK_SNAPSHOT) {
-        if (message) {
-            publisher_send(submitter->config.publisher, true, message);
+        if (message.data) {
+            publisher_send_bulk(submitter->config.publisher, message);
         } else {
             assembly_count(submitter->config.assembly,
                            &(struct counters){.value[TOPICS_REFUSED] = 1});
@@ -62,7 +62,8 @@ static void deliver(void *context, enum bulk_kind kind, zmq_msg_t *message)
         return;
     }
     pthread_mutex_lock(&submitter->mutex);
-    submitter->snapshot_err = message ? zmq_msg_move(&submitter->snapshot, message) : -ENOMEM;
+    submitter->snapshot = message;
+    submitter->snapshot_err = message.data ? 0 : -ENOMEM;
     pthread_mutex_unlock(&submitter->mutex);
     eventfd_write(submitter->config.notify_fd, 1);
 }
@@ -72,7 +73,7 @@ static struct bulk_buffer *claim(struct submitter *submitter, enum bulk_kind kin
 {
     struct bulk_buffer *buffer = bulk_readout_claim(submitter->readouts[kind]);
     if (!buffer) {
-        deliver(submitter, kind, NULL);
+        deliver(submitter, kind, (struct encoded){0});
     }
     return buffer;
 }
@@ -133,17 +134,17 @@ static int serve_requests(struct submitter *submitter, struct error *error)
     return !err && requests.snapshot ? read_out_sum(submitter, BULK_SNAPSHOT, error) : err;
 }
 
-static int submit_job(struct submitter *submitter, struct frame *frame, bool restart,
-                      struct error *error)
+static int submit_job(struct submitter *submitter, const struct assembled_frame *frame,
+                      bool restart, struct error *error)
 {
     struct step *step = collector_next(submitter->collector, STEP_FRAME);
-    struct region regions[BACKEND_MAX_REGIONS];
+    struct region regions[MAX_REGION_TOPICS];
     publisher_wanted(submitter->config.publisher, &step->wanted);
     for (uint32_t i = 0; i < step->wanted.n_regions; i++) {
         regions[i] = step->wanted.regions[i].region;
     }
     const struct job job = {
-        .batch = &frame->batch,
+        .batch = frame->batch,
         .analysis = submitter->live->analysis,
         .sum = submitter->live->accumulator->sum,
         .restart = restart,
@@ -163,13 +164,14 @@ static int submit_job(struct submitter *submitter, struct frame *frame, bool res
     submitter->has_frame = true;
     step->live = live_settings_hold(submitter->live);
     step->readout = job.cube ? submitter->readouts[BULK_CUBE] : NULL;
-    step->frame = frame;
+    step->frame = *frame;
     step->restart = restart;
     collector_push(submitter->collector);
     return 0;
 }
 
-static int submit_frame(struct submitter *submitter, struct frame *frame, struct error *error)
+static int submit_frame(struct submitter *submitter, const struct assembled_frame *frame,
+                        struct error *error)
 {
     const struct sum_step sum_step =
         sum_position_advance(&submitter->position, submitter->live->accumulator->window, frame->run,
@@ -191,10 +193,10 @@ static int preload(struct submitter *submitter, struct batch_piece piece, struct
     return err;
 }
 
-static void discard_frame(struct submitter *submitter, const struct frame *frame)
+static void discard_frame(struct submitter *submitter, const struct assembled_frame *frame)
 {
     const struct counters loss = {
-        .value = {[FRAMES_DROPPED] = 1, [EVENTS_DROPPED] = frame->batch.n_events},
+        .value = {[FRAMES_DROPPED] = 1, [EVENTS_DROPPED] = frame->batch->n_events},
     };
     assembly_count(submitter->config.assembly, &loss);
 }
@@ -204,14 +206,14 @@ static void *run(void *argument)
     struct submitter *submitter = argument;
     struct error error;
     int err = 0;
-    struct frame *frame;
+    struct assembled_frame frame;
     struct batch_piece piece;
     while (!err && assembly_take(submitter->config.assembly, &frame, &piece) != -ESHUTDOWN) {
         err = serve_requests(submitter, &error);
-        if (frame && clock_now_ns() > submitter->give_up_ns) {
-            discard_frame(submitter, frame);
-        } else if (!err && frame) {
-            err = submit_frame(submitter, frame, &error);
+        if (frame.batch && clock_now_ns() > submitter->give_up_ns) {
+            discard_frame(submitter, &frame);
+        } else if (!err && frame.batch) {
+            err = submit_frame(submitter, &frame, &error);
         } else if (!err && piece.bytes) {
             err = preload(submitter, piece, &error);
         }
@@ -262,7 +264,6 @@ int submitter_create(struct submitter **out, const struct submitter_config *conf
     submitter->snapshot_err = -EAGAIN;
     submitter->give_up_ns = UINT64_MAX;
     pthread_mutex_init(&submitter->mutex, NULL);
-    zmq_msg_init(&submitter->snapshot);
     const int err = start_threads(submitter, error);
     if (err) {
         submitter_destroy(submitter);
@@ -286,7 +287,7 @@ void submitter_destroy(struct submitter *submitter)
     live_settings_release(submitter->live);
     live_settings_release(submitter->last_live);
     live_settings_release(submitter->requests.live);
-    zmq_msg_close(&submitter->snapshot);
+    free(submitter->snapshot.data);
     free(submitter);
 }
 
@@ -314,13 +315,12 @@ int submitter_snapshot_start(struct submitter *submitter, struct error *error)
     return 0;
 }
 
-int submitter_snapshot_take(struct submitter *submitter, zmq_msg_t *message)
+int submitter_snapshot_take(struct submitter *submitter, struct encoded *message)
 {
     pthread_mutex_lock(&submitter->mutex);
     const int err = submitter->snapshot_err;
-    if (!err) {
-        zmq_msg_move(message, &submitter->snapshot);
-    }
+    *message = submitter->snapshot;
+    submitter->snapshot = (struct encoded){0};
     submitter->snapshot_err = -EAGAIN;
     pthread_mutex_unlock(&submitter->mutex);
     return err;

@@ -12,7 +12,7 @@ struct submitter_config {
     struct backend *backend;
     struct assembly *assembly;
     struct publisher *publisher;
-    struct identity identity;
+    struct result_fields identity; /* See summary_init(). */
     struct core_list compute_cores, publish_cores;
     struct live_settings *live;
     int notify_fd; /* An eventfd, raised when a snapshot is ready or the back end has failed. */
@@ -32,7 +32,7 @@ void submitter_change(struct submitter *submitter, struct live_settings *live, b
 
 /* As engine_snapshot_start() and engine_snapshot_take(). */
 int submitter_snapshot_start(struct submitter *submitter, struct error *error);
-int submitter_snapshot_take(struct submitter *submitter, zmq_msg_t *message);
+int submitter_snapshot_take(struct submitter *submitter, struct encoded *message);
 
 /* 0, or -EIO once the back end has failed. */
 int submitter_check(struct submitter *submitter, struct error *error);

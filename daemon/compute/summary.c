@@ -4,12 +4,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-bool summary_init(struct summary *summary, uint32_t n_pixels)
+static void set_fields(struct summary *summary, const struct result_fields *fields)
 {
-    *summary = (struct summary){
-        .frames_present = calloc(n_pixels, sizeof(uint32_t)),
-        .flags = calloc(n_pixels, 1),
-    };
+    summary->fields = *fields;
+    summary->fields.frames_present.data = summary->frames_present;
+    summary->fields.flags.data = summary->flags;
+}
+
+bool summary_init(struct summary *summary, const struct result_fields *identity)
+{
+    summary->frames_present = calloc(identity->pixel_count, sizeof(uint32_t));
+    summary->flags = calloc(identity->pixel_count, 1);
+    set_fields(summary, identity);
     return summary->frames_present && summary->flags;
 }
 
@@ -19,18 +25,18 @@ void summary_clear(struct summary *summary)
     free(summary->flags);
 }
 
-void summary_copy(struct summary *copy, const struct summary *original, uint32_t n_pixels)
+void summary_copy(struct summary *copy, const struct summary *original)
 {
-    const struct summary own = *copy;
-    *copy = *original;
-    copy->frames_present =
-        memcpy(own.frames_present, original->frames_present, n_pixels * sizeof(uint32_t));
-    copy->flags = memcpy(own.flags, original->flags, n_pixels);
+    const size_t n_pixels = original->fields.pixel_count;
+    memcpy(copy->frames_present, original->frames_present, n_pixels * sizeof(uint32_t));
+    memcpy(copy->flags, original->flags, n_pixels);
+    set_fields(copy, &original->fields);
 }
 
-uint32_t summary_set_frame(struct summary *summary, const struct frame *frame, const uint8_t *mask,
-                           const uint8_t *saturated, uint32_t n_pixels)
+uint32_t summary_set_frame(struct summary *summary, const struct assembled_frame *frame,
+                           const uint8_t *mask, const uint8_t *saturated)
 {
+    const size_t n_pixels = summary->fields.pixel_count;
     const uint8_t *assembled = frame->flags;
     uint8_t *restrict flags = summary->flags;
     uint32_t n_missing = 0;
@@ -39,26 +45,27 @@ uint32_t summary_set_frame(struct summary *summary, const struct frame *frame, c
         flags[pixel] = mask[pixel] ? PIXHIST_MASKED : unmasked;
         n_missing += flags[pixel] & PIXHIST_MISSING;
     }
-    summary->run = frame->run;
-    summary->frame = frame->number;
-    summary->time_ns = frame->time_ns;
-    summary->complete = n_missing == 0;
-    summary->last = frame->last;
+    summary->fields.run = frame->run;
+    summary->fields.frame = frame->number;
+    summary->fields.time_ns = frame->time_ns;
+    summary->fields.complete = n_missing == 0;
+    summary->fields.last = frame->last;
     return n_missing;
 }
 
 void summary_set_sum(struct summary *summary, const struct sum_contents *contents)
 {
-    summary->first_frame = contents->first_frame;
-    summary->n_frames = contents->n_frames;
+    summary->fields.first_frame = contents->first_frame;
+    summary->fields.frames = contents->n_frames;
     memcpy(summary->frames_present, contents->frames_present,
            contents->n_pixels * sizeof(uint32_t));
 }
 
-void summary_set_empty(struct summary *summary, uint32_t n_pixels)
+void summary_set_empty(struct summary *summary)
 {
-    summary->first_frame = summary->frame;
-    summary->n_frames = 0;
+    const size_t n_pixels = summary->fields.pixel_count;
+    summary->fields.first_frame = summary->fields.frame;
+    summary->fields.frames = 0;
     memset(summary->frames_present, 0, n_pixels * sizeof(uint32_t));
     for (size_t pixel = 0; pixel < n_pixels; pixel++) {
         summary->flags[pixel] &= ~PIXHIST_SATURATED;

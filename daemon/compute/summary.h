@@ -1,26 +1,27 @@
 /* summary.h - what every message says about a sum and its newest frame. */
 #pragma once
-#include "daemon/assembly/ring.h"
+#include "daemon/assembly/assembly.h"
 #include "daemon/compute/sum_window.h"
+#include "proto/fields.h"
 
 struct summary {
-    uint64_t first_frame, n_frames;
-    uint64_t run, frame, time_ns, received_ns;
-    bool complete, last;
-    uint32_t *frames_present; /* For each pixel, like the flags. */
+    struct result_fields fields; /* Its arrays are the two below. */
+    uint32_t *frames_present;
     uint8_t *flags;
 };
 
-/* False without memory; summary_clear() is due either way. */
-bool summary_init(struct summary *summary, uint32_t n_pixels);
+/* `identity` has the fields that never change while the daemon runs. False without memory;
+ * summary_clear() is due either way. */
+bool summary_init(struct summary *summary, const struct result_fields *identity);
 void summary_clear(struct summary *summary);
-void summary_copy(struct summary *copy, const struct summary *original, uint32_t n_pixels);
+void summary_copy(struct summary *copy, const struct summary *original);
 
 /* Describes a newest frame, all but `received_ns`. `mask` and `saturated` have an element for each
  * pixel. Returns how many pixels missed data. */
-uint32_t summary_set_frame(struct summary *summary, const struct frame *frame, const uint8_t *mask,
-                           const uint8_t *saturated, uint32_t n_pixels);
+uint32_t summary_set_frame(struct summary *summary, const struct assembled_frame *frame,
+                           const uint8_t *mask, const uint8_t *saturated);
+
 void summary_set_sum(struct summary *summary, const struct sum_contents *contents);
 
 /* The sum has been reset; its newest frame stays as it was. */
-void summary_set_empty(struct summary *summary, uint32_t n_pixels);
+void summary_set_empty(struct summary *summary);

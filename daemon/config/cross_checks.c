@@ -14,10 +14,10 @@
 static int check_detector(struct settings *s, struct error *error)
 {
     const uint64_t n_pixels = (uint64_t)s->detector.rows * s->detector.columns;
-    if (n_pixels > SETTINGS_MAX_PIXELS) {
+    if (n_pixels > MAX_PIXELS) {
         return sources_refuse(s->sources, "detector.rows detector.columns", error,
                               "%u rows of %u columns are %" PRIu64 " pixels; allowed: up to %d",
-                              s->detector.rows, s->detector.columns, n_pixels, SETTINGS_MAX_PIXELS);
+                              s->detector.rows, s->detector.columns, n_pixels, MAX_PIXELS);
     }
     const uint32_t last = (uint32_t)n_pixels - 1;
     if (s->detector.first_pixel > last) {
@@ -118,10 +118,10 @@ static int check_calibration(struct settings *s, struct error *error)
 static int check_lanes(struct settings *s, struct error *error)
 {
     const size_t n_lanes = s->ingest.bind.n_items + s->ingest.connect.n_items;
-    if (n_lanes < 1 || n_lanes > SETTINGS_MAX_LANES) {
+    if (n_lanes < 1 || n_lanes > MAX_LANES) {
         return sources_refuse(s->sources, "ingest.bind ingest.connect", error,
                               "ingest.bind and ingest.connect hold %zu endpoints; allowed: 1 to %d",
-                              n_lanes, SETTINGS_MAX_LANES);
+                              n_lanes, MAX_LANES);
     }
     for (size_t i = 0; i < s->ingest.connect.n_items; i++) {
         const char *endpoint = s->ingest.connect.items[i];
@@ -151,7 +151,7 @@ static size_t add_uses(struct endpoint_use *uses, const char *key, struct string
 
 static int check_endpoints_differ(struct settings *s, struct error *error)
 {
-    struct endpoint_use uses[3 + SETTINGS_MAX_LANES] = {
+    struct endpoint_use uses[3 + MAX_LANES] = {
         {"control.bind", s->control.bind},
         {"publish.bind", s->publish.bind},
         {"publish.bulk_bind", s->publish.bulk_bind},

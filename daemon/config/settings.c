@@ -52,15 +52,30 @@ static int load_keys(struct security *security, const struct security *old, json
                      const char *group, struct error *error)
 {
     const size_t n_keys = security->allowed_keys.n_items;
-    security->client_keys = calloc(n_keys + 1, SETTINGS_KEY_BYTES);
+    security->client_keys = calloc(n_keys + 1, KEY_BYTES);
     if (!security->client_keys) {
         return no_memory(error);
     }
     if (!old) {
         return read_keys(security, sources, group, error);
     }
-    memcpy(security->secret_key, old->secret_key, SETTINGS_KEY_BYTES);
-    memcpy(security->client_keys, old->client_keys, n_keys * SETTINGS_KEY_BYTES);
+    memcpy(security->secret_key, old->secret_key, KEY_BYTES);
+    memcpy(security->client_keys, old->client_keys, n_keys * KEY_BYTES);
+    return 0;
+}
+
+static int load_mask(struct settings *s, struct error *error)
+{
+    for (size_t i = 0; i < s->detector.mask.n_pixels; i++) {
+        const uint32_t pixel = s->detector.mask.pixels[i] - s->detector.first_pixel;
+        if (pixel >= s->detector.pixel_count) {
+            continue;
+        }
+        if (!s->detector.masked && !(s->detector.masked = calloc(s->detector.pixel_count, 1))) {
+            return no_memory(error);
+        }
+        s->detector.masked[pixel] = true;
+    }
     return 0;
 }
 
@@ -70,7 +85,9 @@ static int load_keys(struct security *security, const struct security *old, json
 static int load_all_keys(struct settings *s, const struct settings *old, struct error *error)
 {
     int result = LOAD_KEYS(ingest);
-    result = result ? result : LOAD_KEYS(publish);
+    if (!result) {
+        result = LOAD_KEYS(publish);
+    }
     return result ? result : LOAD_KEYS(control);
 }
 
@@ -106,7 +123,12 @@ static int fill(struct settings *settings, struct inheritance inherited, struct 
         }
     }
     int result = cross_checks_apply(settings, error);
-    result = result ? result : load_all_keys(settings, inherited.keys, error);
+    if (!result) {
+        result = load_mask(settings, error);
+    }
+    if (!result) {
+        result = load_all_keys(settings, inherited.keys, error);
+    }
     return result ? result : load_calibration(settings, inherited.knots, error);
 }
 
@@ -199,11 +221,11 @@ static bool keys_differ(const struct settings *a, const struct settings *b,
     const struct security *left = (const void *)((const char *)a + offset);
     const struct security *right = (const void *)((const char *)b + offset);
     if (setting->kind == KIND_SECRET_PATH) {
-        return memcmp(left->secret_key, right->secret_key, SETTINGS_KEY_BYTES) != 0;
+        return memcmp(left->secret_key, right->secret_key, KEY_BYTES) != 0;
     }
     return left->allowed_keys.n_items != right->allowed_keys.n_items ||
-           memcmp(left->client_keys, right->client_keys,
-                  left->allowed_keys.n_items * SETTINGS_KEY_BYTES) != 0;
+           memcmp(left->client_keys, right->client_keys, left->allowed_keys.n_items * KEY_BYTES) !=
+               0;
 }
 
 static bool differs(const struct settings *a, const struct settings *b,
@@ -235,6 +257,7 @@ void settings_destroy(struct settings *settings)
     for (size_t i = 0; i < N_SETTINGS; i++) {
         value_free(settings, &SETTINGS[i]);
     }
+    free(settings->detector.masked);
     free(settings->ingest.security.client_keys);
     free(settings->publish.security.client_keys);
     free(settings->control.security.client_keys);

@@ -6,17 +6,13 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "kernels/calibration.h"
+#include "kernels/backend.h"
 #include "support/error.h"
+#include "support/net/curve_keys.h"
 #include "support/thread.h"
 
 enum {
     SETTING_AUTO = -1,
-    SETTINGS_MAX_PIXELS = 1 << 20,
-    SETTINGS_MAX_LANES = 64,
-    SETTINGS_MAX_STREAMS = 16,
-    SETTINGS_MAX_UNIT_BYTES = 64, /* Of calibration.unit, without the final zero. */
-    SETTINGS_KEY_BYTES = 32,
 };
 
 enum flag_means {
@@ -57,24 +53,10 @@ enum compute_backend {
     COMPUTE_CPU,
 };
 
-struct string_list {
-    const char **items;
-    size_t n_items;
-};
-
 /* Rising, without repeats. */
 struct pixel_list {
     const uint32_t *pixels;
     size_t n_pixels;
-};
-
-/* Who may connect to a group's sockets. CURVE is on if there is a key_file. */
-struct security {
-    const char *key_file;
-    struct string_list allowed_keys; /* As given: keys, or files that hold one. */
-
-    uint8_t secret_key[SETTINGS_KEY_BYTES];
-    uint8_t (*client_keys)[SETTINGS_KEY_BYTES]; /* One for each of allowed_keys. */
 };
 
 /* A text that is switched off is NULL. */
@@ -82,7 +64,8 @@ struct settings {
     struct {
         uint32_t rows, columns, bins;
         uint32_t first_pixel, pixel_count;
-        struct pixel_list mask; /* Detector-wide numbers, so some may lie outside the share. */
+        struct pixel_list mask; /* Detector-wide numbers, so some may lie outside the shard. */
+        uint8_t *masked;        /* For each pixel of the shard; NULL if none is masked. */
     } detector;
     struct {
         uint32_t bin_shift;
@@ -92,7 +75,7 @@ struct settings {
         bool reverse;
     } events;
     struct {
-        struct string_list bind, connect; /* Together 1 to SETTINGS_MAX_LANES. */
+        struct string_list bind, connect; /* Together 1 to MAX_LANES. */
         enum ingest_overload overload;
         uint32_t queue;
         struct core_list cores;
@@ -167,6 +150,11 @@ void settings_need_restart(const struct settings *current, const struct settings
                            size_t capacity);
 
 void settings_destroy(struct settings *settings); /* Accepts NULL. */
+
+/* The settings in the back end's terms: those that need a restart, and the live ones. Both borrow
+ * from `settings`. */
+struct backend_config settings_backend_config(const struct settings *settings);
+struct analysis_settings settings_analysis(const struct settings *settings);
 
 /* A new JSON object of the values in force, nested by group. It holds no secret. */
 json_t *settings_to_json(const struct settings *settings);

@@ -18,7 +18,7 @@ static bool has_too_many_items(const char *text, size_t bytes)
         n_commas += text[i] == ',';
         n_brackets += text[i] == '[' || text[i] == '{';
     }
-    return n_commas > SETTINGS_MAX_PIXELS + 1000 || n_brackets > 10000;
+    return n_commas > MAX_PIXELS + 1000 || n_brackets > 10000;
 }
 
 static int interpret(struct request *request, json_t *root, struct error *error)

@@ -1,5 +1,4 @@
-#include "daemon/ingest/zmq.h"
-
+/* The transport for tcp:// and ipc://: a ZeroMQ PULL socket, with an I/O thread to itself. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,11 +6,11 @@
 #include <unistd.h>
 #include <zmq.h>
 
+#include "daemon/ingest/transport.h"
 #include "support/clock.h"
 #include "support/log.h"
 #include "support/net/socket.h"
 #include "support/numbers.h"
-#include "support/trace.h"
 
 enum {
     /* Small messages are delivered together, so that they share two trips through the lock. */
@@ -22,7 +21,8 @@ enum {
 
 static const char MONITOR_ENDPOINT[] = "inproc://monitor";
 
-struct lane {
+struct zmq_lane {
+    struct lane base;
     struct assembly *assembly;
     char *endpoint;
     bool connects, refused;
@@ -46,7 +46,7 @@ static size_t discard_further_parts(void *handle, zmq_msg_t *buffer)
     return bytes;
 }
 
-static bool check(struct lane *lane, zmq_msg_t *buffer, struct message *message,
+static bool check(struct zmq_lane *lane, zmq_msg_t *buffer, struct message *message,
                   struct counters *malformed)
 {
     const char *fault = "it has several ZeroMQ parts";
@@ -67,7 +67,7 @@ static bool check(struct lane *lane, zmq_msg_t *buffer, struct message *message,
 }
 
 /* Delivers what is waiting, up to a limit. Returns false if nothing was. */
-static bool receive(struct lane *lane)
+static bool receive(struct zmq_lane *lane)
 {
     struct message messages[ASSEMBLY_MAX_MESSAGES];
     struct counters malformed = {0};
@@ -78,12 +78,7 @@ static bool receive(struct lane *lane)
         bytes += zmq_msg_size(&lane->buffers[n_buffers]);
         n_messages += check(lane, &lane->buffers[n_buffers++], &messages[n_messages], &malformed);
     }
-    if (n_messages > 0) {
-        trace_begin("deliver");
-        lane->refused =
-            !assembly_deliver(lane->assembly, lane, messages, n_messages, clock_now_ns());
-        trace_end();
-    }
+    lane->refused = !lane_deliver(&lane->base, lane->assembly, messages, n_messages);
     if (n_messages < n_buffers) {
         assembly_count(lane->assembly, &malformed);
     }
@@ -94,7 +89,7 @@ static bool receive(struct lane *lane)
     return n_buffers > 0;
 }
 
-static void read_monitor(struct lane *lane)
+static void read_monitor(struct zmq_lane *lane)
 {
     uint16_t event; /* An event is two parts, and its number comes first. */
     while (zmq_recv(lane->monitor, &event, sizeof(event), ZMQ_DONTWAIT) >= 0 &&
@@ -114,7 +109,7 @@ static void read_monitor(struct lane *lane)
 
 /* ZeroMQ reconnects by itself, except after it has cut a connection for an oversize message.
  * Disconnecting discards what is queued, so this is only for a lane that has run dry. */
-static void redial(struct lane *lane)
+static void redial(struct zmq_lane *lane)
 {
     struct error error;
     lane->redial_ns = 0;
@@ -125,7 +120,7 @@ static void redial(struct lane *lane)
 }
 
 /* Waits for a message if the lane has run dry. Returns false when it is time to stop. */
-static bool do_chores(struct lane *lane, bool dry)
+static bool do_chores(struct zmq_lane *lane, bool dry)
 {
     zmq_pollitem_t items[] = {
         {.socket = net_socket_handle(lane->socket), .events = ZMQ_POLLIN},
@@ -144,7 +139,7 @@ static bool do_chores(struct lane *lane, bool dry)
 
 static void *run(void *argument)
 {
-    struct lane *lane = argument;
+    struct zmq_lane *lane = argument;
     uint64_t chores_ns = 0;
     for (;;) {
         const bool dry = !receive(lane);
@@ -160,11 +155,11 @@ static void *run(void *argument)
     }
 }
 
-static int configure(struct lane *lane, const struct settings *settings, struct error *error)
+static int configure(struct zmq_lane *lane, const struct lane_config *config, struct error *error)
 {
     void *handle = net_socket_handle(lane->socket);
-    const int queue = (int)settings->ingest.queue;
-    const int64_t largest = (int64_t)(settings->frames.slot_mib * MIB);
+    const int queue = (int)config->queue;
+    const int64_t largest = (int64_t)config->max_message_bytes;
     const int unbounded = 0; /* A full monitor would block the I/O thread. */
     lane->stop_fd = eventfd(0, EFD_CLOEXEC);
     lane->monitor = zmq_socket(net_socket_context(lane->socket), ZMQ_PAIR);
@@ -182,60 +177,16 @@ static int configure(struct lane *lane, const struct settings *settings, struct 
                : net_socket_bind(lane->socket, "ingest.bind", lane->endpoint, error);
 }
 
-static struct core_list one_of(struct core_list list, size_t index)
+static void stop(struct lane *base)
 {
-    return list.n_cores ? (struct core_list){&list.cores[index % list.n_cores], 1} : list;
+    eventfd_write(((struct zmq_lane *)base)->stop_fd, 1);
 }
 
-int lane_create(struct lane **out, const struct settings *settings, size_t index,
-                struct assembly *assembly, struct error *error)
+static void close_lane(struct lane *base)
 {
-    const size_t n_bound = settings->ingest.bind.n_items;
-    const bool connects = index >= n_bound;
-    struct lane *lane = calloc(1, sizeof(*lane));
-    char *endpoint = strdup(connects ? settings->ingest.connect.items[index - n_bound]
-                                     : settings->ingest.bind.items[index]);
-    if (!lane || !endpoint) {
-        free(lane);
-        free(endpoint);
-        return error_set(error, ENOMEM, "no memory for a lane");
-    }
-    lane->assembly = assembly;
-    lane->endpoint = endpoint;
-    lane->connects = connects;
-    lane->stop_fd = -1;
-    for (size_t i = 0; i < ASSEMBLY_MAX_MESSAGES; i++) {
-        zmq_msg_init(&lane->buffers[i]);
-    }
-    const struct core_list cores = settings->ingest.cores;
-    int err = net_socket_create(&lane->socket, ZMQ_PULL, &settings->ingest.security,
-                                one_of(cores, 2 * index + 1), error);
-    if (!err) {
-        err = configure(lane, settings, error);
-    }
-    if (!err) {
-        err = thread_start(&lane->thread, "lane", one_of(cores, 2 * index), run, lane, error);
-    }
-    if (err) {
-        lane_destroy(lane);
-        return err;
-    }
-    *out = lane;
-    return 0;
-}
-
-void lane_stop(struct lane *lane)
-{
-    eventfd_write(lane->stop_fd, 1);
-}
-
-void lane_destroy(struct lane *lane)
-{
-    if (!lane) {
-        return;
-    }
+    struct zmq_lane *lane = (struct zmq_lane *)base;
     if (lane->stop_fd >= 0) {
-        lane_stop(lane);
+        stop(base);
         thread_join(&lane->thread);
         close(lane->stop_fd);
     }
@@ -248,3 +199,38 @@ void lane_destroy(struct lane *lane)
     free(lane->endpoint);
     free(lane);
 }
+
+static int open_lane(struct lane **out, const struct lane_config *config, struct error *error)
+{
+    struct zmq_lane *lane = calloc(1, sizeof(*lane));
+    char *endpoint = strdup(config->endpoint);
+    if (!lane || !endpoint) {
+        free(lane);
+        free(endpoint);
+        return error_set(error, ENOMEM, "no memory for a lane");
+    }
+    lane->base.transport = &ZMQ_TRANSPORT;
+    lane->assembly = config->assembly;
+    lane->endpoint = endpoint;
+    lane->connects = config->connects;
+    lane->stop_fd = -1;
+    for (size_t i = 0; i < ASSEMBLY_MAX_MESSAGES; i++) {
+        zmq_msg_init(&lane->buffers[i]);
+    }
+
+    int err = net_socket_create(&lane->socket, ZMQ_PULL, config->security, config->io_cores, error);
+    if (!err) {
+        err = configure(lane, config, error);
+    }
+    if (!err) {
+        err = thread_start(&lane->thread, "lane", config->cores, run, lane, error);
+    }
+    if (err) {
+        close_lane(&lane->base);
+        return err;
+    }
+    *out = &lane->base;
+    return 0;
+}
+
+const struct transport ZMQ_TRANSPORT = {{"tcp://", "ipc://"}, open_lane, stop, close_lane};

@@ -1,118 +1,53 @@
 #include "daemon/publish/encode.h"
 
-#include <string.h>
+#include <errno.h>
+#include <jansson.h>
+#include <stdlib.h>
+#include <sys/mman.h>
 
-void *report_vector(struct pixhist_writer *writer, const char *key, enum pixhist_type type,
-                    size_t length, const void *data)
+#include "support/clock.h"
+#include "support/log.h"
+#include "support/numbers.h"
+
+enum {
+    LARGE_MESSAGE_MIB = 32, /* From this size on, a message has a mapping to itself. */
+};
+
+static void put_vector(struct pixhist_writer *writer, const char *key, enum pixhist_type type,
+                       size_t length, const void *data)
 {
-    return pixhist_put_array(writer, key, &(struct pixhist_array){type, 1, {length, 1}, data});
+    pixhist_put_array(writer, key, &(struct pixhist_array){type, 1, {length, 1}, data});
 }
 
-void report_envelope(struct pixhist_writer *writer, const struct identity *identity,
-                     uint64_t sequence)
+static void put_calibration(struct pixhist_writer *writer, const struct calibration *table,
+                            const char *unit)
 {
-    pixhist_put_uint(writer, "version", PIXHIST_RESULTS_VERSION);
-    pixhist_put_uint(writer, "instance", identity->instance);
-    if (sequence != REPORT_NO_SEQUENCE) {
-        pixhist_put_uint(writer, "sequence", sequence);
-    }
-}
-
-void report_summary(struct pixhist_writer *writer, const struct identity *identity,
-                    uint64_t sequence, const struct summary *summary)
-{
-    report_envelope(writer, identity, sequence);
-    pixhist_put_uint(writer, "rows", identity->rows);
-    pixhist_put_uint(writer, "columns", identity->columns);
-    pixhist_put_uint(writer, "bins", identity->n_bins);
-    pixhist_put_uint(writer, "first_pixel", identity->shard.first);
-    pixhist_put_uint(writer, "pixel_count", identity->shard.count);
-    pixhist_put_uint(writer, "first_frame", summary->first_frame);
-    pixhist_put_uint(writer, "frames", summary->n_frames);
-    pixhist_put_uint(writer, "run", summary->run);
-    pixhist_put_uint(writer, "frame", summary->frame);
-    pixhist_put_bool(writer, "complete", summary->complete);
-    pixhist_put_bool(writer, "last", summary->last);
-    pixhist_put_uint(writer, "time_ns", summary->time_ns);
-    pixhist_put_uint(writer, "received_ns", summary->received_ns);
-}
-
-void report_pixel_state(struct pixhist_writer *writer, uint32_t n_pixels,
-                        const struct summary *summary)
-{
-    report_vector(writer, "frames_present", PIXHIST_U32, n_pixels, summary->frames_present);
-    report_vector(writer, "flags", PIXHIST_U8, n_pixels, summary->flags);
-}
-
-void report_peaks(struct pixhist_writer *writer, uint32_t n_pixels, const struct results *results,
-                  const struct live_settings *live)
-{
-    const bool calibrated = live->calibration.kind != CALIBRATION_NONE;
-    const char *const keys[] = {"position",   "counts",       "width",
-                                "background", "significance", "value"};
-    const float *const arrays[] = {results->position,   results->counts,       results->width,
-                                   results->background, results->significance, results->value};
-    report_vector(writer, "count", PIXHIST_U8, n_pixels, results->count);
-    for (size_t i = 0; i < (calibrated ? 6U : 5U); i++) {
-        pixhist_put_array(
-            writer, keys[i],
-            &(struct pixhist_array){PIXHIST_F32, 2, {n_pixels, results->n_peaks}, arrays[i]});
-    }
-    if (calibrated) {
-        pixhist_put_text(writer, "unit", live->unit);
-    }
-    report_vector(writer, "valid", PIXHIST_U64, n_pixels, results->valid);
-    report_vector(writer, "invalid", PIXHIST_U64, n_pixels, results->invalid);
-}
-
-static void put_counts(struct pixhist_writer *writer, const char *key, size_t n_bins,
-                       const uint64_t *counts, bool narrow)
-{
-    if (!narrow) {
-        report_vector(writer, key, PIXHIST_U64, n_bins, counts);
-        return;
-    }
-    char *elements = report_vector(writer, key, PIXHIST_U32, n_bins, NULL);
-    for (size_t bin = 0; elements && bin < n_bins; bin++) {
-        const uint32_t count = (uint32_t)counts[bin];
-        memcpy(elements + bin * sizeof(count), &count, sizeof(count));
-    }
-}
-
-void report_region(struct pixhist_writer *writer, uint32_t n_bins, const uint64_t *counts,
-                   bool narrow)
-{
-    put_counts(writer, "valid", n_bins, counts, narrow);
-    put_counts(writer, "invalid", n_bins, counts + n_bins, narrow);
-}
-
-void report_calibration(struct pixhist_writer *writer, const struct live_settings *live)
-{
-    const struct calibration *table = &live->calibration;
     if (table->kind == CALIBRATION_NONE) {
         pixhist_put_null(writer, "calibration");
         return;
     }
     pixhist_open_map(writer, "calibration");
-    pixhist_put_text(writer, "unit", live->unit);
+    pixhist_put_text(writer, "unit", unit);
     if (table->kind == CALIBRATION_LINEAR) {
         pixhist_put_real(writer, "scale", table->scale);
         pixhist_put_real(writer, "offset", table->offset);
     } else {
-        report_vector(writer, "knot_start", PIXHIST_U32, table->n_pixels, table->knot_start);
-        report_vector(writer, "knot_count", PIXHIST_U32, table->n_pixels, table->knot_count);
-        report_vector(writer, "knot_bin", PIXHIST_F32, table->n_knots, table->knot_bin);
-        report_vector(writer, "knot_value", PIXHIST_F32, table->n_knots, table->knot_value);
+        put_vector(writer, "knot_start", PIXHIST_U32, table->n_pixels, table->knot_start);
+        put_vector(writer, "knot_count", PIXHIST_U32, table->n_pixels, table->knot_count);
+        put_vector(writer, "knot_bin", PIXHIST_F32, table->n_knots, table->knot_bin);
+        put_vector(writer, "knot_value", PIXHIST_F32, table->n_knots, table->knot_value);
     }
     pixhist_close(writer);
 }
+
+static void put_members(struct pixhist_writer *writer, json_t *object);
 
 static void put_json(struct pixhist_writer *writer, const char *key, json_t *value)
 {
     switch (json_typeof(value)) {
     case JSON_OBJECT:
         pixhist_open_map(writer, key);
-        report_members(writer, value);
+        put_members(writer, value);
         pixhist_close(writer);
         break;
     case JSON_ARRAY:
@@ -141,9 +76,95 @@ static void put_json(struct pixhist_writer *writer, const char *key, json_t *val
     }
 }
 
-void report_members(struct pixhist_writer *writer, json_t *object)
+static void put_members(struct pixhist_writer *writer, json_t *object)
 {
     for (void *i = json_object_iter(object); i; i = json_object_iter_next(object, i)) {
         put_json(writer, json_object_iter_key(i), json_object_iter_value(i));
     }
+}
+
+static void put_array(struct pixhist_writer *writer, const struct field *field,
+                      struct result_fields *fields)
+{
+    const struct pixhist_array array = field_array(field, fields);
+    const void *place = pixhist_put_array(writer, field->key, &array);
+    if (!array.data) {
+        ((struct pixhist_array *)field_member(field, fields))->data = place;
+    }
+}
+
+static void put_field(struct pixhist_writer *writer, const struct field *field,
+                      struct result *result)
+{
+    void *member = field_member(field, &result->fields);
+    switch (field->shape) {
+    case FIELD_NUMBER:
+        pixhist_put_uint(writer, field->key, *(uint64_t *)member);
+        break;
+    case FIELD_LATENCY:
+        *(uint64_t *)member = clock_now_ns() - result->last_message_ns;
+        pixhist_put_wide_uint(writer, field->key, *(uint64_t *)member);
+        break;
+    case FIELD_BOOLEAN:
+        pixhist_put_bool(writer, field->key, *(bool *)member);
+        break;
+    case FIELD_TEXT:
+        pixhist_put_text(writer, field->key, ((struct pixhist_value *)member)->data);
+        break;
+    default:
+        put_array(writer, field, &result->fields);
+    }
+}
+
+static bool has_field(const struct result *result, const struct field *field)
+{
+    if (field->offset == offsetof(struct result_fields, sequence)) {
+        return result->fields.sequence != NO_SEQUENCE;
+    }
+    return (field->kinds & result->kind) && (!field->calibrated || result->fields.unit.data);
+}
+
+static void put_message(struct pixhist_writer *writer, const char *topic, struct result *result)
+{
+    if (topic) {
+        pixhist_put_topic(writer, topic);
+    }
+    pixhist_open_map(writer, NULL);
+    for (const struct field *field = FIELDS; field->key; field++) {
+        if (has_field(result, field)) {
+            put_field(writer, field, result);
+        }
+    }
+    if (result->calibration) {
+        put_calibration(writer, result->calibration, result->fields.unit.data);
+    }
+    put_members(writer, result->members);
+    pixhist_close(writer);
+}
+
+/* An exposure is 65,536 small pages. Mapping and unmapping those holds a lock of the whole process
+ * for tens of milliseconds, and frames wait behind it. */
+static void ask_for_huge_pages(uint8_t *data, size_t bytes)
+{
+    const size_t page_bytes = 2 * MIB;
+    const size_t skipped = -(uintptr_t)data % page_bytes;
+    if (bytes >= LARGE_MESSAGE_MIB * MIB) {
+        madvise(data + skipped, (bytes - skipped) / page_bytes * page_bytes, MADV_HUGEPAGE);
+    }
+}
+
+int encode_result(struct encoded *out, const char *topic, struct result *result)
+{
+    static struct log_limit limit;
+    struct pixhist_writer measure = {0};
+    put_message(&measure, topic, result);
+    *out = (struct encoded){malloc(measure.bytes), measure.bytes};
+    if (!out->data) {
+        log_limited(&limit, topic ? topic : "snapshot", "no memory for a message of %zu bytes",
+                    out->bytes);
+        return -ENOMEM;
+    }
+    ask_for_huge_pages(out->data, out->bytes);
+    put_message(&(struct pixhist_writer){.data = out->data, .capacity = out->bytes}, topic, result);
+    return 0;
 }

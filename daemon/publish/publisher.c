@@ -1,10 +1,12 @@
 #include "daemon/publish/publisher.h"
 
 #include <errno.h>
+#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
+#include <zmq.h>
 
+#include "proto/counters.h"
 #include "support/log.h"
 #include "support/net/socket.h"
 #include "support/numbers.h"
@@ -14,8 +16,7 @@ enum {
     BULK_QUEUE_MIB = 4096, /* The same on publish.bulk_bind. */
     ENVELOPE_BYTES = 1024, /* A message's keys, and what ZeroMQ adds to it. */
     NOTICE_BYTES = 64 << 10,
-    NOTICES_AT_ONCE = 256,  /* So that a flood of them can't hold up a frame. */
-    LARGE_MESSAGE_MIB = 32, /* From this size on, a message has a mapping to itself. */
+    NOTICES_AT_ONCE = 256, /* So that a flood of them can't hold up a frame. */
     LINGER_MS = 300,
 };
 
@@ -23,15 +24,14 @@ struct publisher {
     pthread_mutex_t mutex; /* Guards the sockets and the topics. */
     struct net_socket *socket, *bulk_socket;
     struct subscriptions subscriptions;
-    struct assembly *assembly;
+    _Atomic uint64_t n_refused;
     struct log_limit refused_limit;
 };
 
-static int open_socket(struct net_socket **socket, const struct settings *settings,
+static int open_socket(struct net_socket **socket, const struct publisher_config *config,
                        const char *setting, const char *endpoint, size_t queue, struct error *error)
 {
-    const int err = net_socket_create(socket, ZMQ_XPUB, &settings->publish.security,
-                                      settings->publish.cores, error);
+    const int err = net_socket_create(socket, ZMQ_XPUB, config->security, config->cores, error);
     if (err) {
         return err;
     }
@@ -55,8 +55,7 @@ static size_t queue_length(size_t budget_mib, size_t largest_bytes, size_t n_top
     return MAX(budget_mib * MIB / (largest_bytes + ENVELOPE_BYTES), 4 * n_topics);
 }
 
-int publisher_create(struct publisher **out, const struct settings *settings,
-                     const struct backend_config *config, struct assembly *assembly,
+int publisher_create(struct publisher **out, const struct publisher_config *config,
                      struct error *error)
 {
     struct publisher *publisher = calloc(1, sizeof(*publisher));
@@ -64,24 +63,17 @@ int publisher_create(struct publisher **out, const struct settings *settings,
         return error_set(error, ENOMEM, "no memory for the publisher");
     }
     pthread_mutex_init(&publisher->mutex, NULL);
-    publisher->assembly = assembly;
-    publisher->subscriptions.rows = settings->detector.rows;
-    publisher->subscriptions.columns = settings->detector.columns;
+    publisher->subscriptions.rows = config->rows;
+    publisher->subscriptions.columns = config->columns;
     publisher->subscriptions.shard = config->shard;
 
-    const size_t presence_bytes = config->shard.count * sizeof(uint32_t);
-    const size_t peaks_bytes = results_bytes(config->shard.count, config->n_peaks) + presence_bytes;
-    const size_t queue = queue_length(QUEUE_MIB, MAX(peaks_bytes, backend_region_bytes(config)),
-                                      BACKEND_MAX_REGIONS + N_TOPICS);
-    int err = open_socket(&publisher->socket, settings, "publish.bind", settings->publish.bind,
-                          queue, error);
-    if (!err && settings->publish.bulk_bind) {
-        const size_t bulk_bytes =
-            MAX(backend_histograms_bytes(config),
-                cube_layout_of(config->shard.count, config->n_bins, config->slot_bytes).bytes);
-        err = open_socket(&publisher->bulk_socket, settings, "publish.bulk_bind",
-                          settings->publish.bulk_bind,
-                          queue_length(BULK_QUEUE_MIB, MAX(bulk_bytes, MIB), 2), error);
+    int err = open_socket(
+        &publisher->socket, config, "publish.bind", config->bind,
+        queue_length(QUEUE_MIB, config->largest_bytes, MAX_REGION_TOPICS + N_TOPICS), error);
+    if (!err && config->bulk_bind) {
+        err = open_socket(&publisher->bulk_socket, config, "publish.bulk_bind", config->bulk_bind,
+                          queue_length(BULK_QUEUE_MIB, MAX(config->largest_bulk_bytes, MIB), 2),
+                          error);
     }
     if (err) {
         publisher_destroy(publisher);
@@ -110,7 +102,7 @@ static void read_notices(struct publisher *publisher, struct net_socket *socket)
         struct error error;
         if (subscriptions_update(&publisher->subscriptions, socket == publisher->bulk_socket,
                                  zmq_msg_data(&notice), zmq_msg_size(&notice), &error)) {
-            assembly_count(publisher->assembly, &(struct counters){.value[TOPICS_REFUSED] = 1});
+            publisher->n_refused++;
             log_limited(&publisher->refused_limit, COUNTERS[TOPICS_REFUSED].name, "%s", error.text);
         }
     }
@@ -164,7 +156,39 @@ bool publisher_calibration_due(struct publisher *publisher, bool changed)
     return due;
 }
 
-bool publisher_next_sequence(struct publisher *publisher, const char *name, uint64_t *sequence)
+uint64_t publisher_n_refused(const struct publisher *publisher)
+{
+    return publisher->n_refused;
+}
+
+void publisher_free(void *data, void *hint)
+{
+    (void)hint;
+    free(data);
+}
+
+static void send_on(struct publisher *publisher, struct net_socket *socket, struct encoded encoded)
+{
+    zmq_msg_t message;
+    if (zmq_msg_init_data(&message, encoded.data, encoded.bytes, publisher_free, NULL)) {
+        free(encoded.data);
+        return;
+    }
+    pthread_mutex_lock(&publisher->mutex);
+    zmq_msg_send(&message, net_socket_handle(socket), ZMQ_DONTWAIT);
+    pthread_mutex_unlock(&publisher->mutex);
+    zmq_msg_close(&message);
+}
+
+void publisher_send(struct publisher *publisher, enum topic topic, struct result *result)
+{
+    struct encoded message;
+    if (encode_result(&message, TOPIC_NAMES[topic], result) == 0) {
+        send_on(publisher, publisher->socket, message);
+    }
+}
+
+static bool take_sequence(struct publisher *publisher, const char *name, uint64_t *sequence)
 {
     pthread_mutex_lock(&publisher->mutex);
     struct region_topic *topic = subscriptions_find(&publisher->subscriptions, name);
@@ -175,58 +199,35 @@ bool publisher_next_sequence(struct publisher *publisher, const char *name, uint
     return topic != NULL;
 }
 
-static void write_all(struct pixhist_writer *writer, const char *topic, message_writer *write,
-                      void *context)
+/* Fills the room that the encoder has left for an array of u32. */
+static void fill_narrow(const struct pixhist_array *array, const uint64_t *counts, size_t n_bins)
 {
-    if (topic) {
-        pixhist_put_topic(writer, topic);
-    }
-    pixhist_open_map(writer, NULL);
-    write(writer, context);
-    pixhist_close(writer);
-}
-
-/* An exposure is 65,536 small pages. Mapping and unmapping those holds a lock of the whole process
- * for tens of milliseconds, and frames wait behind it. */
-static void ask_for_huge_pages(uint8_t *data, size_t bytes)
-{
-    const size_t page_bytes = 2 * MIB;
-    const size_t skipped = -(uintptr_t)data % page_bytes;
-    if (bytes >= LARGE_MESSAGE_MIB * MIB) {
-        madvise(data + skipped, (bytes - skipped) / page_bytes * page_bytes, MADV_HUGEPAGE);
+    for (size_t bin = 0; bin < n_bins; bin++) {
+        const uint32_t count = (uint32_t)counts[bin];
+        memcpy((char *)array->data + bin * sizeof(count), &count, sizeof(count));
     }
 }
 
-int publisher_compose(zmq_msg_t *message, const char *topic, message_writer *write, void *context)
+void publisher_send_region(struct publisher *publisher, const struct region_topic *topic,
+                           const struct result_fields *frame, const uint64_t *counts)
 {
-    static struct log_limit limit;
-    struct pixhist_writer measure = {0};
-    write_all(&measure, topic, write, context);
-    if (zmq_msg_init_size(message, measure.bytes)) {
-        log_limited(&limit, topic ? topic : "snapshot", "no memory for a message of %zu bytes",
-                    measure.bytes);
-        return -ENOMEM;
+    struct result result = {.kind = topic->one_pixel ? RESULT_PIXEL : RESULT_REGION,
+                            .fields = *frame};
+    result.fields.valid.data = topic->one_pixel ? NULL : counts;
+    result.fields.invalid.data = topic->one_pixel ? NULL : counts + frame->bins;
+    struct encoded message;
+    if (!take_sequence(publisher, topic->name, &result.fields.sequence) ||
+        encode_result(&message, topic->name, &result)) {
+        return;
     }
-    ask_for_huge_pages(zmq_msg_data(message), measure.bytes);
-    struct pixhist_writer writer = {.data = zmq_msg_data(message), .capacity = measure.bytes};
-    write_all(&writer, topic, write, context);
-    return 0;
+    if (topic->one_pixel) {
+        fill_narrow(&result.fields.valid, counts, frame->bins);
+        fill_narrow(&result.fields.invalid, counts + frame->bins, frame->bins);
+    }
+    send_on(publisher, publisher->socket, message);
 }
 
-void publisher_send(struct publisher *publisher, bool bulk, zmq_msg_t *message)
+void publisher_send_bulk(struct publisher *publisher, struct encoded message)
 {
-    pthread_mutex_lock(&publisher->mutex);
-    zmq_msg_send(message, net_socket_handle(bulk ? publisher->bulk_socket : publisher->socket),
-                 ZMQ_DONTWAIT);
-    pthread_mutex_unlock(&publisher->mutex);
-    zmq_msg_close(message);
-}
-
-void publisher_publish(struct publisher *publisher, const char *topic, message_writer *write,
-                       void *context)
-{
-    zmq_msg_t message;
-    if (publisher_compose(&message, topic, write, context) == 0) {
-        publisher_send(publisher, false, &message);
-    }
+    send_on(publisher, publisher->bulk_socket, message);
 }

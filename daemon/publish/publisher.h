@@ -1,47 +1,53 @@
-/* publisher.h - the sockets that results leave by, and who is listening on them.
- * Any thread may call. Nothing here waits for a subscriber: one that falls behind loses messages
- * from its own queue, which holds buffers of ZeroMQ's and none of the pipeline's. */
+/* publisher.h - the sockets that results leave by, and who subscribes to what on them.
+ * Any thread may call. Nothing here waits for a subscriber. One that falls behind loses messages
+ * from its own queue, which holds only encoded copies and so keeps no frame in the ring. */
 #pragma once
-#include <jansson.h>
-#include <pixhist/results.h>
-#include <zmq.h>
-
-#include "daemon/assembly/assembly.h"
-#include "daemon/config/settings.h"
+#include "daemon/publish/encode.h"
 #include "daemon/publish/subscriptions.h"
+#include "support/net/curve_keys.h"
+#include "support/thread.h"
+
+struct publisher_config {
+    uint32_t rows, columns;
+    struct pixel_range shard;
+    const char *bind, *bulk_bind;             /* The second may be NULL. */
+    size_t largest_bytes, largest_bulk_bytes; /* The arrays of one message, on each of them. */
+    struct core_list cores;
+    const struct security *security;
+};
 
 /* What to make of the next frame, beyond its peaks. */
 struct wanted_topics {
     bool exposure, cube;
     uint32_t n_regions;
-    struct region_topic regions[BACKEND_MAX_REGIONS];
+    struct region_topic regions[MAX_REGION_TOPICS];
 };
 
 struct publisher;
 
-/* Refused subscriptions are counted in the intake. */
-int publisher_create(struct publisher **out, const struct settings *settings,
-                     const struct backend_config *config, struct assembly *assembly,
+int publisher_create(struct publisher **out, const struct publisher_config *config,
                      struct error *error);
 void publisher_destroy(struct publisher *publisher); /* Lingers briefly. Accepts NULL. */
 
-/* These three first read the subscriptions that have arrived. */
+/* These three first read the subscriptions that have arrived. The second returns a new JSON list.
+ * The third says whether a `calibration` message is due: for a new subscriber or, with `changed`,
+ * for any. */
 void publisher_wanted(struct publisher *publisher, struct wanted_topics *wanted);
-json_t *publisher_topics(struct publisher *publisher);
-/* Is a `calibration` message due, for a new subscriber or, with `changed`, for any? */
+struct json_t *publisher_topics(struct publisher *publisher);
 bool publisher_calibration_due(struct publisher *publisher, bool changed);
 
-/* Takes the next sequence number of a watch. False if nobody subscribes to it any longer. */
-bool publisher_next_sequence(struct publisher *publisher, const char *name, uint64_t *sequence);
+uint64_t publisher_n_refused(const struct publisher *publisher); /* Subscriptions, so far. */
 
-/* Writes a message's content. It is called twice: to measure, and then to store. */
-typedef void message_writer(struct pixhist_writer *writer, void *context);
+/* Encodes a result and sends it on publish.bind. */
+void publisher_send(struct publisher *publisher, enum topic topic, struct result *result);
 
-/* Initialises the message, with the topic first unless that is NULL. Returns 0 or -ENOMEM. */
-int publisher_compose(zmq_msg_t *message, const char *topic, message_writer *write, void *context);
+/* The same for a `hist` or `sum` topic, unless its last subscriber has left. `frame` has the keys
+ * of every message, and `counts` the valid bins and then the invalid ones. */
+void publisher_send_region(struct publisher *publisher, const struct region_topic *topic,
+                           const struct result_fields *frame, const uint64_t *counts);
 
-void publisher_send(struct publisher *publisher, bool bulk, zmq_msg_t *message);
+/* Sends on publish.bulk_bind, and takes over the bytes. */
+void publisher_send_bulk(struct publisher *publisher, struct encoded message);
 
-/* Composes, and sends on publish.bind. */
-void publisher_publish(struct publisher *publisher, const char *topic, message_writer *write,
-                       void *context);
+/* Frees an encoded message's data. For ZeroMQ to call. */
+void publisher_free(void *data, void *hint);

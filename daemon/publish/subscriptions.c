@@ -105,7 +105,7 @@ static const char *update_regions(struct subscriptions *subscriptions, bool subs
     if (fault) {
         return fault;
     }
-    if (subscriptions->n_regions == BACKEND_MAX_REGIONS) {
+    if (subscriptions->n_regions == MAX_REGION_TOPICS) {
         return "64 hist and sum topics are being served, which is the limit";
     }
     subscriptions->regions[subscriptions->n_regions++] = topic;

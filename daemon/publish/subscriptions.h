@@ -1,7 +1,12 @@
 /* subscriptions.h - what the subscribers have asked for, from the notices that an XPUB socket
  * gives. Pure logic, and not thread-safe. */
 #pragma once
-#include "kernels/backend.h"
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "kernels/pixels.h"
+#include "proto/limits.h"
+#include "support/error.h"
 
 enum topic {
     TOPIC_PEAKS,
@@ -29,7 +34,7 @@ struct subscriptions {
 
     uint32_t prefixes[N_TOPICS]; /* Bit n: somebody subscribes to the topic's first n bytes. */
     bool calibration_due;        /* Set by each new subscriber to it; the publisher clears it. */
-    struct region_topic regions[BACKEND_MAX_REGIONS];
+    struct region_topic regions[MAX_REGION_TOPICS];
     uint32_t n_regions;
 };
 

@@ -1,8 +1,9 @@
-/* The pass that every frame gets: histogram, sum and search, a pixel at a time. */
+#include "kernels/cpu/analyse.h"
+
 #include <stdatomic.h>
 #include <string.h>
 
-#include "kernels/cpu/cpu.h"
+#include "kernels/cpu/readout.h"
 
 struct pass {
     const struct cpu *cpu;
@@ -15,7 +16,12 @@ struct pass {
 /* The search then has a pass of its own, once every pixel has joined the sum. */
 static bool is_pooled(const struct pass *pass)
 {
-    return pass->job->analysis->spec.pool_reach > 0;
+    return pass->job->analysis->spec.pool_reach > 0 && !pass->job->skips_search;
+}
+
+static bool searches_alone(const struct pass *pass)
+{
+    return !pass->job->skips_search && !is_pooled(pass);
 }
 
 /* `counts` has the valid bins, then the invalid ones. */
@@ -24,7 +30,7 @@ static void search_pixel(const struct pass *pass, const struct worker *worker, u
 {
     const struct analysis_settings *spec = &pass->job->analysis->spec;
     const uint32_t *invalid = counts + spec->search.n_bins;
-    struct peak peaks[SEARCH_MAX_PEAKS];
+    struct peak peaks[MAX_PEAKS];
     const uint32_t n_found = peak_search_run(
         worker->peak_search, &spec->search, spec->searched & SEARCHED_VALID ? counts : invalid,
         spec->searched == SEARCHED_BOTH ? invalid : NULL, peaks);
@@ -34,14 +40,21 @@ static void search_pixel(const struct pass *pass, const struct worker *worker, u
     }
 }
 
+/* What every job finds out about a pixel, before any search. */
+static void measure_pixel(const struct pass *pass, uint32_t pixel, uint64_t valid, uint64_t invalid,
+                          bool saturated)
+{
+    pass->results->valid[pixel] = valid;
+    pass->results->invalid[pixel] = invalid;
+    pass->results->saturated[pixel] = saturated;
+}
+
 static void analyse_frame(const struct pass *pass, const struct worker *worker, uint32_t pixel,
                           struct pixel_totals totals)
 {
     const struct events_by_pixel *frame = &pass->cpu->frame;
-    pass->results->valid[pixel] = totals.valid;
-    pass->results->invalid[pixel] = totals.invalid;
-    pass->results->saturated[pixel] = false;
-    if (!is_pooled(pass)) {
+    measure_pixel(pass, pixel, totals.valid, totals.invalid, false);
+    if (searches_alone(pass)) {
         search_pixel(pass, worker, pixel, by_pixel_counts(frame, pixel, worker->zeros));
         by_pixel_return(frame, pixel, worker->zeros);
     }
@@ -91,17 +104,16 @@ static void analyse_sum(const struct pass *pass, const struct worker *worker, ui
     const size_t n_bins = cpu->base.config.n_bins;
     const uint64_t *counts = sum_counts(cpu, cpu->sum, pixel);
     const uint64_t *totals = cpu->sum->totals + 2 * pixel;
+    const unsigned searched = searches_alone(pass) ? pass->job->analysis->spec.searched : 0;
     bool saturated = false;
     for (size_t side = 0; side < 2; side++) {
-        if (pass->job->analysis->spec.searched & (1U << side) || totals[side] > UINT32_MAX) {
+        if (searched & (1U << side) || totals[side] > UINT32_MAX) {
             saturated |= narrow(counts + side * n_bins, n_bins, totals[side],
                                 worker->saturated + side * n_bins);
         }
     }
-    pass->results->valid[pixel] = totals[0];
-    pass->results->invalid[pixel] = totals[1];
-    pass->results->saturated[pixel] = saturated;
-    if (!is_pooled(pass)) {
+    measure_pixel(pass, pixel, totals[0], totals[1], saturated);
+    if (searches_alone(pass)) {
         search_pixel(pass, worker, pixel, worker->saturated);
     }
 }

@@ -5,27 +5,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/cpu/cpu.h"
+#include "kernels/cpu/analyse.h"
+#include "kernels/cpu/readout.h"
 #include "kernels/cpu/vectors.h"
 #include "support/numbers.h"
-
-enum {
-    TILES_PER_THREAD = 64,
-};
 
 static struct cpu *cpu_of(struct backend *backend)
 {
     return (struct cpu *)backend;
-}
-
-uint32_t cpu_n_tiles(const struct cpu *cpu)
-{
-    return MIN(cpu->base.config.shard.count, cpu->base.config.n_threads * TILES_PER_THREAD);
-}
-
-struct pixel_range cpu_tile(const struct cpu *cpu, uint32_t tile)
-{
-    return pixel_part(cpu->base.config.shard.count, cpu_n_tiles(cpu), tile);
 }
 
 static void analysis_destroy(struct backend *backend, struct analysis *analysis)
@@ -232,7 +219,7 @@ static bool allocate_results(struct results *results, const struct backend_confi
         return false;
     }
     *results = results_within(block, config->shard.count, config->n_peaks);
-    results->regions = malloc(BACKEND_MAX_REGIONS * backend_region_bytes(config));
+    results->regions = malloc(MAX_REGION_TOPICS * backend_region_bytes(config));
     return results->regions != NULL;
 }
 

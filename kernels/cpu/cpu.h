@@ -1,7 +1,12 @@
-/* cpu.h - the CPU back end's objects, and the passes that it makes over a sorted frame. */
+/* cpu.h - the CPU back end's objects. */
 #pragma once
 #include "kernels/cpu/events_by_pixel.h"
 #include "kernels/cpu/peak_search.h"
+#include "support/numbers.h"
+
+enum {
+    TILES_PER_THREAD = 64,
+};
 
 struct analysis {
     struct analysis_settings spec; /* Owns its mask and knots. */
@@ -38,23 +43,17 @@ struct cpu {
 
 /* A pass hands out pixels in tiles: enough to keep all threads busy to the end, yet few enough
  * that taking one costs nothing beside the work. */
-uint32_t cpu_n_tiles(const struct cpu *cpu);
-struct pixel_range cpu_tile(const struct cpu *cpu, uint32_t tile);
+static inline uint32_t cpu_n_tiles(const struct cpu *cpu)
+{
+    return MIN(cpu->base.config.shard.count, cpu->base.config.n_threads * TILES_PER_THREAD);
+}
+
+static inline struct pixel_range cpu_tile(const struct cpu *cpu, uint32_t tile)
+{
+    return pixel_part(cpu->base.config.shard.count, cpu_n_tiles(cpu), tile);
+}
 
 static inline uint64_t *sum_counts(const struct cpu *cpu, const struct sum *sum, uint32_t pixel)
 {
     return sum->counts + (size_t)pixel * 2 * cpu->base.config.n_bins;
 }
-
-/* Adds the frame to the job's sum, takes `expired` out of it if that is not NULL, and searches. */
-void cpu_analyse(struct cpu *cpu, const struct job *job, const struct events_by_pixel *expired,
-                 struct results *results);
-
-/* These read the last job's frame or sum. */
-void cpu_read_regions(struct cpu *cpu, const struct region *regions, uint32_t n_regions,
-                      uint64_t *out);
-/* On this thread, the cells from `begin` up to `end`. Of a frame it may write the others too. */
-void cpu_read_region(const struct cpu *cpu, const struct region *region, size_t begin, size_t end,
-                     uint64_t *out);
-void cpu_read_histograms(struct cpu *cpu, uint32_t *out);
-void cpu_read_cube(struct cpu *cpu, uint8_t *out);

@@ -15,7 +15,7 @@
 #include "support/numbers.h"
 
 enum {
-    MAX_TILES = SEARCH_MAX_BINS / WARP,
+    MAX_TILES = MAX_BINS / WARP,
     MAX_COARSE_TILES = MAX_TILES / 4,
     COARSE_EDGES = WARP + 3 * COARSE_SPAN, /* Of a tile's windows and those beside them. */
 };

@@ -1,7 +1,7 @@
-/* The passes that run only while somebody asks for histograms: regions, exposures and cubes. */
+#include "kernels/cpu/readout.h"
+
 #include <string.h>
 
-#include "kernels/cpu/cpu.h"
 #include "support/numbers.h"
 
 enum {

@@ -29,7 +29,7 @@ __global__ void __launch_bounds__(SEARCH_THREADS, BLOCKS_PER_SM<shared_count<Sto
     const uint32_t pixel = blockIdx.x;
     const tally<uint64_t> totals = combine(state, load(store, pixel, task.searched, counts));
     if (!needs_64_bits(totals.valid, totals.invalid)) {
-        search_and_report(state, counts, task, pixel, totals);
+        analyse_pixel(state, counts, task, pixel, totals);
     } else if (threadIdx.x == 0) {
         task.results.valid[pixel] = totals.valid;
         task.results.invalid[pixel] = totals.invalid;
@@ -50,7 +50,7 @@ __global__ void __launch_bounds__(SEARCH_THREADS)
         if (all_pixels || needs_64_bits(task.results.valid[pixel], task.results.invalid[pixel])) {
             const tally<uint64_t> totals =
                 combine(state, load(store, pixel, task.searched, counts));
-            search_and_report(state, counts, task, pixel, totals);
+            analyse_pixel(state, counts, task, pixel, totals);
             __syncthreads();
         }
     }

@@ -247,7 +247,7 @@ int check_memory(const gpu &gpu, const shapes &shapes, error *error)
 {
     const backend_config &config = gpu.config;
     const size_t out_bytes = results_bytes(config.shard.count, config.n_peaks) +
-                             BACKEND_MAX_REGIONS * backend_region_bytes(&config);
+                             MAX_REGION_TOPICS * backend_region_bytes(&config);
     const size_t host_bytes = config.n_slots * config.slot_bytes + config.n_streams * out_bytes;
     const size_t device_bytes = config.n_streams * (config.slot_bytes + gpu.frame_store_bytes() +
                                                     shapes.spill_bytes + out_bytes);
@@ -261,7 +261,7 @@ void build_stream(builder &build, const gpu &gpu, const shapes &shapes, gpu_stre
 {
     const backend_config &config = gpu.config;
     const size_t block_bytes = results_bytes(config.shard.count, config.n_peaks);
-    const size_t regions_bytes = BACKEND_MAX_REGIONS * backend_region_bytes(&config);
+    const size_t regions_bytes = MAX_REGION_TOPICS * backend_region_bytes(&config);
     build.create(stream.stream);
     build.create(stream.done);
     build.allocate(stream.d_batch, config.slot_bytes);

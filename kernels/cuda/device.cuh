@@ -72,6 +72,7 @@ struct search_task {
     enum searched searched;
     struct calibration calibration;
     struct results results;
+    bool skips_search;
 };
 
 /* Launch shapes, from the occupancy API and the device's properties. */

@@ -87,7 +87,7 @@ __device__ void finish_pixel(block_state &state, uint16_t *counts, const search_
         atomicAdd(&task.results.outcomes[OUTCOME_BINNED],
                   static_cast<uint32_t>(totals.valid + totals.invalid));
     }
-    search_and_report(state, counts, task, pixel, totals);
+    analyse_pixel(state, counts, task, pixel, totals);
 }
 
 /* hist_pixel_global - builds both histograms with global atomics, then reads and clears them.

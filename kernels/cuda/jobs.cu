@@ -44,10 +44,15 @@ void clear_frame(const gpu &gpu, const gpu_stream &stream)
     cudaMemsetAsync(stream.d_frame.get(), 0, gpu.frame_store_bytes(), stream.on.stream);
 }
 
+bool is_pooled(const job &job)
+{
+    return job.analysis->pool_reach && !job.skips_search;
+}
+
 template <typename Store>
 void search(const gpu_stream &stream, const job &job, Store store, const search_task &task)
 {
-    if (job.analysis->pool_reach) {
+    if (is_pooled(job)) {
         launch_pooled_search(stream.on, store, task, job.analysis->pool_reach, stream.batch.mask);
     } else {
         launch_search(stream.on, store, task);
@@ -62,7 +67,7 @@ void analyse_frame(const gpu &gpu, const gpu_stream &stream, const job &job, Sto
     fill_cube(gpu, stream, store, job.cube);
     launch_regions(stream.on, store, job.regions, job.n_regions, stream.d_regions.get());
     search(stream, job, store, task);
-    if (job.analysis->pool_reach) {
+    if (is_pooled(job)) {
         clear_frame(gpu, stream);
     }
 }
@@ -98,7 +103,8 @@ void compute(const gpu &gpu, const gpu_stream &stream, const job &job)
     const analysis &analysis = *job.analysis;
     const search_task task = {
         analysis.params, analysis.searched, analysis.calibration,
-        results_within(stream.d_results.get(), gpu.config.shard.count, gpu.config.n_peaks)};
+        results_within(stream.d_results.get(), gpu.config.shard.count, gpu.config.n_peaks),
+        job.skips_search};
     cudaMemsetAsync(task.results.outcomes, 0, N_OUTCOMES * sizeof(uint32_t), stream.on.stream);
     if (job.sum) {
         analyse_sum(gpu, stream, job, task);
@@ -121,8 +127,8 @@ void send_piece(const gpu_stream &stream, batch_piece piece)
 
 void upload(const gpu &gpu, gpu_stream &stream, const job &job)
 {
-    const bool may_fuse = !job.sum && !job.cube && job.n_regions == 0 &&
-                          !job.analysis->pool_reach && stream.on.shapes.search_shared_bytes;
+    const bool may_fuse = !job.sum && !job.cube && job.n_regions == 0 && !is_pooled(job) &&
+                          stream.on.shapes.search_shared_bytes;
     const schedule schedule = schedule_batch(job.batch, gpu.config.shard, may_fuse, gpu.work.get());
     const size_t n_sent = job.batch->preloaded_bytes;
     send_piece(stream, {job.batch->data, n_sent, schedule.upload_bytes - n_sent});
@@ -140,11 +146,14 @@ void upload(const gpu &gpu, gpu_stream &stream, const job &job)
 void download(const gpu &gpu, const gpu_stream &stream, const job &job)
 {
     const backend_config &config = gpu.config;
+    const results on_host =
+        results_within(stream.results.get(), config.shard.count, config.n_peaks);
     const bool calibrated = job.analysis->calibration.kind != CALIBRATION_NONE;
-    const size_t unused_bytes =
-        calibrated ? 0 : sizeof(float) * config.shard.count * config.n_peaks;
+    const float *end = job.skips_search
+                           ? on_host.position
+                           : on_host.value + (calibrated ? config.shard.count * config.n_peaks : 0);
     cudaMemcpyAsync(stream.results.get(), stream.d_results.get(),
-                    results_bytes(config.shard.count, config.n_peaks) - unused_bytes,
+                    reinterpret_cast<const uint8_t *>(end) - stream.results.get(),
                     cudaMemcpyDeviceToHost, stream.on.stream);
     if (job.n_regions) {
         cudaMemcpyAsync(stream.regions.get(), stream.d_regions.get(),

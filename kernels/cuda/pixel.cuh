@@ -38,7 +38,7 @@ struct tally {
 
 struct block_state {
     search_scratch scratch;
-    peak peaks[SEARCH_MAX_PEAKS];
+    peak peaks[MAX_PEAKS];
     tally<uint64_t> warps[SEARCH_THREADS / WARP];
 };
 
@@ -61,15 +61,22 @@ __device__ tally<uint64_t> combine(block_state &state, tally<Count> mine)
     return all;
 }
 
-template <typename Count>
-__device__ void search_and_report(block_state &state, Count *counts, const search_task &task,
-                                  uint32_t pixel, const tally<uint64_t> &totals)
+/* What every job finds out about a pixel. The block still has its histogram at this point. */
+__device__ inline void measure_pixel(const search_task &task, uint32_t pixel,
+                                     const tally<uint64_t> &totals)
 {
     if (threadIdx.x == 0) {
         task.results.valid[pixel] = totals.valid;
         task.results.invalid[pixel] = totals.invalid;
         task.results.saturated[pixel] = totals.saturated;
     }
+}
+
+/* Overwrites `counts` with their prefix sums. */
+template <typename Count>
+__device__ void search_pixel(block_state &state, Count *counts, const search_task &task,
+                             uint32_t pixel)
+{
     const uint32_t n_found = search_block(counts, task.params, state.scratch, state.peaks);
     if (threadIdx.x == 0) {
         task.results.count[pixel] = n_found;
@@ -77,6 +84,16 @@ __device__ void search_and_report(block_state &state, Count *counts, const searc
     if (threadIdx.x < task.results.n_peaks) {
         results_set_peak(&task.results, &task.calibration, pixel, threadIdx.x, state.peaks,
                          n_found);
+    }
+}
+
+template <typename Count>
+__device__ void analyse_pixel(block_state &state, Count *counts, const search_task &task,
+                              uint32_t pixel, const tally<uint64_t> &totals)
+{
+    measure_pixel(task, pixel, totals);
+    if (!task.skips_search) {
+        search_pixel(state, counts, task, pixel);
     }
 }
 

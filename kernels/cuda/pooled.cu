@@ -94,14 +94,14 @@ __device__ uint64_t load_pooled(Store store, const pooling &pooling, uint32_t pi
 }
 
 template <typename Store, typename Count>
-__device__ void search_pixel(block_state &state, Store store, const pooling &pooling,
-                             const search_task &task, uint32_t pixel, Count *counts)
+__device__ void search_pool(block_state &state, Store store, const pooling &pooling,
+                            const search_task &task, uint32_t pixel, Count *counts)
 {
     const uint64_t mine = load_pooled(store, pooling, pixel, task.searched, counts);
     const uint64_t total = combine(state, tally<uint64_t>{mine, 0, false}).valid;
     if (static_cast<Count>(total) == total) {
         __syncthreads();
-        search_and_report(state, counts, task, pixel, combine(state, own_totals(store, pixel)));
+        analyse_pixel(state, counts, task, pixel, combine(state, own_totals(store, pixel)));
     } else if (threadIdx.x == 0) {
         task.results.count[pixel] = LEFT_TO_SPILL;
     }
@@ -113,7 +113,7 @@ __global__ void __launch_bounds__(SEARCH_THREADS, BLOCKS_PER_SM<uint32_t>)
     pooled_shared(Store store, pooling pooling, const __grid_constant__ search_task task)
 {
     __shared__ block_state state;
-    search_pixel(state, store, pooling, task, blockIdx.x, shared_counts<uint32_t>());
+    search_pool(state, store, pooling, task, blockIdx.x, shared_counts<uint32_t>());
 }
 
 template <typename Store>
@@ -125,7 +125,7 @@ __global__ void __launch_bounds__(SEARCH_THREADS)
     uint64_t *counts = d_spill + blockIdx.x * search_cells(task.params.n_bins);
     for (uint32_t pixel = blockIdx.x; pixel < pooling.shard.count; pixel += gridDim.x) {
         if (all_pixels || task.results.count[pixel] == LEFT_TO_SPILL) {
-            search_pixel(state, store, pooling, task, pixel, counts);
+            search_pool(state, store, pooling, task, pixel, counts);
             __syncthreads();
         }
     }

@@ -13,7 +13,7 @@ constexpr int SCAN_THREADS = 1024;
 constexpr uint32_t REGION_SLICES = 16; /* Blocks that share a large region's pixels. */
 
 struct region_list {
-    region at[BACKEND_MAX_REGIONS];
+    region at[MAX_REGION_TOPICS];
 };
 
 /* sum_regions - adds up each region's histograms. The grid is cells x slices x regions. */

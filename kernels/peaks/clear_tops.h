@@ -8,7 +8,7 @@
 #include "kernels/peaks/candidates.h"
 
 enum {
-    MAX_CLEAR_TOPS = 2 * SEARCH_MAX_PEAKS, /* The most prominent; the rest could get no place. */
+    MAX_CLEAR_TOPS = 2 * MAX_PEAKS, /* The most prominent; the rest could get no place. */
 };
 
 /* A clear fall, in the square root of the counts. That has a sigma of 0.5, so that noise spans no

@@ -142,7 +142,7 @@ SEARCH_FN struct pulse fit_first_guess(const struct candidate *candidate, float 
     const float width = (float)candidate->box.width;
     const float sigma =
         given_sigma > 0 ? root(square(given_sigma) + BIN_VARIANCE) : SIGMA_PER_WIDTH * width;
-    const struct pulse pulse = {0.5f * width, clamp_float(sigma, MIN_SIGMA, SEARCH_MAX_BINS),
+    const struct pulse pulse = {0.5f * width, clamp_float(sigma, MIN_SIGMA, MAX_BINS),
                                 square(SIGMA_PER_WIDTH * width), candidate_height(candidate)};
     return pulse;
 }

@@ -53,7 +53,7 @@ SEARCH_FN const struct candidate *neighbours_next(const struct neighbours *neigh
     FOR_THREADS (i, count) {
         const struct candidate *other = &neighbours->list->at[min_int(i, count - 1)];
         const float distance = (float)direction * (neighbour_middle(neighbours, other) - edge);
-        spare[AT(i)] = SEARCH_MAX_BINS - distance + (float)set_last(other->box.width) / 64;
+        spare[AT(i)] = MAX_BINS - distance + (float)set_last(other->box.width) / 64;
         near |= warp_vote(i, count, (distance > 0) & (distance <= reach + neighbour_wing(other)));
     }
     near &= neighbours->set;

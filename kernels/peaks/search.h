@@ -3,17 +3,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum {
-    SEARCH_MAX_PEAKS = 8,
-    SEARCH_MAX_BINS = 65536,
-};
+#include "proto/limits.h"
 
 #define SEARCH_DEFAULT_THRESHOLD 5.0
 
 struct search_params {
     uint32_t n_bins;
     uint32_t first_bin, last_bin; /* The range gate, inclusive. */
-    uint32_t max_peaks;           /* 1 to SEARCH_MAX_PEAKS. */
+    uint32_t max_peaks;           /* 1 to MAX_PEAKS. */
     float threshold;              /* The significance that a peak needs, in sigmas. */
     float sigma;                  /* The pulse's sigma in bins, or 0 for automatic. */
     bool periodic;                /* The gate's ends are joined. */

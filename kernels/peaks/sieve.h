@@ -92,7 +92,7 @@ SEARCH_FN struct levels sieve_levels(const struct search_params *params)
     const int widest = set_last(gate / 3 | 1);
     struct levels levels = {0, widest + 1};
     if (params->sigma > 0) {
-        const float width = clamp_float(4 * params->sigma, 1, SEARCH_MAX_BINS);
+        const float width = clamp_float(4 * params->sigma, 1, MAX_BINS);
         levels.end = min_int(set_last((uint32_t)width), widest) + 1;
         levels.first = max_int(levels.end - 2, 0);
     }

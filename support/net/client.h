@@ -5,7 +5,6 @@
 #include <zmq.h>
 
 #include "support/error.h"
-#include "tools/cli/options.h"
 
 /* The defaults of --to, --from and --control. */
 #define CLIENT_INGEST_ENDPOINT "tcp://127.0.0.1:5710"
@@ -17,12 +16,6 @@ struct client_keys {
     const char *server_key; /* The daemon's public key, or its file. */
     const char *key_file;   /* This client's secret key. */
 };
-
-/* Two entries for an option table. */
-#define CLIENT_KEY_OPTIONS(keys)                                                                   \
-    option_text("server-key", &(keys)->server_key, "KEY",                                          \
-                "use CURVE: the daemon's public key, or its file"),                                \
-        option_text("key", &(keys)->key_file, "FILE", "this client's secret key, for CURVE")
 
 /* A socket with the keys, TCP keepalive and no linger, ready for further options. */
 int client_open(void **socket, void *zmq, int type, const struct client_keys *keys,

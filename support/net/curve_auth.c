@@ -30,7 +30,7 @@ struct curve_auth {
     struct thread thread;
     struct log_limit refusals;
     size_t n_keys;
-    uint8_t keys[][SETTINGS_KEY_BYTES];
+    uint8_t keys[][KEY_BYTES];
 };
 
 static bool receive(void *socket, struct zap_request *request)
@@ -56,13 +56,13 @@ static bool admits(struct curve_auth *auth, const struct zap_request *request)
         return false;
     }
     for (size_t i = 0; i < auth->n_keys; i++) {
-        if (memcmp(auth->keys[i], key, SETTINGS_KEY_BYTES) == 0) {
+        if (memcmp(auth->keys[i], key, KEY_BYTES) == 0) {
             return true;
         }
     }
-    char text[SETTINGS_KEY_BYTES * 5 / 4 + 1];
+    char text[KEY_BYTES * 5 / 4 + 1];
     log_limited(&auth->refusals, "allowed_keys", "refused the unlisted key %s from %s",
-                zmq_z85_encode(text, key, SETTINGS_KEY_BYTES), request->part[ZAP_ADDRESS]);
+                zmq_z85_encode(text, key, KEY_BYTES), request->part[ZAP_ADDRESS]);
     return false;
 }
 
@@ -94,7 +94,7 @@ static int start(struct curve_auth *auth, void *context, struct error *error)
 int curve_auth_create(struct curve_auth **out, void *context, const struct security *security,
                       struct error *error)
 {
-    const size_t keys_bytes = security->allowed_keys.n_items * SETTINGS_KEY_BYTES;
+    const size_t keys_bytes = security->allowed_keys.n_items * KEY_BYTES;
     struct curve_auth *auth = calloc(1, sizeof(*auth) + keys_bytes);
     if (!auth) {
         return error_set(error, ENOMEM, "no memory for the allowed keys");

@@ -1,8 +1,8 @@
 /* curve_auth.h - a thread that admits only the listed CURVE keys to the sockets of one context.
  * Without one, libzmq admits any client that knows the server's public key. */
 #pragma once
-#include "daemon/config/settings.h"
 #include "support/error.h"
+#include "support/net/curve_keys.h"
 
 struct curve_auth;
 

@@ -4,8 +4,10 @@
  * No error quotes a file's contents, since they may be secret. */
 #pragma once
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "support/error.h"
+#include "support/string_list.h"
 
 enum {
     KEY_CHARACTERS = 40,
@@ -14,6 +16,15 @@ enum {
 
 struct key {
     char z85[KEY_CHARACTERS + 1]; /* As zmq_setsockopt() takes it, with the terminator. */
+};
+
+/* Who may connect to a socket. CURVE is on if there is a key_file. */
+struct security {
+    const char *key_file;
+    struct string_list allowed_keys; /* As given: keys, or files that hold one. */
+
+    uint8_t secret_key[KEY_BYTES];
+    uint8_t (*client_keys)[KEY_BYTES]; /* One for each of allowed_keys. */
 };
 
 /* Whether key_read_public() would take the text as a key rather than as a path. */

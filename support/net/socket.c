@@ -9,8 +9,8 @@
 #include <unistd.h>
 #include <zmq.h>
 
-#include "daemon/config/settings.h"
 #include "support/net/curve_auth.h"
+#include "support/net/curve_keys.h"
 
 enum {
     BACKLOG = 4096, /* A front end for each pixel may connect at once. */
@@ -55,8 +55,7 @@ static int open_socket(struct net_socket *socket, int type)
 static int secure(struct net_socket *socket, const struct security *security, struct error *error)
 {
     if (set_option(socket, ZMQ_CURVE_SERVER, 1) ||
-        zmq_setsockopt(socket->handle, ZMQ_CURVE_SECRETKEY, security->secret_key,
-                       SETTINGS_KEY_BYTES)) {
+        zmq_setsockopt(socket->handle, ZMQ_CURVE_SECRETKEY, security->secret_key, KEY_BYTES)) {
         return error_set(error, EINVAL, "cannot use %s: this libzmq lacks CURVE",
                          security->key_file);
     }

@@ -3,10 +3,10 @@
  * time may use it. With CURVE the daemon is the server, whichever side connects. */
 #pragma once
 #include "support/error.h"
+#include "support/net/curve_keys.h"
 #include "support/thread.h"
 
 struct net_socket;
-struct security;
 
 /* `type` is ZMQ_PULL, ZMQ_XPUB and so on. `security` is copied, and may be NULL for none.
  * The I/O thread may run on any of `cores`. TCP keepalive is on. */

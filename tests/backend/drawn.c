@@ -7,7 +7,7 @@
 enum {
     MAX_ROWS = 5,
     MAX_COLUMNS = 8,
-    MAX_PIXELS = MAX_ROWS * MAX_COLUMNS,
+    MOST_PIXELS = MAX_ROWS * MAX_COLUMNS,
 };
 
 static uint64_t last_seed;
@@ -37,7 +37,7 @@ static struct rig_setup draw_setup(struct random *random, uint8_t *mask)
         config->shard.count = 1 + random_below(random, rows * columns - config->shard.first);
     }
     config->words = random_chance(random, 0.3) ? draw_words(random) : config->words;
-    config->n_peaks = setup.analysis.search.max_peaks = 1 + random_below(random, SEARCH_MAX_PEAKS);
+    config->n_peaks = setup.analysis.search.max_peaks = 1 + random_below(random, MAX_PEAKS);
     config->n_streams = 1 + random_below(random, RIG_MAX_STREAMS);
     config->n_threads = 1 + random_below(random, 3);
     config->method = random_below(random, 2);
@@ -50,7 +50,7 @@ static struct rig_setup draw_setup(struct random *random, uint8_t *mask)
     setup.analysis.pool_reach = random_chance(random, 0.3) ? 1 + random_below(random, 4) : 0;
     setup.analysis.calibration =
         (struct calibration){.kind = random_below(random, 2), .scale = 0.15, .offset = -3};
-    for (size_t i = 0; i < MAX_PIXELS; i++) {
+    for (size_t i = 0; i < MOST_PIXELS; i++) {
         mask[i] = random_chance(random, 0.2);
     }
     setup.analysis.mask = random_chance(random, 0.4) ? mask : NULL;
@@ -62,6 +62,7 @@ static struct rig_extras draw_extras(struct random *random, const struct rig_set
     const struct backend_config *config = &setup->config;
     const uint32_t rows = howmany(config->shard.first + config->shard.count, config->columns);
     struct rig_extras extras = {.restart = random_chance(random, 0.1)};
+    extras.skips_search = random_chance(random, 0.15);
     extras.cube = random_chance(random, 0.25);
     extras.histograms = random_chance(random, 0.25);
     extras.n_regions = random_chance(random, 0.25) ? 1 + random_below(random, 4) : 0;
@@ -93,7 +94,7 @@ static struct traffic draw_traffic(struct random *random, uint32_t n_pixels)
 void drawn_run(uint64_t seed, uint32_t window, uint32_t n_frames)
 {
     struct random random = {last_seed = seed};
-    uint8_t mask[MAX_PIXELS];
+    uint8_t mask[MOST_PIXELS];
     struct rig_setup setup = draw_setup(&random, mask);
     setup.window = window;
     const uint32_t n_pixels = setup.config.shard.first + setup.config.shard.count + 2;

@@ -13,9 +13,9 @@
         }                                                                                          \
     } while (0)
 
-static void expect_near(const char *what, uint32_t pixel, float got, float wanted, float tolerance)
+static void expect_same(const char *what, uint32_t pixel, float got, float wanted)
 {
-    if (isnan(got) != isnan(wanted) || fabsf(got - wanted) > tolerance) {
+    if (got != wanted && !(isnan(got) && isnan(wanted))) {
         fail_msg("%s of pixel %u is %.9g, not %.9g", what, pixel, got, wanted);
     }
 }
@@ -23,22 +23,19 @@ static void expect_near(const char *what, uint32_t pixel, float got, float wante
 static void expect_peaks(const struct analysis_settings *analysis, const struct results *results,
                          uint32_t pixel, const struct peak *peaks, uint32_t n_found)
 {
-    const float close = 1e-3F;
     assert_int_equal(results->count[pixel], n_found);
     for (uint32_t rank = 0; rank < results->n_peaks; rank++) {
         const size_t i = (size_t)pixel * results->n_peaks + rank;
         const struct peak peak =
             rank < n_found ? peaks[rank] : (struct peak){NAN, NAN, NAN, NAN, NAN};
-        expect_near("position", pixel, results->position[i], peak.position, close);
-        expect_near("width", pixel, results->width[i], peak.width, close);
-        expect_near("counts", pixel, results->counts[i], peak.counts, close * peak.counts);
-        expect_near("background", pixel, results->background[i], peak.background,
-                    close * peak.background);
-        expect_near("significance", pixel, results->significance[i], peak.significance,
-                    close * peak.significance);
+        expect_same("position", pixel, results->position[i], peak.position);
+        expect_same("width", pixel, results->width[i], peak.width);
+        expect_same("counts", pixel, results->counts[i], peak.counts);
+        expect_same("background", pixel, results->background[i], peak.background);
+        expect_same("significance", pixel, results->significance[i], peak.significance);
         if (analysis->calibration.kind != CALIBRATION_NONE) {
-            expect_near("value", pixel, results->value[i],
-                        calibration_value(&analysis->calibration, pixel, peak.position), close);
+            expect_same("value", pixel, results->value[i],
+                        calibration_value(&analysis->calibration, pixel, peak.position));
         }
     }
 }
@@ -89,9 +86,12 @@ void expect_results(const struct reference *reference, const struct analysis_set
         assert_int_equal(results->valid[pixel], totals[0]);
         assert_int_equal(results->invalid[pixel], totals[1]);
         assert_int_equal(results->saturated[pixel], saturated);
+        if (!peak_search) {
+            continue;
+        }
 
         add_pooled(reference, analysis, pixel, narrow);
-        struct peak peaks[SEARCH_MAX_PEAKS];
+        struct peak peaks[MAX_PEAKS];
         const uint32_t *first = analysis->searched == SEARCHED_INVALID ? narrow + n_bins : narrow;
         const uint32_t *added = analysis->searched == SEARCHED_BOTH ? narrow + n_bins : NULL;
         expect_peaks(analysis, results, pixel, peaks,

@@ -3,7 +3,8 @@
 #include "kernels/cpu/peak_search.h"
 #include "tests/backend/reference.h"
 
-/* The peaks must be those that `searcher` finds in the reference's histograms. */
+/* The peaks must be exactly those that `peak_search` finds in the reference's histograms. If that
+ * is NULL they are not looked at. */
 void expect_results(const struct reference *reference, const struct analysis_settings *analysis,
                     struct peak_search *peak_search, const struct results *results);
 void expect_regions(const struct reference *reference, const struct region *regions,

@@ -162,12 +162,15 @@ static void check_oldest(struct rig *rig)
     if (rig->backend->ops->wait(rig->backend, stream, &rig->results, &rig->error)) {
         fail_msg("%s", rig->error.text);
     }
-    expect_results(&flight->sum, &rig->setup.analysis, rig->peak_search, &rig->results);
+    expect_results(&flight->sum, &rig->setup.analysis,
+                   flight->extras.skips_search ? NULL : rig->peak_search, &rig->results);
     expect_regions(&flight->sum, flight->extras.regions, flight->extras.n_regions,
                    rig->results.regions);
-    add_to_digest(rig, rig->results.count, config->shard.count);
-    add_to_digest(rig, rig->results.position,
-                  (rig->results.value - rig->results.position) * sizeof(float));
+    if (!flight->extras.skips_search) {
+        add_to_digest(rig, rig->results.count, config->shard.count);
+        add_to_digest(rig, rig->results.position,
+                      (rig->results.value - rig->results.position) * sizeof(float));
+    }
 
     const size_t bytes = MAX(cube_layout(config).bytes, backend_histograms_bytes(config));
     void *landing = malloc(bytes);
@@ -236,6 +239,7 @@ void rig_submit(struct rig *rig, const struct rig_extras *extras)
                             .analysis = rig->analysis,
                             .sum = rig->sum,
                             .restart = flight->extras.restart,
+                            .skips_search = flight->extras.skips_search,
                             .regions = flight->extras.regions,
                             .n_regions = flight->extras.n_regions,
                             .cube = flight->cube};

@@ -15,11 +15,11 @@ struct rig_setup {
     uint32_t window; /* 1 for single frames, 0 for a sum without bound. */
 };
 
-/* What a frame asks for beside its peaks. */
+/* What a frame asks for, beyond what every frame gets. */
 struct rig_extras {
-    bool restart, cube, histograms;
+    bool restart, cube, histograms, skips_search;
     uint32_t n_regions;
-    struct region regions[BACKEND_MAX_REGIONS];
+    struct region regions[MAX_REGION_TOPICS];
 };
 
 /* Takes the back end from the command line. Returns 0, or the status to exit with. */

@@ -30,7 +30,7 @@ static void walk(struct pixhist_value value)
     }
 }
 
-static void read_peaks(const struct peaks_frame *frame)
+static void read_peaks(const struct result_fields *frame)
 {
     const struct pixhist_array of_pixels[] = {frame->count, frame->flags, frame->valid,
                                               frame->invalid, frame->frames_present};
@@ -52,9 +52,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     if (!pixhist_result_decode(&result, data, bytes)) {
         walk(result.map);
     }
-    struct peaks_frame frame;
+    struct result_fields frame;
     struct error error;
-    if (peaks_frame_decode(&frame, data, bytes, &error) == 0) {
+    if (decode_peaks(&frame, data, bytes, &error) == 0) {
         read_peaks(&frame);
     }
     return 0;

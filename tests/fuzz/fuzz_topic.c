@@ -45,7 +45,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
         }
         take_notice(&subscriptions, data[start] == 'b', data + start + 1, end - start - 1);
     }
-    REQUIRE(subscriptions.n_regions <= BACKEND_MAX_REGIONS);
+    REQUIRE(subscriptions.n_regions <= MAX_REGION_TOPICS);
     for (uint32_t i = 0; i < subscriptions.n_regions; i++) {
         check_region(&subscriptions, &subscriptions.regions[i]);
     }

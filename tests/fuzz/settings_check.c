@@ -7,7 +7,7 @@
 static void check_limits(const struct settings *s)
 {
     const uint64_t n_pixels = (uint64_t)s->detector.rows * s->detector.columns;
-    REQUIRE(n_pixels <= SETTINGS_MAX_PIXELS && s->detector.pixel_count >= 1);
+    REQUIRE(n_pixels <= MAX_PIXELS && s->detector.pixel_count >= 1);
     REQUIRE((uint64_t)s->detector.first_pixel + s->detector.pixel_count <= n_pixels);
     REQUIRE(s->detector.bins >= 16 && s->detector.bins <= 65536);
     for (size_t i = 0; i < s->detector.mask.n_pixels; i++) {
@@ -21,7 +21,7 @@ static void check_limits(const struct settings *s)
     REQUIRE(isfinite(s->peaks.threshold) && isfinite(s->peaks.sigma) && s->frames.rate > 0);
 
     const size_t n_lanes = s->ingest.bind.n_items + s->ingest.connect.n_items;
-    REQUIRE(n_lanes >= 1 && n_lanes <= SETTINGS_MAX_LANES);
+    REQUIRE(n_lanes >= 1 && n_lanes <= MAX_LANES);
 }
 
 static struct settings *print_and_load(const struct settings *settings)

@@ -7,8 +7,8 @@
 
 /* What one frame holds for each pixel of the share. */
 struct holding {
-    uint8_t parts[MAX_PIXELS]; /* A bit for each. */
-    bool broken[MAX_PIXELS];   /* The clock cut: a message is not the one after the last. */
+    uint8_t parts[MOST_PIXELS]; /* A bit for each. */
+    bool broken[MOST_PIXELS];   /* The clock cut: a message is not the one after the last. */
     bool calm;
 };
 

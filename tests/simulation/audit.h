@@ -11,7 +11,7 @@ struct audit {
     uint8_t n_times_binned[MAX_POSTS];
     uint64_t run, number, epoch; /* Of the newest frame. */
     uint64_t n_gaps, n_falls;    /* In the numbers within a run. */
-    uint32_t next_serial[MAX_PIXELS];
+    uint32_t next_serial[MOST_PIXELS];
 };
 
 void audit_start(struct audit *audit, const struct schedule *schedule);

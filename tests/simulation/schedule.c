@@ -84,7 +84,7 @@ static void draw_detector(struct writer *writer)
     static const uint32_t RINGS[] = {2, 3, 4, 8, MAX_RING, MAX_RING};
     struct schedule *schedule = writer->schedule;
     schedule->n_modules = 1 + below(writer, MAX_MODULES);
-    schedule->module_pixels = 1 + below(writer, MAX_PIXELS / MAX_MODULES);
+    schedule->module_pixels = 1 + below(writer, MOST_PIXELS / MAX_MODULES);
     schedule->n_lanes =
         chance(writer, 0.6) ? schedule->n_modules : 1 + below(writer, schedule->n_modules);
     schedule->max_parts = chance(writer, 0.3) ? MAX_PARTS : 1;

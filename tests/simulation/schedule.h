@@ -8,7 +8,7 @@
 
 enum {
     MAX_MODULES = 4,
-    MAX_PIXELS = 3 * MAX_MODULES,
+    MOST_PIXELS = 3 * MAX_MODULES,
     MAX_PARTS = 3,
     MAX_PER_PIXEL = 2, /* Events in one part. */
     MAX_RING = 16,

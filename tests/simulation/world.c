@@ -99,7 +99,7 @@ static uint64_t lane_wakes_ns(const struct world *world, const struct lane *lane
 static void lane_commit(struct world *world, struct lane *lane)
 {
     for (uint32_t i = 0; i < lane->n_held; i++) {
-        uint16_t words[MAX_PIXELS * MAX_PER_PIXEL];
+        uint16_t words[MOST_PIXELS * MAX_PER_PIXEL];
         const struct pixhist_events events = {world->schedule->posts[lane->held[i]].header, words,
                                               words};
         for (uint32_t event = 0; event < events.header.event_count; event++) {
@@ -185,8 +185,8 @@ static void release_frame(struct world *world)
 static void change_mask(struct world *world)
 {
     const bool over = world->now_ns >= world->schedule->storm_ns;
-    uint8_t mask[MAX_PIXELS];
-    for (uint32_t pixel = 0; pixel < MAX_PIXELS; pixel++) {
+    uint8_t mask[MOST_PIXELS];
+    for (uint32_t pixel = 0; pixel < MOST_PIXELS; pixel++) {
         mask[pixel] = random_chance(&world->random, 0.4);
     }
     builder_set_mask(world->builder, over ? NULL : mask);
@@ -300,9 +300,7 @@ const char *world_play(const struct schedule *schedule, struct counters *totals,
     struct assembly_config config = schedule->config;
     config.memory = memory;
     config.piece_bytes = 1 + schedule->seed % 2 * BATCH_ALIGN;
-    config.report = report;
-    config.context = &world;
-    world.builder = builder_create(&config);
+    world.builder = builder_create(&config, report, &world);
     if (!world.builder) {
         return "there is no memory";
     }

@@ -29,9 +29,8 @@ void rig_start(struct assembly_config config)
     config.memory = memory;
     config.slot_bytes = RIG_SLOT_BYTES;
     config.timeout_ns = RIG_TIMEOUT_MS * NS_PER_MS;
-    config.report = ignore;
     builder_destroy(rig_assembly);
-    rig_assembly = builder_create(&config);
+    rig_assembly = builder_create(&config, ignore, NULL);
     assert_non_null(rig_assembly);
     rig_pass_ms(1);
 }

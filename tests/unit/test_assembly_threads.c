@@ -2,6 +2,7 @@
 #include "tests/testing.h"
 
 #include <errno.h>
+#include <pixhist/results.h>
 #include <stdalign.h>
 
 #include "daemon/assembly/assembly.h"
@@ -15,7 +16,7 @@ enum {
 };
 
 static struct assembly *assembly;
-static struct frame *frame;
+static struct assembled_frame frame;
 static struct batch_piece piece;
 
 static void start(size_t piece_bytes)
@@ -37,7 +38,7 @@ static int stop(void **state)
     return 0;
 }
 
-static void deliver(uint64_t number, uint32_t pixel)
+static struct message reserve(uint64_t number, uint32_t pixel, struct ticket *ticket)
 {
     static const uint16_t words[WORDS_BYTES / 2];
     const struct pixhist_header header = {.frame = number,
@@ -47,7 +48,16 @@ static void deliver(uint64_t number, uint32_t pixel)
                                           .layout = PIXHIST_BY_PIXEL,
                                           .word_bytes = 2};
     const struct message message = {{header, words, words}, pixhist_message_bytes(&header)};
-    assert_true(assembly_deliver(assembly, NULL, &message, 1, clock_now_ns()));
+    assert_int_equal(assembly_reserve(assembly, NULL, &message, 1, clock_now_ns(), ticket), 1);
+    return message;
+}
+
+static void deliver(uint64_t number, uint32_t pixel)
+{
+    struct ticket ticket;
+    const struct message message = reserve(number, pixel, &ticket);
+    assembly_store(&ticket, &message.events);
+    assembly_commit(assembly, &ticket, 1);
 }
 
 static int take_at_once(void)
@@ -64,13 +74,13 @@ static void test_a_piece_is_handed_out_once_it_is_large_enough_and_then_its_fram
     assert_int_equal(take_at_once(), -EINTR);
     deliver(0, 1);
     assert_int_equal(take_at_once(), 0);
-    assert_null(frame);
+    assert_null(frame.batch);
     assert_int_equal(piece.bytes, 2 * WORDS_BYTES);
     assert_int_equal(take_at_once(), -EINTR);
     deliver(0, 2);
     assert_int_equal(take_at_once(), 0);
     assert_int_equal(piece.bytes, 0);
-    assert_int_equal(frame->batch.preloaded_bytes, 2 * WORDS_BYTES);
+    assert_int_equal(frame.batch->preloaded_bytes, 2 * WORDS_BYTES);
 }
 
 static void test_no_piece_is_handed_out_while_compute_has_a_frame(void **state)
@@ -82,7 +92,7 @@ static void test_no_piece_is_handed_out_while_compute_has_a_frame(void **state)
     }
     deliver(1, 0);
     assert_int_equal(take_at_once(), 0);
-    assert_int_equal(frame->number, 0);
+    assert_int_equal(frame.number, 0);
     assert_int_equal(take_at_once(), -EINTR);
     assembly_release(assembly, &(struct counters){0});
     assert_int_equal(take_at_once(), 0);
@@ -97,8 +107,31 @@ static void test_a_back_end_that_does_not_preload_gets_no_pieces(void **state)
     assert_int_equal(take_at_once(), -EINTR);
     assembly_close(assembly);
     assert_int_equal(take_at_once(), 0);
-    assert_int_equal(frame->batch.preloaded_bytes, 0);
+    assert_int_equal(frame.batch->preloaded_bytes, 0);
     assert_int_equal(assembly_take(assembly, &frame, &piece), -ESHUTDOWN);
+}
+
+static void test_a_frame_waits_for_a_ticket_and_goes_without_an_aborted_message(void **state)
+{
+    (void)state;
+    start(0);
+    struct ticket ticket;
+    deliver(0, 0);
+    const struct message message = reserve(0, 1, &ticket);
+    deliver(0, 2);
+    assert_int_equal(take_at_once(), -EINTR);
+
+    assembly_abort(assembly, &ticket, &message.events.header);
+    assert_int_equal(take_at_once(), 0);
+    assert_memory_equal(frame.flags, ((uint8_t[]){0, PIXHIST_MISSING, 0}), N_PIXELS);
+    assert_int_equal(frame.batch->n_segments, 2);
+    const struct segment *kept = batch_segments(frame.batch);
+    assert_int_equal(1 << kept[0].first_pixel | 1 << kept[1].first_pixel, 5);
+
+    struct assembly_state seen;
+    assembly_observe(assembly, &seen);
+    assert_int_equal(seen.counters.value[EVENTS_DROPPED], WORDS_BYTES / 2);
+    assert_int_equal(counters_unplaced(&seen.counters), frame.batch->n_events);
 }
 
 int main(void)
@@ -108,6 +141,8 @@ int main(void)
             test_a_piece_is_handed_out_once_it_is_large_enough_and_then_its_frame, stop),
         cmocka_unit_test_teardown(test_no_piece_is_handed_out_while_compute_has_a_frame, stop),
         cmocka_unit_test_teardown(test_a_back_end_that_does_not_preload_gets_no_pieces, stop),
+        cmocka_unit_test_teardown(
+            test_a_frame_waits_for_a_ticket_and_goes_without_an_aborted_message, stop),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

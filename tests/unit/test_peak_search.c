@@ -13,8 +13,8 @@
 #include "support/random.h"
 #include "tests/testing.h"
 
-static uint32_t counts[SEARCH_MAX_BINS];
-static struct peak peaks[SEARCH_MAX_PEAKS];
+static uint32_t counts[MAX_BINS];
+static struct peak peaks[MAX_PEAKS];
 
 static struct search_params whole(uint32_t n_bins)
 {
@@ -56,7 +56,7 @@ static void assert_peak(struct peak peak, double position, double sigma, double 
 static void test_every_width_is_measured_in_every_size_of_histogram(void **state)
 {
     (void)state;
-    static const uint32_t sizes[] = {16, 17, 33, 128, 1000, 4097, 16384, SEARCH_MAX_BINS};
+    static const uint32_t sizes[] = {16, 17, 33, 128, 1000, 4097, 16384, MAX_BINS};
     static const double sigmas[] = {1, 1.5, 2.5, 4, 7, 12, 25, 60, 130, 200};
     for (size_t i = 0; i < sizeof(sizes) / sizeof(*sizes); i++) {
         for (size_t k = 0; k < sizeof(sigmas) / sizeof(*sigmas) && 12 * sigmas[k] < sizes[i]; k++) {
@@ -91,8 +91,8 @@ static void test_totals_past_32_bits_keep_a_faint_peak_beside_a_huge_one(void **
 static void test_saturated_bins_are_no_peak(void **state)
 {
     (void)state;
-    fill(SEARCH_MAX_BINS, UINT32_MAX);
-    assert_int_equal(search(whole(SEARCH_MAX_BINS), counts), 0);
+    fill(MAX_BINS, UINT32_MAX);
+    assert_int_equal(search(whole(MAX_BINS), counts), 0);
 }
 
 static void test_the_best_of_hundreds_of_peaks_come_first(void **state)
@@ -103,9 +103,9 @@ static void test_the_best_of_hundreds_of_peaks_come_first(void **state)
         add_pulse(16384, 50 + 80 * i, 2, 1000 + 50 * (i * 73 % 200));
     }
     struct search_params params = whole(16384);
-    params.max_peaks = SEARCH_MAX_PEAKS;
-    assert_int_equal(search(params, NULL), SEARCH_MAX_PEAKS);
-    for (int rank = 0; rank < SEARCH_MAX_PEAKS; rank++) {
+    params.max_peaks = MAX_PEAKS;
+    assert_int_equal(search(params, NULL), MAX_PEAKS);
+    for (int rank = 0; rank < MAX_PEAKS; rank++) {
         assert_float_equal(peaks[rank].counts, 1000 + 50 * (199 - rank), 20);
     }
 }
@@ -149,7 +149,7 @@ static void test_any_input_and_settings_give_sound_peaks_from_the_gate_alone(voi
         params.threshold = (float)spread(&random, 0.1, 100);
 
         const uint32_t n_peaks = search(params, NULL);
-        struct peak before[SEARCH_MAX_PEAKS];
+        struct peak before[MAX_PEAKS];
         memcpy(before, peaks, sizeof(before));
         for (uint32_t i = 0; i < n_peaks; i++) {
             assert_true(peaks[i].position >= params.first_bin);
@@ -173,7 +173,7 @@ static void test_any_input_and_settings_give_sound_peaks_from_the_gate_alone(voi
 /* The search as the shared headers define it: every tile of every level, with no short cuts. */
 static uint32_t search_plainly(const struct search_params *params, struct peak *found)
 {
-    static uint64_t entries[SEARCH_MAX_BINS + PREFIX_PADDING];
+    static uint64_t entries[MAX_BINS + PREFIX_PADDING];
     for (uint32_t bin = 0; bin <= params->last_bin; bin++) {
         entries[bin + 1] = entries[bin] + (bin >= params->first_bin ? counts[bin] : 0);
     }
@@ -226,11 +226,11 @@ static void test_the_short_cuts_of_the_sieve_change_no_result(void **state)
         if (trial % 2) {
             draw_gate(&params, &random);
         }
-        params.max_peaks = SEARCH_MAX_PEAKS;
+        params.max_peaks = MAX_PEAKS;
         params.sigma = trial % 3 ? 0 : (float)spread(&random, 0.1, 1000);
         params.threshold = (float)spread(&random, 1, 10);
 
-        struct peak expected[SEARCH_MAX_PEAKS];
+        struct peak expected[MAX_PEAKS];
         const uint32_t n_peaks = search_plainly(&params, expected);
         assert_int_equal(search(params, NULL), n_peaks);
         assert_memory_equal(peaks, expected, n_peaks * sizeof(*peaks));

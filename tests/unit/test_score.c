@@ -77,7 +77,7 @@ static void put_scalars(struct pixhist_writer *writer)
     pixhist_put_bool(writer, "last", true);
 }
 
-static int decode(struct peaks_frame *frame, const char *topic)
+static int decode(struct result_fields *frame, const char *topic)
 {
     static char message[2048];
     struct pixhist_writer writer = {message, sizeof(message), 0};
@@ -94,12 +94,12 @@ static int decode(struct peaks_frame *frame, const char *topic)
         put_array(&writer, reals[i], PIXHIST_F32, forged.position);
     }
     pixhist_close(&writer);
-    return peaks_frame_decode(frame, message, writer.bytes, &forged.error);
+    return decode_peaks(frame, message, writer.bytes, &forged.error);
 }
 
 static void assert_failures(const char *expected)
 {
-    struct peaks_frame frame;
+    struct result_fields frame;
     assert_int_equal(decode(&frame, "peaks"), 0);
     forged.seen.score = (struct score){0};
     score_add(&forged.seen.score, &forged.load, &frame, 2);
@@ -140,7 +140,7 @@ static void test_one_misplaced_event_fails_unless_its_pixel_is_flagged(void **st
 
 static struct tally add_frame(uint64_t number)
 {
-    struct peaks_frame frame;
+    struct result_fields frame;
     assert_int_equal(decode(&frame, "peaks"), 0);
     frame.frame = number;
     forged.seen.score.tally = (struct tally){0};
@@ -191,7 +191,7 @@ static void test_losses_are_allowed_only_with_faults_and_only_if_counted(void **
 
 static void test_the_decoder_names_what_it_cannot_use(void **state)
 {
-    struct peaks_frame frame;
+    struct result_fields frame;
     assert_int_equal(decode(&frame, "status"), -ENOMSG);
     forged.count[1] = K + 1;
     assert_int_equal(decode(&frame, "peaks"), -EBADMSG);

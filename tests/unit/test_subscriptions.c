@@ -107,7 +107,7 @@ static void test_the_limit_counts_each_watch_once_and_frees_a_cancelled_one(void
 {
     (void)state;
     start();
-    for (unsigned i = 0; i < 2 * BACKEND_MAX_REGIONS; i++) {
+    for (unsigned i = 0; i < 2 * MAX_REGION_TOPICS; i++) {
         char text[32];
         snprintf(text, sizeof(text), "+hist/%u$", 40 + i / 2);
         notify(text);

@@ -6,6 +6,7 @@
 
 #include "support/error.h"
 #include "support/log.h"
+#include "tools/cli/options.h"
 
 int bench_main(int argc, char **argv);
 int capture_main(int argc, char **argv);

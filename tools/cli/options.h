@@ -69,6 +69,12 @@ struct option_spec option_choice(const char *name, int *value, const char *const
                                  const char *help);
 struct option_spec option_with_letter(char letter, struct option_spec option);
 
+/* Two entries, which fill in a struct client_keys. */
+#define CLIENT_KEY_OPTIONS(keys)                                                                   \
+    option_text("server-key", &(keys)->server_key, "KEY",                                          \
+                "use CURVE: the daemon's public key, or its file"),                                \
+        option_text("key", &(keys)->key_file, "FILE", "this client's secret key, for CURVE")
+
 struct usage {
     const char *command;
     const char *operands; /* As help shows them: "FILE", or "". */

@@ -2,6 +2,8 @@
  * when it closes. One thread at a time may use it. Waits end early when a stop is requested
  * (stop.h). */
 #pragma once
+#include <stdbool.h>
+
 #include "support/net/client.h"
 
 struct push_socket;

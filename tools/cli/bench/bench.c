@@ -291,7 +291,7 @@ static int parse(struct bench *bench, int argc, char **argv)
         option_uint("columns", &scene->columns, 1, 1 << 20, "its columns"),
         option_uint("bins", &scene->bins, 16, 65536, "its bins"),
         option_uint("events", &scene->events, 1, 1 << 24, "events per pixel and frame"),
-        option_uint("lanes", &bench->usual.lanes, 1, CHILD_MAX_LANES, "ingest endpoints"),
+        option_uint("lanes", &bench->usual.lanes, 1, MAX_LANES, "ingest endpoints"),
         option_with_letter('s', option_texts("set", &bench->given, "KEY=VALUE",
                                              "a setting of pixhistd's; may be repeated")),
         option_real("seconds", &bench->usual.seconds, 0.001, 3600, "for each figure of a back end"),

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "daemon/compute/live_settings.h"
+#include "daemon/config/settings.h"
 #include "support/clock.h"
 #include "support/numbers.h"
 #include "tools/cli/bench/trial.h"
@@ -17,7 +17,8 @@ enum {
 struct loop {
     const struct load *load;
     struct backend *backend;
-    struct live_settings *live;
+    struct analysis *analysis;
+    struct sum *sum; /* NULL for a window of one frame. */
     struct batch *batches;
     uint32_t n_batches, window;
     uint64_t n_submitted, n_done;
@@ -117,8 +118,7 @@ static int run_frames(struct loop *loop, enum job_stages stages, bool scored, ui
 {
     struct backend *backend = loop->backend;
     const uint32_t n_streams = backend->config.n_streams;
-    struct job job = {
-        .analysis = loop->live->analysis, .sum = loop->live->accumulator->sum, .stages = stages};
+    struct job job = {.analysis = loop->analysis, .sum = loop->sum, .stages = stages};
     int result = 0;
     for (uint64_t i = 0; !result && (i < n_frames || clock_now_ns() < deadline_ns); i++) {
         if (loop->n_submitted - loop->n_done == n_streams) {
@@ -169,8 +169,29 @@ static int open_backend(struct loop *loop, const struct settings *settings, stru
     if (result == -ENODEV && settings->compute.backend != COMPUTE_CUDA) {
         result = backend_create_cpu(&loop->backend, &config, error);
     }
-    return result ? result
-                  : live_settings_create(&loop->live, loop->backend, settings, NULL, error);
+    if (result) {
+        return result;
+    }
+    struct backend *backend = loop->backend;
+    const struct analysis_settings analysis = settings_analysis(settings);
+    result = backend->ops->analysis_create(backend, &loop->analysis, &analysis, error);
+    if (result || loop->window == 1) {
+        return result;
+    }
+    const uint32_t n_kept = settings->histogram.mode == MODE_BLOCK ? 0 : loop->window;
+    return backend->ops->sum_create(backend, &loop->sum, n_kept, error);
+}
+
+static void close_backend(struct loop *loop)
+{
+    struct backend *backend = loop->backend;
+    if (loop->sum) {
+        backend->ops->sum_destroy(backend, loop->sum);
+    }
+    if (loop->analysis) {
+        backend->ops->analysis_destroy(backend, loop->analysis);
+    }
+    backend->ops->destroy(backend);
 }
 
 int trial_ring(const struct trial *trial, struct measurement *measurement, struct error *error)
@@ -190,9 +211,7 @@ int trial_ring(const struct trial *trial, struct measurement *measurement, struc
         measurement->memory_bytes = (double)loop.backend->memory_bytes;
         snprintf(measurement->backend, sizeof(measurement->backend), "%s", loop.backend->name);
         snprintf(measurement->device, sizeof(measurement->device), "%s", loop.backend->device);
-        live_settings_release(loop.live);
-        live_settings_reap(&loop.live, loop.backend);
-        loop.backend->ops->destroy(loop.backend);
+        close_backend(&loop);
     }
     free(loop.batches);
     settings_destroy(settings);

@@ -105,7 +105,7 @@ int trial_bare(const struct trial *trial, struct measurement *measurement, struc
 {
     struct trial_setup setup;
     struct settings *settings = NULL;
-    struct sink sinks[CHILD_MAX_LANES] = {0};
+    struct sink sinks[MAX_LANES] = {0};
     struct text_list endpoints = {0};
     struct sender_totals sent = {0};
     _Atomic uint64_t total_bytes = 0;

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <zmq.h>
 
-#include "daemon/config/settings.h"
 #include "support/net/curve_keys.h"
 
 static int read_keys(struct security *security, const struct pull_socket_keys *keys,

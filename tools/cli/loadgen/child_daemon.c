@@ -19,7 +19,7 @@ enum {
     START_S = 120, /* A first start may have to compile the kernels for its card. */
     STOP_S = 10,
     EXIT_NOT_FOUND = 127,
-    LIST_BYTES = (CHILD_MAX_LANES + 1) * CHILD_ENDPOINT_BYTES,
+    LIST_BYTES = (MAX_LANES + 1) * CHILD_ENDPOINT_BYTES,
 };
 
 /* All probes stay open until the last has its port, so that no port comes twice. */

@@ -4,10 +4,11 @@
 #include <stdio.h>
 #include <sys/types.h>
 
+#include "proto/limits.h"
 #include "support/net/client.h"
+#include "tools/cli/options.h"
 
 enum {
-    CHILD_MAX_LANES = 64,
     CHILD_ENDPOINT_BYTES = 32,
 };
 
@@ -18,7 +19,7 @@ struct child_daemon {
     int wait_status; /* Once it has ended. */
     struct text_list ingest;
     const char *publish, *control;
-    char endpoints[CHILD_MAX_LANES + 2][CHILD_ENDPOINT_BYTES];
+    char endpoints[MAX_LANES + 2][CHILD_ENDPOINT_BYTES];
 };
 
 /* Takes the pixhistd beside this program, or else the one on PATH, and hands it each list's

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <unistd.h>
 
-#include "daemon/config/settings.h"
+#include "proto/limits.h"
 #include "support/clock.h"
 #include "support/numbers.h"
 #include "support/random.h"
@@ -39,9 +39,9 @@ struct load load_reference(void)
 static int settle_pixels(struct load *load, size_t n_endpoints, struct error *error)
 {
     const uint64_t n_pixels = load->scene.rows * load->scene.columns;
-    if (n_pixels > SETTINGS_MAX_PIXELS) {
+    if (n_pixels > MAX_PIXELS) {
         return error_set(error, EINVAL, "--rows x --columns is %" PRIu64 " pixels, more than %d",
-                         n_pixels, SETTINGS_MAX_PIXELS);
+                         n_pixels, MAX_PIXELS);
     }
     if (load->first_pixel + MAX(load->pixel_count, 1) > n_pixels) {
         return error_set(

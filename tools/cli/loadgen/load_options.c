@@ -2,7 +2,7 @@
 
 #include <assert.h>
 
-#include "daemon/config/settings.h"
+#include "proto/limits.h"
 
 static const char *const LAYOUT_NAMES[] = {"by-pixel", "counted", "by-shot", "list", NULL};
 
@@ -22,8 +22,8 @@ static size_t append_scene(struct option_spec *table, size_t used, struct scene 
 {
     const struct option_spec options[] = {
         option_choice("scene", &scene->kind, SCENE_NAMES, "what the detector sees"),
-        option_uint("rows", &scene->rows, 1, SETTINGS_MAX_PIXELS, "the detector's rows"),
-        option_uint("columns", &scene->columns, 1, SETTINGS_MAX_PIXELS, "its columns"),
+        option_uint("rows", &scene->rows, 1, MAX_PIXELS, "the detector's rows"),
+        option_uint("columns", &scene->columns, 1, MAX_PIXELS, "its columns"),
         option_uint("bins", &scene->bins, 16, 65536, "its bins"),
         option_uint("events", &scene->events, 0, 1 << 28, "events per pixel and frame"),
         option_flag("still", &scene->still, "keep the scene from moving, to sum frames"),
@@ -60,15 +60,14 @@ static size_t append_messages(struct option_spec *table, size_t used, struct loa
         option_choice("layout", &load->layout, LAYOUT_NAMES, "the payload's layout"),
         option_uint("word-bytes", &load->word_bytes, 2, 4,
                     "2 or 4 (default 2, or 4 past 32768 bins)"),
-        option_uint("message-pixels", &load->message_pixels, 1, SETTINGS_MAX_PIXELS,
+        option_uint("message-pixels", &load->message_pixels, 1, MAX_PIXELS,
                     "pixels in a message (default enough for 256,000 events; 1 if free-running)"),
         option_uint("parts", &load->parts, 1, UINT16_MAX + 1, "cut each message into this many"),
-        option_uint("modules", &load->modules, 1, SETTINGS_MAX_PIXELS,
+        option_uint("modules", &load->modules, 1, MAX_PIXELS,
                     "split the pixels over this many modules (default one for each endpoint)"),
-        option_uint("first-pixel", &load->first_pixel, 0, SETTINGS_MAX_PIXELS - 1,
+        option_uint("first-pixel", &load->first_pixel, 0, MAX_PIXELS - 1,
                     "send only the pixels from this one on"),
-        option_uint("pixel-count", &load->pixel_count, 1, SETTINGS_MAX_PIXELS,
-                    "send only this many pixels"),
+        option_uint("pixel-count", &load->pixel_count, 1, MAX_PIXELS, "send only this many pixels"),
         {0},
     };
     return append(table, used, options);

@@ -7,10 +7,10 @@
 #include "support/random.h"
 
 static void judge_peaks(struct tally *tally, const struct scene_truth *truth,
-                        const struct peaks_frame *frame, size_t index)
+                        const struct result_fields *frame, size_t index)
 {
     const unsigned n_peaks = ((const uint8_t *)frame->count.data)[index];
-    float position[PEAKS_FRAME_MAX_PEAKS];
+    float position[MAX_PEAKS];
     memcpy(position, (const char *)frame->position.data + index * frame->max_peaks * sizeof(float),
            n_peaks * sizeof(float));
     unsigned explained = 0; /* A bit for each peak. */
@@ -33,7 +33,7 @@ static void judge_peaks(struct tally *tally, const struct scene_truth *truth,
 }
 
 static struct tally judge_pixels(const struct load *load, const struct scene_frame *scene,
-                                 const struct peaks_frame *frame)
+                                 const struct result_fields *frame)
 {
     struct tally tally = {0};
     for (uint32_t i = 0; i < frame->pixel_count; i++) {
@@ -70,7 +70,7 @@ static uint64_t digest_bytes(uint64_t seed, const void *data, size_t bytes)
 }
 
 /* Of all that judge_pixels() reads. */
-static uint64_t digest_of(const struct scene_frame *scene, const struct peaks_frame *frame)
+static uint64_t digest_of(const struct scene_frame *scene, const struct result_fields *frame)
 {
     const size_t n = frame->pixel_count;
     uint64_t digest = random_mix(scene->seed, frame->first_pixel);
@@ -92,7 +92,7 @@ static void merge_tally(struct tally *sum, const struct tally *more)
     sum->false_peaks += more->false_peaks;
 }
 
-void score_add(struct score *score, const struct load *load, const struct peaks_frame *frame,
+void score_add(struct score *score, const struct load *load, const struct result_fields *frame,
                uint64_t now_unix_ns)
 {
     score->frames++;

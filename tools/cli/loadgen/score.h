@@ -34,7 +34,7 @@ struct score {
 };
 
 /* The frame must have the scene's shape. If it sums several, its pixels are passed over. */
-void score_add(struct score *score, const struct load *load, const struct peaks_frame *frame,
+void score_add(struct score *score, const struct load *load, const struct result_fields *frame,
                uint64_t now_unix_ns);
 
 void score_merge(struct score *sum, const struct score *more);

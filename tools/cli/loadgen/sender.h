@@ -3,6 +3,7 @@
  * One thread calls these, in the order given. They return 0 or a negative errno. */
 #pragma once
 #include "tools/cli/loadgen/load.h"
+#include "tools/cli/options.h"
 #include "tools/cli/push_socket.h"
 
 struct sender;

@@ -103,9 +103,9 @@ int verifier_subscribe(void **socket, const char *endpoint, int queue,
 static int score_message(struct scorer *scorer, zmq_msg_t *message)
 {
     struct verifier *verifier = scorer->verifier;
-    struct peaks_frame frame;
+    struct result_fields frame;
     const int result =
-        peaks_frame_decode(&frame, zmq_msg_data(message), zmq_msg_size(message), &scorer->error);
+        decode_peaks(&frame, zmq_msg_data(message), zmq_msg_size(message), &scorer->error);
     if (result) {
         return result == -ENOMSG ? 0 : result;
     }

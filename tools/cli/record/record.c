@@ -131,12 +131,13 @@ static void report_breaks(struct record *record, const struct series_row *row)
 {
     if (row->restarted && row->topic == SERIES_PEAKS) {
         log_warning("the daemon has restarted; the recording goes on with its frame %" PRIu64,
-                    row->frame);
+                    row->fields.frame);
     }
     if (row->n_lost) {
         log_limited(&record->lost_limit, NULL,
                     "%" PRIu64 " %s before frame %" PRIu64 " never reached the recorder",
-                    row->n_lost, row->topic == SERIES_PEAKS ? "frames" : "exposures", row->frame);
+                    row->n_lost, row->topic == SERIES_PEAKS ? "frames" : "exposures",
+                    row->fields.frame);
     }
 }
 
@@ -167,7 +168,8 @@ static int take_frame(struct record *record, struct series_row *row)
 static int take_exposure(struct record *record, struct series_row *row)
 {
     const struct recorder_stream *peaks = &record->recorder.streams[SERIES_PEAKS];
-    record->has_ending = record->has_all && row->run == peaks->run && row->frame > peaks->frame;
+    record->has_ending =
+        record->has_all && row->fields.run == peaks->run && row->fields.frame > peaks->frame;
     return record->has_ending ? 0 : add_row(record, row);
 }
 

@@ -161,11 +161,11 @@ static int rotate(struct recorder *recorder, uint64_t instance, struct error *er
 
 static void find_break(const struct recorder_stream *stream, struct series_row *row)
 {
-    row->restarted = stream->n_rows && row->instance != stream->instance;
+    row->restarted = stream->n_rows && row->fields.instance != stream->instance;
     if (row->restarted) {
-        row->n_lost = row->sequence; /* What it published before we were back. */
-    } else if (stream->n_rows && row->sequence > stream->sequence) {
-        row->n_lost = row->sequence - stream->sequence - 1;
+        row->n_lost = row->fields.sequence; /* What it published before we were back. */
+    } else if (stream->n_rows && row->fields.sequence > stream->sequence) {
+        row->n_lost = row->fields.sequence - stream->sequence - 1;
     }
 }
 
@@ -174,10 +174,10 @@ static void follow(struct recorder_stream *stream, const struct series_row *row)
     stream->n_rows++;
     stream->n_lost += row->n_lost;
     stream->n_restarts += row->restarted;
-    stream->instance = row->instance;
-    stream->sequence = row->sequence;
-    stream->run = row->run;
-    stream->frame = row->frame;
+    stream->instance = row->fields.instance;
+    stream->sequence = row->fields.sequence;
+    stream->run = row->fields.run;
+    stream->frame = row->fields.frame;
 }
 
 static void before_frame(struct recorder *recorder, uint64_t instance, uint64_t now_ns)
@@ -199,13 +199,13 @@ int recorder_add(struct recorder *recorder, struct series_row *row, uint64_t now
 {
     int result = 0;
     if (recorder_will_rotate(recorder, row, now_ns)) {
-        result = rotate(recorder, row->instance, error);
+        result = rotate(recorder, row->fields.instance, error);
     }
     if (result) {
         return result;
     }
     if (row->topic == SERIES_PEAKS) {
-        before_frame(recorder, row->instance, now_ns);
+        before_frame(recorder, row->fields.instance, now_ns);
     }
     find_break(&recorder->streams[row->topic], row);
     result = recording_append(recorder->file, row, error);

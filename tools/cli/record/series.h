@@ -3,10 +3,10 @@
 #pragma once
 #include <pixhist.h>
 
+#include "proto/fields.h"
 #include "tools/cli/record/nexus.h"
 
 enum {
-    SERIES_MAX_KEYS = 32,
     SERIES_UNIT_BYTES = 256,
 };
 
@@ -27,7 +27,7 @@ struct series_row {
     enum series_topic topic;
     struct pixhist_value map;
     struct series_shape shape;
-    uint64_t instance, sequence, run, frame;
+    struct result_fields fields;
     char unit[SERIES_UNIT_BYTES];
 
     /* For the caller to fill in: what came between the row before and this one. */
@@ -42,7 +42,7 @@ struct series {
     bool calibrated;
     char unit[SERIES_UNIT_BYTES];
     hid_t group;
-    struct nexus_column *columns[SERIES_MAX_KEYS];
+    struct nexus_column *columns[MAX_FIELDS];
     struct nexus_column *gap_index, *gap_lost, *restart_index;
 };
 

@@ -96,7 +96,7 @@ static int parse(struct soak *soak, int argc, char **argv)
     const struct option_spec own[] = {
         option_with_letter('s', option_texts("set", &soak->settings, "KEY=VALUE",
                                              "a setting for the daemon; may be repeated")),
-        option_uint("lanes", &soak->lanes, 1, CHILD_MAX_LANES, "its ingest endpoints"),
+        option_uint("lanes", &soak->lanes, 1, MAX_LANES, "its ingest endpoints"),
         option_real("warm-up", &soak->warm_up_s, 0, 1e9, "seconds in which memory may still grow"),
         option_real("max-growth", &soak->max_growth_mib, 0, 1e9,
                     "MiB by which it may grow after that"),

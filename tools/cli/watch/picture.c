@@ -23,14 +23,14 @@ static const struct color RAMP[] = {{190, 25, 20},  {250, 125, 30}, {235, 215, 5
 struct canvas {
     FILE *out;
     const struct picture *picture;
-    const struct peaks_frame *frame;
+    const struct result_fields *frame;
     double low, high; /* The ends of the ramp. */
 };
 
 /* NaN where there is nothing to show. */
 static double value_at(const struct canvas *canvas, size_t index)
 {
-    const struct peaks_frame *frame = canvas->frame;
+    const struct result_fields *frame = canvas->frame;
     if (canvas->picture->quantity == PICTURE_COUNTS) {
         return (double)pixhist_array_uint(&frame->valid, index);
     }
@@ -77,7 +77,7 @@ static struct color ramp_at(const struct canvas *canvas, double share)
 
 static struct color color_at(const struct canvas *canvas, uint32_t row, uint32_t column)
 {
-    const struct peaks_frame *frame = canvas->frame;
+    const struct result_fields *frame = canvas->frame;
     const uint32_t index = row * frame->columns + column - frame->first_pixel;
     const bool is_foreign = index >= frame->pixel_count;
     const uint64_t flags = is_foreign ? PIXHIST_MASKED : pixhist_array_uint(&frame->flags, index);
@@ -109,7 +109,7 @@ static void set_color(const struct canvas *canvas, int layer, struct color color
 
 static void draw_image(const struct canvas *canvas, unsigned room_lines)
 {
-    const struct peaks_frame *frame = canvas->frame;
+    const struct result_fields *frame = canvas->frame;
     const uint32_t first_row = frame->first_pixel / frame->columns;
     const uint32_t rows =
         (frame->first_pixel + frame->pixel_count - 1) / frame->columns + 1 - first_row;
@@ -159,7 +159,7 @@ static void draw_legend(const struct canvas *canvas)
     fputs("\033[K", canvas->out);
 }
 
-void picture_draw(FILE *out, const struct picture *picture, const struct peaks_frame *frame)
+void picture_draw(FILE *out, const struct picture *picture, const struct result_fields *frame)
 {
     if (picture->height <= LEGEND_LINES) {
         return;

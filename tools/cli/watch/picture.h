@@ -17,4 +17,4 @@ struct picture {
 };
 
 /* Each line ends by clearing the rest of it; the last has no newline. */
-void picture_draw(FILE *out, const struct picture *picture, const struct peaks_frame *frame);
+void picture_draw(FILE *out, const struct picture *picture, const struct result_fields *frame);

@@ -34,7 +34,7 @@ struct watch {
     void *zmq, *status_socket, *peaks_socket;
     struct vitals vitals;
     zmq_msg_t peaks_message;
-    struct peaks_frame frame; /* In peaks_message; pixel_count is 0 if there is none. */
+    struct result_fields frame; /* In peaks_message; pixel_count is 0 if there is none. */
     uint64_t n_lines, spoke_ns;
 };
 
@@ -84,8 +84,8 @@ static int take_frame(struct watch *watch, struct error *error)
     int result = 0;
     if (client_receive(watch->peaks_socket, &newer, 0) == 0) {
         zmq_msg_move(&watch->peaks_message, &newer);
-        result = peaks_frame_decode(&watch->frame, zmq_msg_data(&watch->peaks_message),
-                                    zmq_msg_size(&watch->peaks_message), error);
+        result = decode_peaks(&watch->frame, zmq_msg_data(&watch->peaks_message),
+                              zmq_msg_size(&watch->peaks_message), error);
     }
     zmq_msg_close(&newer);
     return result;
@@ -116,7 +116,7 @@ static void print_latency(const struct vitals *vitals)
            vitals->p99_ms, vitals->ring_used, vitals->ring_size);
 }
 
-static void print_frame(const struct peaks_frame *frame)
+static void print_frame(const struct result_fields *frame)
 {
     uint64_t n_peaks = 0;
     for (size_t i = 0; i < frame->pixel_count; i++) {
@@ -264,7 +264,7 @@ int watch_main(int argc, char **argv)
         option_text("from", &watch.from, "ENDPOINT", "the daemon's results"),
         CLIENT_KEY_OPTIONS(&watch.keys),
         option_choice("show", &watch.picture.quantity, QUANTITIES, "what the image shows"),
-        option_uint("peak", &watch.picture.peak, 1, PEAKS_FRAME_MAX_PEAKS,
+        option_uint("peak", &watch.picture.peak, 1, MAX_PEAKS,
                     "whose range it shows; 1 is the most significant"),
         option_text("title", &watch.title, "TEXT", "show this in place of the endpoint"),
         option_flag("plain", &watch.plain, "print a line a second, as when piped"),

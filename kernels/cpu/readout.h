@@ -1,0 +1,11 @@
+/* readout.h - copies of the last job's frame or sum: regions, all histograms, and cubes. */
+#pragma once
+#include "kernels/cpu/cpu.h"
+
+void cpu_read_regions(struct cpu *cpu, const struct region *regions, uint32_t n_regions,
+                      uint64_t *out);
+/* On this thread, the cells from `begin` up to `end`. Of a frame it may write the others too. */
+void cpu_read_region(const struct cpu *cpu, const struct region *region, size_t begin, size_t end,
+                     uint64_t *out);
+void cpu_read_histograms(struct cpu *cpu, uint32_t *out);
+void cpu_read_cube(struct cpu *cpu, uint8_t *out);

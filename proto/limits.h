@@ -1,0 +1,11 @@
+/* limits.h - the sizes that no detector, setting or message passes. */
+#pragma once
+
+enum {
+    MAX_PIXELS = 1 << 20,
+    MAX_BINS = 1 << 16,
+    MAX_PEAKS = 8,          /* In one pixel. */
+    MAX_LANES = 64,         /* Ingest endpoints of one daemon. */
+    MAX_REGION_TOPICS = 64, /* `hist` and `sum` topics that are served at a time. */
+    MAX_UNIT_BYTES = 64,    /* Of calibration.unit, without the final zero. */
+};
