@@ -5,11 +5,16 @@
 
 #include "support/clock.h"
 
+enum {
+    STACK_BYTES = 4 << 20, /* Ample, and the same whatever `ulimit -s` says. */
+};
+
 int thread_start(struct thread *thread, const char *name, struct core_list cores,
                  void *(*run)(void *), void *argument, struct error *error)
 {
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
     if (cores.n_cores) {
         cpu_set_t set;
         CPU_ZERO(&set);
