@@ -1,5 +1,5 @@
 /* engine.h - the data path as the main thread sees it: lanes, assembly, back end and publisher.
- * Only the main thread calls these, and none of them but engine_stop() waits for a frame. */
+ * Only the main thread calls these functions, and only engine_stop() waits for a frame. */
 #pragma once
 #include <jansson.h>
 #include <stdbool.h>
@@ -13,13 +13,14 @@
 struct engine;
 struct settings;
 
-/* One consistent look at the engine. */
+/* The engine's state at one moment. */
 struct engine_state {
     const char *backend;  /* "cuda" or "cpu". */
     const char *device;   /* The GPU's or the processor's name. */
     const char *fallback; /* Why compute.backend = "auto" took the CPU; else NULL. */
     uint64_t instance;
-    bool busy;           /* Frames are open or being computed, so the ledger is not settled. */
+    /* Frames are open or being computed, so the event counters need not add up yet. */
+    bool busy;
     uint64_t stalled_ns; /* How long finished frames have waited with none going out; else 0. */
     uint32_t ring_used, ring_size;
     struct counters counters;

@@ -77,7 +77,8 @@ static void prepare_process(void)
     mallopt(M_MMAP_THRESHOLD, 32 * MIB);
     mallopt(M_TRIM_THRESHOLD, 128 * MIB);
 
-    struct rlimit files; /* There may be a connection for each pixel. */
+    /* Raise the limit on open files, since each pixel may have a connection of its own. */
+    struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);

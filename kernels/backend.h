@@ -1,13 +1,15 @@
-/* backend.h - histograms, sums and peaks, on a GPU or on the CPU.
+/* backend.h - histograms, sums and peaks, on a GPU or on the CPU. The two back ends give the same
+ * peaks, bit for bit.
  *
- * A back end has n_streams streams, each with room for one job. One thread submits jobs in frame
- * order, to the streams in turn; another waits for them in the same order. A stream may be given
- * its next job once the results of the last have been read.
+ * A job is the work on one frame. A back end has n_streams streams, each with room for one job. One
+ * thread submits jobs in frame order, to the streams in turn; another waits for them in the same
+ * order. A stream may be given its next job once the results of its last one have been read.
  *
- * Recipes, sums and parcels may be created on any thread, and destroyed once no job needs them
- * (which waits for any export still reading them).
- * Functions that can fail return 0 or a negative errno: -ENOMEM leaves the back end as it was,
- * -EIO means that the device has failed and only a new process can use it again. */
+ * Any thread may create an analysis, a sum or a bulk buffer, and destroy it once no job needs it.
+ * Destroying waits for any read-out that still uses the object.
+ *
+ * Functions that can fail return 0 or a negative errno. -ENOMEM leaves the back end as it was. -EIO
+ * means that the device has failed, and only a new process can use it again. */
 #pragma once
 #include "kernels/batch.h"
 #include "kernels/results.h"
@@ -37,10 +39,10 @@ struct backend_config {
     size_t slot_bytes;
     uint32_t n_streams;
 
-    int device; /* CUDA only, like the method. */
+    int device; /* This and `method` are for CUDA only. */
     enum hist_method method;
 
-    uint32_t n_threads; /* CPU only, like the cores. */
+    uint32_t n_threads; /* This and `cores` are for the CPU only. */
     struct core_list cores;
 };
 
@@ -56,11 +58,11 @@ struct analysis_settings {
     struct search_params search;
     uint32_t pool_reach; /* Pixels up to so many rows or columns away are pooled. */
     enum searched searched;
-    const uint8_t *mask; /* Non-zero for each masked pixel of the share, or NULL. */
+    const uint8_t *mask; /* Non-zero for each masked pixel of the shard, or NULL. */
     struct calibration calibration;
 };
 
-struct analysis; /* A analysis_settings where the kernels can read it. */
+struct analysis; /* A copy of analysis_settings where the kernels can read it. */
 struct sum; /* Histograms that outlast a frame, in 64 bits; they saturate when they are read. */
 struct bulk_buffer; /* Bulk data on its way out, in the back end's memory. */
 
@@ -68,7 +70,7 @@ struct bulk_buffer; /* Bulk data on its way out, in the back end's memory. */
 enum job_stages {
     STAGES_ALL,
     STAGES_COPIES,
-    STAGES_KERNELS, /* On the batch that the stream last copied. */
+    STAGES_KERNELS, /* Runs on the batch that the stream copied last. */
 };
 
 struct job {
@@ -112,14 +114,14 @@ struct backend_ops {
     int (*buffer_create)(struct backend *backend, struct bulk_buffer **out, size_t bytes,
                          struct error *error);
     void (*buffer_destroy)(struct backend *backend, struct bulk_buffer *buffer);
-    /* Waits until the parcel is filled, then copies from it. Holds up no job. */
+    /* Waits until the buffer is filled, then copies from it. It holds up no job. */
     int (*buffer_read)(struct backend *backend, struct bulk_buffer *buffer, size_t offset, void *to,
                        size_t bytes, struct error *error);
 
-    /* If the back end preloads, on the submitting thread: starts to bring in a piece of the batch
-     * that the next job, on this stream, is likely to have. The stream may still be busy. Pieces
-     * count in a batch's preloaded_bytes only if they follow each other from its start, with no job
-     * or other batch's piece in between. */
+    /* For the submitting thread, and only if `preloads` is set. Starts to copy to the device a
+     * piece of the batch that the next job on this stream is likely to have. The stream may still
+     * be busy. Pieces count in a batch's preloaded_bytes only if they follow each other from the
+     * batch's start, with no job and no piece of another batch in between. */
     int (*preload)(struct backend *backend, uint32_t stream, struct batch_piece piece,
                    struct error *error);
     int (*submit)(struct backend *backend, uint32_t stream, const struct job *job,
@@ -127,8 +129,8 @@ struct backend_ops {
     int (*wait)(struct backend *backend, uint32_t stream, struct results *results,
                 struct error *error);
 
-    /* On the submitting thread: fills a parcel of backend_histograms_bytes() with the histograms
-     * that the last job described, as u32[valid, invalid][pixel][bin]. That job's recipe and sum
+    /* For the submitting thread. Fills a buffer of backend_histograms_bytes() with the histograms
+     * that the last job described, as u32[valid, invalid][pixel][bin]. That job's analysis and sum
      * must still exist when this is called; its batch need not. */
     int (*read_out_histograms)(struct backend *backend, struct bulk_buffer *buffer,
                                struct error *error);
@@ -147,8 +149,9 @@ struct batch backend_slot(const struct backend *backend, uint32_t slot);
 size_t backend_histograms_bytes(const struct backend_config *config);
 size_t backend_region_bytes(const struct backend_config *config);
 
-/* For back ends: -EINVAL, with the figures, unless `have` bytes of `memory` hold the `need` of a
- * detector, or -ENOMEM unless they hold that of a sum. */
+/* For the back ends. Both check that `have` bytes of `memory` ("host" or "GPU") cover `need`. If
+ * not, the error gives the figures, and the result is -EINVAL for a detector or -ENOMEM for a
+ * sum. */
 int backend_check_detector(const struct backend_config *config, const char *memory, size_t need,
                            size_t have, struct error *error);
 int backend_check_sum(uint32_t window, const char *memory, size_t need, size_t have,

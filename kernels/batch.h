@@ -1,10 +1,11 @@
-/* batch.h - one frame's messages as they lie in a slot of the ring, ready to copy as they are.
+/* batch.h - one frame's messages as they lie in a slot of the ring, ready to be copied to the GPU.
  *
- *   filling:  | payloads ->                      <- chunks |
- *   sealed:   | payloads | chunks | free for the back end  |
+ *   filling:  | payloads ->                        <- segments |
+ *   sealed:   | payloads | segments | free for the back end    |
  *
- * Payloads keep their words as sent. A chunk describes one of them, and with the padding takes
- * less room than the header that it replaces, so a slot holds its own size in messages. */
+ * A payload keeps its words as they were sent, and a segment describes one payload. A segment and
+ * the padding together take less room than the message header that they replace, so a slot of n
+ * bytes holds any messages that had n bytes on the wire. */
 #pragma once
 #include <pixhist/events.h>
 #include <stdbool.h>
@@ -20,7 +21,7 @@ enum {
 struct segment {
     uint32_t table_offset; /* A list's pixels; for PIXHIST_COUNTED, where each pixel's words end. */
     uint32_t words_offset;
-    uint32_t skip_offset; /* A bit for each pixel of the share, set if its events are duplicates. */
+    uint32_t skip_offset; /* A bit for each pixel of the shard, set if its events are duplicates. */
     uint32_t first_pixel, pixel_count, event_count;
     uint32_t most_per_pixel; /* No pixel has more events than this. */
     uint32_t first_task;     /* For the back end's own use. */
@@ -35,12 +36,13 @@ struct batch {
     size_t payload_bytes;
     uint32_t n_segments;
     uint32_t n_events;
-    size_t preloaded_bytes; /* From its start: what the back end has been given ahead of the job. */
+    /* How much of the batch, from its start, the back end was given before the job. */
+    size_t preloaded_bytes;
 };
 
-/* Bytes of a batch that is still being filled, which will not change any more. */
+/* A finished part of a batch that is still being filled. These bytes will not change any more. */
 struct batch_piece {
-    const uint8_t *data; /* The batch's. */
+    const uint8_t *data; /* The start of the batch. */
     size_t offset, bytes;
 };
 
@@ -51,12 +53,12 @@ struct batch_place {
     uint32_t offset, skip_offset;
 };
 
-/* Where one pixel's words are among a chunk's. */
+/* Where one pixel's words are among a segment's. */
 struct word_run {
     uint32_t first, count, stride;
 };
 
-/* For every layout but PIXHIST_LIST. `pixel` is detector-wide and within the chunk. */
+/* For every layout but PIXHIST_LIST. `pixel` is detector-wide and within the segment. */
 PORTABLE struct word_run segment_run(const uint8_t *data, const struct segment *segment,
                                      uint32_t pixel)
 {
@@ -80,7 +82,7 @@ PORTABLE uint32_t segment_word(const uint8_t *data, const struct segment *segmen
                                     : ((const uint32_t *)words)[index];
 }
 
-/* `pixel` counts from the share's first. */
+/* `pixel` counts from the shard's first. */
 PORTABLE bool segment_skips(const uint8_t *data, const struct segment *segment, uint32_t pixel)
 {
     return segment->skip_offset != SEGMENT_NO_SKIP &&
@@ -95,8 +97,9 @@ extern "C" {
 bool batch_fits(const struct batch *batch, const struct pixhist_header *header,
                 uint32_t n_skippable);
 
-/* Takes room for a message with events, and if `n_skippable` is not 0 for a cleared skip bit for
- * each of so many pixels. False if it does not fit. One thread at a time. */
+/* Takes room for a message that has events. If `n_skippable` is not 0, it also takes room for that
+ * many skip bits, one for each pixel, and clears them. Returns false if the message does not fit.
+ * One thread at a time. */
 bool batch_reserve(struct batch *batch, const struct pixhist_header *header, uint32_t n_skippable,
                    struct batch_place *place);
 
@@ -112,8 +115,8 @@ void batch_cancel(const struct batch_place *place, const struct pixhist_header *
 /* Once, after the last store. */
 void batch_seal(struct batch *batch);
 
-/* Takes one cancelled message out of a sealed batch. No back end may be given a batch that still
- * has one. False if none is left. */
+/* Takes one cancelled message out of a sealed batch, or returns false if none is left. Take them
+ * all out before the batch goes to a back end. */
 bool batch_take_cancelled(struct batch *batch, struct segment *cancelled);
 
 /* Of a sealed batch. */

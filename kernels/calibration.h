@@ -15,7 +15,7 @@ struct calibration {
     enum calibration_kind kind;
     double scale, offset; /* CALIBRATION_LINEAR. */
 
-    /* CALIBRATION_KNOTS. Pixel p of this daemon's share has knot_count[p] knots from index
+    /* CALIBRATION_KNOTS. Pixel p of this daemon's shard has knot_count[p] knots from index
      * knot_start[p] on, in rising order of bin: two or more, or none. Pixels may share knots. */
     uint32_t n_pixels, n_knots;
     uint32_t *knot_start, *knot_count;

@@ -9,7 +9,7 @@ struct pixel_range {
     uint32_t first, count;
 };
 
-/* The part of `share` that the pixels cover, counted from the share's first pixel. */
+/* The part of `shard` that the pixels cover, counted from the shard's first pixel. */
 PORTABLE struct pixel_range pixel_overlap(struct pixel_range shard, uint32_t first, uint32_t count)
 {
     const uint64_t shard_end = (uint64_t)shard.first + shard.count;
@@ -23,12 +23,12 @@ PORTABLE struct pixel_range pixel_overlap(struct pixel_range shard, uint32_t fir
     return overlap;
 }
 
-/* A rectangle of the detector, inclusive. Only the pixels of the share count. */
+/* A rectangle of the detector, inclusive. Only the pixels of the shard count. */
 struct region {
     uint32_t first_row, last_row, first_column, last_column;
 };
 
-/* The pixels of a region's row that lie in the share, counted from the share's first. */
+/* The pixels of a region's row that lie in the shard, counted from the shard's first. */
 PORTABLE struct pixel_range region_row(struct pixel_range shard, uint32_t columns,
                                        const struct region *region, uint32_t row)
 {
@@ -42,7 +42,7 @@ PORTABLE uint32_t pool_reach_of(uint32_t reach, const uint8_t *mask, uint32_t pi
     return mask && mask[pixel] ? 0 : reach;
 }
 
-/* What is pooled for a pixel of the share. Its last rows may lie past the detector's. */
+/* The region that is pooled for a pixel of the shard. Its last rows may lie past the detector's. */
 PORTABLE struct region region_around(struct pixel_range shard, uint32_t columns, uint32_t pixel,
                                      uint32_t reach)
 {

@@ -37,7 +37,7 @@ struct results results_within(void *block, uint32_t n_pixels, uint32_t n_peaks)
 
 struct cube_layout cube_layout_of(uint32_t n_pixels, uint32_t n_bins, size_t slot_bytes)
 {
-    /* An entry needs both a cell and an event, of two bytes at least. */
+    /* Each entry needs a cell of its own and at least one event, which takes two bytes or more. */
     const size_t max_entries = MIN((size_t)n_pixels * 2 * n_bins, slot_bytes / 2);
     struct cube_layout layout = {
         .index_bytes = cube_element_bytes(2 * n_bins - 1),

@@ -6,7 +6,7 @@
 #include "kernels/calibration.h"
 #include "kernels/peaks/search.h"
 
-/* What became of a batch's events: each has the first fate that applies. */
+/* What became of a batch's events: each has the first outcome that applies. */
 enum outcome {
     OUTCOME_FOREIGN,
     OUTCOME_DUPLICATE,
@@ -17,7 +17,7 @@ enum outcome {
     N_OUTCOMES,
 };
 
-/* Arrays over the pixels of the share. Those of peaks have n_peaks entries for each pixel. */
+/* Arrays over the pixels of the shard. Those of peaks have n_peaks entries for each pixel. */
 struct results {
     uint32_t n_peaks;
     uint32_t *outcomes; /* [N_OUTCOMES] */
@@ -46,7 +46,7 @@ PORTABLE void results_set_peak(const struct results *results, const struct calib
     results->value[i] = rank < n_found ? calibration_value(calibration, pixel, peak.position) : NAN;
 }
 
-/* Every histogram of one frame as a CSR matrix with a row for each pixel. In a parcel this is
+/* Every histogram of one frame as a CSR matrix with a row for each pixel. In a bulk buffer this is
  * followed by indptr, indices and data, at the offsets that cube_layout_of() gives. */
 struct cube_header {
     uint32_t n_entries;

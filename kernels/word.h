@@ -20,7 +20,8 @@ struct word_spec {
     bool reverse;
 };
 
-/* A word_spec worked out for one word size. A test that is off has a value its mask can't give. */
+/* A word_spec worked out for one word size. A test that is switched off compares with a value that
+ * its mask can never give. */
 struct word_format {
     uint32_t bin_shift, bin_mask;
     uint32_t flag_mask, invalid_value;

@@ -7,7 +7,7 @@ enum counter {
     MESSAGES_RECEIVED,
     MESSAGES_MALFORMED,
     BYTES_RECEIVED,
-    /* The ledger: when the daemon is idle, the first equals the sum of the next eight. */
+    /* The ledger: when the daemon is idle, EVENTS_RECEIVED equals the sum of the next eight. */
     EVENTS_RECEIVED,
     EVENTS_BINNED,
     EVENTS_FOREIGN,
@@ -41,7 +41,8 @@ struct counters {
 
 void counters_add(struct counters *sum, const struct counters *more);
 
-/* Events received that the ledger has not yet placed; 0 whenever the daemon is idle. */
+/* Events that were received but are not yet in any of the ledger's eight counters; 0 whenever the
+ * daemon is idle. */
 uint64_t counters_unplaced(const struct counters *counters);
 
 enum {

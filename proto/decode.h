@@ -5,8 +5,9 @@
 #include "proto/limits.h"
 #include "support/error.h"
 
-/* Returns NULL, or the first key that is missing or unusable. After NULL every array has the type
- * and shape of the table, the pixels lie on the detector, and no `count` is above max_peaks. */
+/* Returns NULL on success, or else the first key that is missing or unusable. On success every
+ * array has the type and shape that the table gives, the pixels lie on the detector, and no `count`
+ * is above max_peaks. */
 const char *decode_fields(struct result_fields *fields, enum result_kind kind,
                           struct pixhist_value map);
 

@@ -51,8 +51,9 @@ struct field {
     enum field_shape shape;
     enum pixhist_type type; /* Of its elements, or that in which a recording stores it. */
     const char *units;      /* Or NULL. */
-    bool calibrated;        /* It is sent only with a calibration, and is in that one's unit. */
-    bool constant;          /* It describes the format or the detector, not the frame. */
+    /* It is sent only with a calibration, and is in the calibration's unit. */
+    bool calibrated;
+    bool constant; /* It describes the format or the detector, not the frame. */
 };
 
 enum {

@@ -1,4 +1,4 @@
-/* limits.h - the sizes that no detector, setting or message passes. */
+/* limits.h - upper limits that hold for every detector, setting and message. */
 #pragma once
 
 enum {

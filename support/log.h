@@ -22,7 +22,7 @@ struct log_limit {
     _Atomic uint64_t n_held_back;
 };
 
-/* A warning that explains `counter`: at most one every few seconds for each limit, with the number
- * held back since the last. */
+/* Logs a warning that explains `counter`. Each `limit` lets one line through every few seconds, and
+ * that line says how many were held back since the last. */
 void log_limited(struct log_limit *limit, const char *counter, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

@@ -33,7 +33,9 @@ struct bulk_readout {
     struct log_limit limit;
     struct task tasks[MAX_TASKS];
 
-    pthread_mutex_t mutex; /* Guards the rest. The counts index the tasks, modulo their number. */
+    /* Guards the members below. The counts, modulo the number of tasks, are indices into the
+     * tasks. */
+    pthread_mutex_t mutex;
     pthread_cond_t changed;
     uint64_t n_claimed, n_dispatched, n_done;
     bool stopping;
@@ -44,7 +46,8 @@ static struct task *task_at(struct bulk_readout *readout, uint64_t count)
     return &readout->tasks[count % KINDS[readout->config.kind].n_tasks];
 }
 
-/* One message being written. After a failed read the others do nothing. */
+/* One message that is being written. Once a read from the back end has failed, later reads do
+ * nothing. */
 struct draft {
     struct backend *backend;
     const struct task *task;

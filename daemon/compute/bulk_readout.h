@@ -1,10 +1,12 @@
-/* bulk_readout.h - a thread that turns parcels of one kind into messages, so that moving hundreds
- * of megabytes holds up neither the frames nor the other kinds.
+/* bulk_readout.h - a thread that turns the bulk buffers of one kind into messages. Each kind has a
+ * thread of its own, so that moving hundreds of megabytes holds up neither the frames nor the other
+ * kinds.
  *
  *   free -claim-> being filled by the back end -dispatch-> being read out -> free
  *
- * Parcels are allocated when first needed. If all are in use, claiming waits: an export is never
- * left out, so a gap in a topic's sequence is always the subscriber's own loss. */
+ * A buffer is allocated when it is first needed. If all are in use, bulk_readout_claim() waits
+ * rather than skip a message, so a gap in a topic's sequence is always the subscriber's own
+ * loss. */
 #pragma once
 #include "daemon/compute/live_settings.h"
 #include "daemon/compute/summary.h"
@@ -17,7 +19,8 @@ enum bulk_kind {
     N_BULK_KINDS,
 };
 
-/* On the exporter's thread. Takes over the message, whose data is NULL if it could not be made. */
+/* Called on the read-out's thread. The sink takes over the message, whose data is NULL if the
+ * message could not be made. */
 typedef void bulk_sink(void *context, enum bulk_kind kind, struct encoded message);
 
 struct bulk_readout_config {
@@ -36,10 +39,12 @@ int bulk_readout_create(struct bulk_readout **out, const struct bulk_readout_con
 void bulk_readout_destroy(
     struct bulk_readout *readout); /* Finishes what was dispatched. Accepts NULL. */
 
-/* The submitting thread. The parcel to fill, or NULL, logged, if there is no memory for it. */
+/* For the submitting thread. Returns the buffer to fill. If there is no memory for one, it logs
+ * that and returns NULL. */
 struct bulk_buffer *bulk_readout_claim(struct bulk_readout *readout);
 
-/* The collecting thread, once for each claim and in the same order. Copies the summary and holds
- * the plan. A summary of no frames gives zeros, whatever is in the parcel. */
+/* For the collecting thread, once for each claim and in the same order. Copies the summary and
+ * holds the live settings. If the summary has no frames, the message has zeros, whatever the buffer
+ * holds. */
 void bulk_readout_dispatch(struct bulk_readout *readout, const struct summary *summary,
                            struct live_settings *live);

@@ -79,7 +79,7 @@ static struct counters count_frame(struct collector *collector, const uint32_t *
 {
     static const struct {
         enum counter counter;
-        const char *cause; /* Of a loss that the user did not ask for. */
+        const char *cause; /* Set for a loss that the user did not ask for. */
     } LEDGER[N_OUTCOMES] = {
         [OUTCOME_FOREIGN] = {EVENTS_FOREIGN, "are not this daemon's, or are listed for a pixel "
                                              "outside their message's range"},
@@ -126,7 +126,8 @@ static int collect_frame(struct collector *collector, const struct step *step, u
     sum_contents_add(contents, step->restart, summary->fields.frame, summary->flags);
     summary_set_sum(summary, contents);
 
-    /* Counted before it is sent, so that whoever has seen a frame finds it in the counters. */
+    /* The frame is counted before it is sent, so that a client that has seen it finds it in the
+     * counters. */
     const struct counters counted = count_frame(collector, results.outcomes, n_missing);
     assembly_release(collector->config.assembly, &counted);
     *latency_ns = publish(collector, step, &results);
@@ -134,7 +135,7 @@ static int collect_frame(struct collector *collector, const struct step *step, u
     return 0;
 }
 
-/* NULL when it is time to stop. */
+/* Returns NULL when it is time to stop. */
 static const struct step *await_step(struct collector *collector)
 {
     pthread_mutex_lock(&collector->mutex);

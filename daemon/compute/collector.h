@@ -1,20 +1,23 @@
 /* collector.h - the thread that waits for the back end's jobs in order, counts their outcome, frees
- * their slots and publishes their results. The submitting thread tells it what is coming. */
+ * their slots and publishes their results. The submitting thread tells it what to wait for by
+ * pushing steps onto a queue. */
 #pragma once
 #include "daemon/compute/bulk_readout.h"
 #include "daemon/publish/publisher.h"
 #include "support/latency_histogram.h"
 
 enum step_kind {
-    STEP_FRAME,   /* A job has been submitted. */
-    STEP_READOUT, /* The histograms of the last frame's sum are being put into a parcel. */
-    STEP_RESET,   /* The sum has been emptied. */
+    STEP_FRAME, /* A job has been submitted. */
+    /* The back end is copying the histograms of the last frame's sum into a bulk buffer. */
+    STEP_READOUT,
+    STEP_RESET, /* The sum has been emptied. */
 };
 
 struct step {
     enum step_kind kind;
-    struct live_settings *live;   /* The collector takes over the hold on it; NULL for a reset. */
-    struct bulk_readout *readout; /* With a claim to dispatch, or NULL. */
+    struct live_settings *live; /* The collector takes over the hold on it; NULL for a reset. */
+    /* The read-out whose claimed buffer the collector must dispatch, or NULL. */
+    struct bulk_readout *readout;
 
     /* STEP_FRAME only. */
     struct assembled_frame frame;
@@ -23,7 +26,7 @@ struct step {
     struct wanted_topics wanted;
 };
 
-/* Called at most once, on the collector's thread. */
+/* Reports a failure. Called at most once, on the collector's thread. */
 typedef void failure_sink(void *context, const struct error *error);
 
 struct collector_config {
@@ -42,12 +45,14 @@ int collector_create(struct collector **out, const struct collector_config *conf
                      struct error *error);
 void collector_destroy(struct collector *collector); /* Finishes the steps first. Accepts NULL. */
 
-/* The submitting thread. Waits until there is room for a step and, for a frame, until a stream is
- * free, which the step then names. Fill it in, then push it. */
+/* For the submitting thread. Waits until the queue has room for a step. For a frame it also waits
+ * until a stream is free, and sets the step's `stream`. The caller fills in the rest and then calls
+ * collector_push(). */
 struct step *collector_next(struct collector *collector, enum step_kind kind);
 void collector_push(struct collector *collector);
 
-/* The submitting thread. The stream that the next frame will get, free or not. */
+/* For the submitting thread. Returns the stream that the next frame will get, which may still be
+ * busy. */
 uint32_t collector_next_stream(const struct collector *collector);
 
 /* Any thread. */

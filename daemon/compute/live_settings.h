@@ -30,7 +30,8 @@ struct live_settings {
     char unit[MAX_UNIT_BYTES + 1];
 };
 
-/* Copies the config. `older` is what is in force, or NULL. The caller holds the new settings. */
+/* Copies the config. `older` is the settings in force, or NULL. On success the caller has a hold on
+ * the new settings, and must release it. */
 int live_settings_create(struct live_settings **out, struct backend *backend,
                          const struct live_config *config, struct live_settings *older,
                          struct error *error);
@@ -38,9 +39,10 @@ int live_settings_create(struct live_settings **out, struct backend *backend,
 /* Does the change from the older settings to these empty the sum? */
 bool live_settings_resets(const struct live_settings *live, uint32_t n_pixels);
 
-/* Destroys those on a list that nobody holds. */
+/* Destroys the settings on the list that no thread holds any more. */
 void live_settings_reap(struct live_settings **list, struct backend *backend);
 
-/* Only for a thread that knows them to be held already. */
+/* Adds a hold. The caller must know that the settings have one already, or they could be destroyed
+ * meanwhile. */
 struct live_settings *live_settings_hold(struct live_settings *live);
 void live_settings_release(struct live_settings *live); /* Accepts NULL. */

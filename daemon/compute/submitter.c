@@ -8,7 +8,8 @@
 #include "support/trace.h"
 
 enum {
-    DRAIN_LIMIT_MS = 1000, /* A stop has 2 s, also for the last frame and the exposure. */
+    /* A stop may take 2 s in all, which must also cover the last frame and the exposure. */
+    DRAIN_LIMIT_MS = 1000,
 };
 
 struct requests {
@@ -24,7 +25,7 @@ struct submitter {
     _Atomic bool has_frame;
     _Atomic uint64_t give_up_ns; /* Once stopping: when to discard the frames that are left. */
 
-    /* The submitting thread's. */
+    /* Only the submitting thread uses these. */
     struct live_settings *live;
     struct live_settings *last_live; /* Of the last job; NULL while the sum is empty. */
     struct sum_position position;
@@ -68,7 +69,7 @@ static void deliver(void *context, enum bulk_kind kind, struct encoded message)
     eventfd_write(submitter->config.notify_fd, 1);
 }
 
-/* NULL, and reported as such, if there is no memory for it. */
+/* If there is no memory for the buffer, reports that and returns NULL. */
 static struct bulk_buffer *claim(struct submitter *submitter, enum bulk_kind kind)
 {
     struct bulk_buffer *buffer = bulk_readout_claim(submitter->readouts[kind]);

@@ -1,10 +1,9 @@
-/* submitter.h - takes finished frames from the intake, through the back end, to the publisher.
+/* submitter.h - takes finished frames from the assembly, through the back end, to the publisher.
  *
- *   submitting thread -steps-> collector -parcels-> an exporter each for cubes, exposures,
- * snapshots
+ *   submitting thread -steps-> collector -bulk buffers-> read-outs (cube, exposure, snapshot)
  *
- * These calls are the main thread's. A request is left for the submitting thread, which acts on it
- * before its next frame, so none of them waits. */
+ * Only the main thread calls these functions. They leave a request for the submitting thread, which
+ * acts on it before its next frame, so the caller need not wait. */
 #pragma once
 #include "daemon/compute/collector.h"
 
@@ -27,10 +26,10 @@ int submitter_create(struct submitter **out, const struct submitter_config *conf
  * reached after a second count as dropped. Accepts NULL. */
 void submitter_destroy(struct submitter *submitter);
 
-/* Switches to the plan unless that is NULL, and with `reset` empties the sum. */
+/* Switches to `live` unless that is NULL. With `reset`, also empties the sum. */
 void submitter_change(struct submitter *submitter, struct live_settings *live, bool reset);
 
-/* As engine_snapshot_start() and engine_snapshot_take(). */
+/* These two behave as engine_snapshot_start() and engine_snapshot_take() do. */
 int submitter_snapshot_start(struct submitter *submitter, struct error *error);
 int submitter_snapshot_take(struct submitter *submitter, struct encoded *message);
 

@@ -24,7 +24,8 @@ struct sum_step sum_position_advance(struct sum_position *position, struct sum_w
     if (!position->on_grid) {
         position->in_block = 0;
     } else if (bounded) {
-        /* After a front end's restart the numbers fall back, and the block just goes on. */
+        /* If a front end restarts, its frame numbers fall back. That counts as one step, so the
+         * block goes on. */
         const uint64_t step = number > position->number ? number - position->number : 1;
         if (step >= window.length - position->in_block) {
             sum_step.closes_before = position->growing;

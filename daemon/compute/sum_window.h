@@ -9,12 +9,12 @@ struct sum_window {
     uint32_t length; /* In frames; 0 has no bound. */
 };
 
-/* Where one sum ends and the next begins. Starts zeroed. */
+/* Tracks where one sum ends and the next begins. Starts zeroed. */
 struct sum_position {
     bool growing; /* The next frame may join the sum. Clear it to reset. */
     bool on_grid; /* The next block starts where the last one ended. */
     uint64_t run, number;
-    uint64_t in_block; /* Of the newest frame within its block. */
+    uint64_t in_block; /* The place of the newest frame within its block. */
 };
 
 struct sum_step {
@@ -37,13 +37,13 @@ struct sum_contents {
     uint64_t first_frame, n_frames;
     uint32_t *frames_present;
 
-    uint64_t *numbers; /* Of the last `length` frames, like the next. */
+    uint64_t *numbers; /* This and `presence` describe the last `length` frames. */
     uint8_t *presence;
 };
 
-struct sum_contents *sum_contents_create(struct sum_window window,
-                                         uint32_t n_pixels); /* NULL without memory. */
-void sum_contents_destroy(struct sum_contents *contents);    /* Accepts NULL. */
+/* Returns NULL if memory is short. */
+struct sum_contents *sum_contents_create(struct sum_window window, uint32_t n_pixels);
+void sum_contents_destroy(struct sum_contents *contents); /* Accepts NULL. */
 
 void sum_contents_add(struct sum_contents *contents, bool restart, uint64_t number,
                       const uint8_t *flags);

@@ -10,18 +10,18 @@ struct summary {
     uint8_t *flags;
 };
 
-/* `identity` has the fields that never change while the daemon runs. False without memory;
- * summary_clear() is due either way. */
+/* `identity` has the fields that never change while the daemon runs. Returns false if memory is
+ * short. Call summary_clear() in either case. */
 bool summary_init(struct summary *summary, const struct result_fields *identity);
 void summary_clear(struct summary *summary);
 void summary_copy(struct summary *copy, const struct summary *original);
 
-/* Describes a newest frame, all but `received_ns`. `mask` and `saturated` have an element for each
- * pixel. Returns how many pixels missed data. */
+/* Sets all the fields that describe the newest frame, except `received_ns`. `mask` and `saturated`
+ * have an element for each pixel. Returns how many pixels missed data. */
 uint32_t summary_set_frame(struct summary *summary, const struct assembled_frame *frame,
                            const uint8_t *mask, const uint8_t *saturated);
 
 void summary_set_sum(struct summary *summary, const struct sum_contents *contents);
 
-/* The sum has been reset; its newest frame stays as it was. */
+/* Call after a reset of the sum. The fields of the newest frame stay as they were. */
 void summary_set_empty(struct summary *summary);

@@ -55,7 +55,7 @@ static bool heads(struct span field, const char *name)
     return field.start == field.end || strchr("([/", *field.start);
 }
 
-/* Returns 0 if the row is no header, 1 if it is, and more if it names a column twice. */
+/* Returns 0 if the row is not a header, 1 if it is, and more if it names a column twice. */
 static unsigned match_header(const struct csv_row *row, size_t column[N_COLUMNS])
 {
     unsigned n_ways = 1;
@@ -83,7 +83,8 @@ static bool looks_like_a_knot(const struct csv_row *row)
     return true;
 }
 
-/* Tries the separators on one line, and takes the first with which it is a header, or a knot. */
+/* Tries each separator on one line, and takes the first that makes the line a header or, with
+ * `as_knot`, a knot. */
 static unsigned try_line(struct sheet *sheet, struct csv line, bool as_knot)
 {
     for (const char *separator = "\t;|, "; *separator; separator++) {
@@ -218,7 +219,7 @@ static int read_knot(struct sheet *sheet, const struct csv_row *row, struct erro
     return 0;
 }
 
-/* Files that were joined end to end have their header again. */
+/* If several files were joined end to end, the header appears again among the rows. */
 static bool repeats_header(const struct sheet *sheet, const struct csv_row *row)
 {
     for (int c = 0; c < N_COLUMNS; c++) {

@@ -6,7 +6,7 @@
 #include "kernels/calibration.h"
 #include "support/error.h"
 
-/* Knots of the detector's other pixels are checked, then left out. */
+/* The pixels to keep. Knots of the detector's other pixels are checked, then left out. */
 struct calibration_shard {
     uint32_t n_detector_pixels;
     uint32_t first_pixel, pixel_count;

@@ -1,6 +1,5 @@
 /* cross_checks.h - what ties one setting to another: automatic values, and combinations that can't
- * work.
- */
+ * work. */
 #pragma once
 #include "daemon/config/settings.h"
 

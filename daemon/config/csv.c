@@ -152,7 +152,8 @@ static size_t count_digits(const char *text)
     return strspn(text, "0123456789");
 }
 
-/* Where the groups end in 1,234,567.8 when `mark` is ','; NULL if it does not start that way. */
+/* Returns the end of the groups of thousands, such as the point in 1,234,567.8 when `mark` is ','.
+ * Returns NULL if the text does not start with such groups. */
 static const char *past_thousands(const char *text, char mark)
 {
     text += *text == '-' || *text == '+';

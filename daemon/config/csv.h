@@ -29,7 +29,8 @@ struct csv csv_take_line(struct csv *csv);
 
 struct span csv_field(const struct csv_row *row, size_t index); /* Empty past the row's end. */
 
-/* The decimal mark that a number shows its writer to use: '.', ',', or 0 for 1234 and for 1,234. */
+/* Returns the decimal mark that a number proves its file to use: '.' or ','. Returns 0 if the
+ * number proves neither, as with 1234 and 1,234. */
 char csv_decimal_mark(struct span number);
 
 /* `mark` is the file's decimal mark, or 0 if it is unknown. Returns NULL, or what is wrong. */

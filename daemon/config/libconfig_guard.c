@@ -103,7 +103,8 @@ static struct span take_word(struct input *in)
     return (struct span){start, in->at};
 }
 
-/* An integer too long for 64 bits goes on as a real, for the range check to refuse by name. */
+/* An integer too long for 64 bits is passed on as a real number, so that the range check refuses it
+ * and names the setting. */
 static bool write_number(FILE *stream, char *word)
 {
     size_t length = strlen(word);

@@ -12,7 +12,8 @@ enum {
     GUARD_MAX_INCLUDES = 16,
 };
 
-/* From line `first` of the screened text on, lines come from `file`, starting with its `line`. */
+/* From line `first` of the rewritten text on, the lines come from `file`, starting at its line
+ * `line`. */
 struct origin {
     unsigned first;
     const char *file;
@@ -34,5 +35,5 @@ int libconfig_guard_text(struct guarded_text *guarded, struct span text, const c
                          struct error *error);
 void libconfig_guard_clear(struct guarded_text *guarded);
 
-/* The file and line that a line of the screened text came from. */
+/* Returns the file and line that a line of the rewritten text came from. */
 struct origin libconfig_guard_origin(const struct guarded_text *guarded, unsigned line);

@@ -31,7 +31,8 @@ json_t *settings_to_json(const struct settings *settings)
     return groups;
 }
 
-/* The digits that were typed, unless it takes more to read back the same. */
+/* Prints the digits that were typed, or more if the number would otherwise not read back the
+ * same. */
 static void print_real(FILE *out, double real)
 {
     char text[32];

@@ -132,7 +132,8 @@ static int fill(struct settings *settings, struct inheritance inherited, struct 
     return result ? result : load_calibration(settings, inherited.knots, error);
 }
 
-/* Takes over `given`, unless `result` says that gathering it has failed. */
+/* Makes settings from `sources`, which it takes over. If `result` says that gathering the sources
+ * has failed, it only frees them and returns `result`. */
 static int finish(struct settings **out, json_t *sources, int result, struct inheritance inherited,
                   struct error *error)
 {
@@ -189,7 +190,8 @@ int settings_change(struct settings **out, const struct settings *current, json_
 {
     json_t *sources = json_copy(current->sources);
     const int result = sources ? sources_add_live(sources, values, error) : no_memory(error);
-    /* Naming the file again, even by the same name, makes a new entry and so reads it again. */
+    /* A `set` that names the file makes a new entry in the sources, even if the name is the same.
+     * The file is then read again. */
     const bool same_file = json_object_get(sources, "calibration.file") ==
                            json_object_get(current->sources, "calibration.file");
     const struct inheritance inherited = {current, same_file ? &current->calibration.loaded : NULL};

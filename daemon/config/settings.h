@@ -59,7 +59,7 @@ struct pixel_list {
     size_t n_pixels;
 };
 
-/* A text that is switched off is NULL. */
+/* A text setting that is switched off is NULL. */
 struct settings {
     struct {
         uint32_t rows, columns, bins;
@@ -102,8 +102,9 @@ struct settings {
     struct {
         double scale, offset; /* NaN if not given. */
         const char *file;
-        const char *unit;          /* Never NULL. */
-        struct calibration loaded; /* What the four amount to, for this daemon's share. */
+        const char *unit; /* Never NULL. */
+        /* What the four settings above amount to for this daemon's shard. */
+        struct calibration loaded;
     } calibration;
     struct {
         enum compute_backend backend;
@@ -124,7 +125,7 @@ struct settings {
         const char *listen;
     } metrics;
 
-    json_t *sources; /* What was asked for; see config/given.h. */
+    json_t *sources; /* The values as they were given; see sources.h. */
 };
 
 /* Takes the defaults, then the file unless `path` is NULL, then the "KEY=VALUE" overrides: a list
@@ -136,16 +137,18 @@ int settings_load(struct settings **out, const char *path, const char *const *ov
 int settings_parse(struct settings **out, const char *text, size_t bytes, const char *name,
                    struct error *error);
 
-/* `current` with a JSON object of live settings changed. Null restores a default. */
+/* Makes a copy of `current` with the live settings in the JSON object `values` changed. A null
+ * value restores the default. */
 int settings_change(struct settings **out, const struct settings *current, json_t *values,
                     struct error *error);
 
-/* `current` with all its live settings taken from `fresh`, and the calibration file read anew. */
+/* Makes a copy of `current` with all live settings taken from `fresh`, and reads the calibration
+ * file again. */
 int settings_take_live(struct settings **out, const struct settings *current,
                        const struct settings *fresh, struct error *error);
 
-/* Lists the keys, other than live ones, whose values differ: "a.b, c.d", or "" if there are none.
- */
+/* Lists the keys, other than live ones, whose values differ: "a.b, c.d", or "" if there are
+ * none. */
 void settings_need_restart(const struct settings *current, const struct settings *fresh, char *keys,
                            size_t capacity);
 

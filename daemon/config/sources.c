@@ -11,7 +11,8 @@
 #include "support/net/curve_keys.h"
 #include "support/numbers.h"
 
-/* `where` goes in front of an error: "FILE:LINE: ", "-s ", or nothing. NULL marks a default. */
+/* Where a value was given. `where` goes in front of an error: "FILE:LINE: ", "-s ", or nothing. It
+ * is NULL for a default. */
 struct place {
     const char *where, *file;
 };

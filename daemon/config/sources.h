@@ -1,5 +1,6 @@
-/* sources.h - what was asked for: a JSON object that holds, for each key, the value in its plain
- * form and the place where it was given. Later values come later in the object. */
+/* sources.h - the settings as they were given: a JSON object that holds, for each key, the value in
+ * its plain form (see value.h) and the place where it was given. Values that were given later come
+ * later in the object. */
 #pragma once
 #include <jansson.h>
 
@@ -12,7 +13,8 @@ json_t *sources_value(json_t *sources, const struct setting *setting); /* A borr
 /* A new reference to the unchecked value that `text` means after KEY= on a command line. */
 json_t *sources_read_typed(const struct setting *setting, const char *text);
 
-/* Each of these returns 0, -EINVAL or -ENOMEM, and on failure may have added a part. */
+/* Each function below returns 0, -EINVAL or -ENOMEM. After a failure, some of the values may have
+ * been added. */
 
 /* A file's text, in libconfig's syntax. */
 int sources_add_text(json_t *sources, struct span text, const char *name, struct error *error);

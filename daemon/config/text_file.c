@@ -37,7 +37,8 @@ static int read_open_file(char **text, size_t *bytes, int fd, const char *path, 
 int text_file_read(char **text, size_t *bytes, const char *path, size_t max_mib,
                    struct error *error)
 {
-    const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* A FIFO must not hold us. */
+    /* O_NONBLOCK keeps a FIFO from blocking the daemon. */
+    const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0) {
         return error_set(error, EINVAL, "cannot read %s: %s", path, strerror(errno));
     }

@@ -1,6 +1,6 @@
-/* value.h - one setting's value: from any JSON to its plain form, and from that to its member.
- * In the plain form a list is an array, a choice is spelt as in the table, a path is absolute,
- * and an unset value is null. */
+/* value.h - converts one setting's value from any JSON to its plain form, and from that to its
+ * member of struct settings. In the plain form a list is an array, a choice is spelt as in the
+ * table, a path is absolute, and an unset value is null. */
 #pragma once
 #include <jansson.h>
 

@@ -41,8 +41,8 @@ static int open_control(struct main_loop *loop, const struct settings *settings,
         return result;
     }
     void *socket = net_socket_handle(loop->control);
-    /* ZeroMQ cuts a connection with no reply, so it leaves requests near the limit for us to
-     * refuse. */
+    /* ZeroMQ enforces its limit by cutting the connection with no reply. Its limit is therefore
+     * higher than ours, so that a request that is a little too large gets an error. */
     zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &(int64_t){4 * MIB * REQUEST_MAX_MIB}, sizeof(int64_t));
     zmq_setsockopt(socket, ZMQ_RCVHWM, &(int){2}, sizeof(int));
     /* The longest reply is a status with every pixel masked. */
@@ -138,7 +138,7 @@ static int obey(struct main_loop *loop, const struct return_address *client,
     return 0;
 }
 
-/* One for each turn of the loop, so that a flood of requests delays nothing else. */
+/* Serves one request for each turn of the loop, so that a flood of requests delays nothing else. */
 static void serve_request(struct main_loop *loop)
 {
     void *socket = net_socket_handle(loop->control);

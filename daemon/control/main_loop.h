@@ -10,8 +10,8 @@ struct main_loop;
 int main_loop_create(struct main_loop **out, struct configuration *configuration,
                      struct error *error);
 
-/* Returns 0 once a signal has asked for a stop and the open frames are out. After a negative errno
- * the engine is beyond stopping, and the process must end without main_loop_destroy(). */
+/* Returns 0 once a signal has asked for a stop and the open frames are published. After a negative
+ * errno the engine cannot be stopped, and the process must end without main_loop_destroy(). */
 int main_loop_run(struct main_loop *loop, struct error *error);
 
 void main_loop_destroy(struct main_loop *loop); /* Accepts NULL. */

@@ -21,7 +21,7 @@ static struct {
     uint64_t started_s;
     pthread_mutex_t mutex; /* Guards the rest. */
     struct metrics latest;
-    char backend[16], device[256]; /* The engine's own copies die before the server does. */
+    char backend[16], device[256]; /* Copied, because the server outlives the engine. */
     char complaint[256];
 } server = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
@@ -125,7 +125,8 @@ static int answer(struct mg_connection *connection)
     return 1;
 }
 
-/* The first is the cause of a failed start. Later ones are about clients, and of no interest. */
+/* Keeps civetweb's first message, which is the cause if the start fails. Later ones are about
+ * clients, and of no interest. */
 static int note_complaint(const struct mg_connection *connection, const char *message)
 {
     (void)connection;

@@ -54,7 +54,8 @@ int configuration_set(struct configuration *configuration, struct engine *engine
     return result;
 }
 
-/* What needs a restart stays as it is, so the live settings must be checked again beside it. */
+/* Settings that need a restart keep their old values, so the new live settings must be checked
+ * again together with those. */
 static int take_live(struct configuration *configuration, struct engine *engine,
                      struct settings *fresh, struct error *error)
 {

@@ -10,7 +10,8 @@
 
 static const char *const NAMES[N_COMMANDS] = {"status", "reset", "set", "snapshot"};
 
-/* Parsed, 16 MiB of "[]," would take most of a gigabyte. The most that makes sense is a mask. */
+/* Once parsed, 16 MiB of "[]," would take most of a gigabyte. No sensible request has more items
+ * than a mask of every pixel. */
 static bool has_too_many_items(const char *text, size_t bytes)
 {
     size_t n_commas = 0, n_brackets = 0;

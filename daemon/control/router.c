@@ -41,7 +41,8 @@ int router_receive(struct return_address *client, void *socket, zmq_msg_t *body,
                            n_received - n_envelope + 1);
 }
 
-/* A ROUTER drops what a departed or clogged client cannot take, so no send can fail or wait. */
+/* A ROUTER socket drops the reply if the client has left or its queue is full, so a send neither
+ * fails nor waits. */
 void router_reply(const struct return_address *client, void *socket, json_t *reply,
                   zmq_msg_t *second_part)
 {

@@ -10,7 +10,8 @@ enum {
     ROUTER_MAX_PARTS = 6,
 };
 
-/* The way back: a routing id, then any further ids and the empty part that REQ puts in front. */
+/* Where a reply goes: the routing id, then any further ids and the empty part that REQ puts in
+ * front. */
 struct return_address {
     size_t n_parts;
     struct {
@@ -18,8 +19,8 @@ struct return_address {
     } parts[ROUTER_MAX_PARTS];
 };
 
-/* Takes one request into an initialised message. Returns 0, -EAGAIN if there is none, or -EINVAL
- * if there is a caller but not a body of one part. */
+/* Takes one request into an initialised message. Returns 0, -EAGAIN if there is none, or -EINVAL if
+ * the request has a return address but its body is not a single part. */
 int router_receive(struct return_address *client, void *socket, zmq_msg_t *body,
                    struct error *error);
 
@@ -28,5 +29,5 @@ void router_reply(const struct return_address *client, void *socket, json_t *rep
                   zmq_msg_t *second_part);
 void router_refuse(const struct return_address *client, void *socket, const struct error *error);
 
-bool router_same_client(const struct return_address *client,
-                        const struct return_address *other); /* The same connection. */
+/* Whether both came over the same connection. */
+bool router_same_client(const struct return_address *client, const struct return_address *other);

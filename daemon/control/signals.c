@@ -36,7 +36,7 @@ static void exit_at_once(int number)
 
 static void force_the_end(void)
 {
-    /* The log itself may be what is stuck. */
+    /* The alarm ends the process even if the log is what is stuck. */
     signal(SIGALRM, exit_at_once);
     setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = LAST_WORD_LIMIT_MS * 1000},
               NULL);

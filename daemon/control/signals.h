@@ -11,8 +11,9 @@ enum signal_request {
 /* Before any other thread starts, so that all inherit the signal mask. */
 int signals_start(struct error *error);
 
-int signals_fd(void);        /* Readable while there are wishes. */
-unsigned signals_take(void); /* The wishes since the last call. */
+int signals_fd(void);        /* Readable while a request is pending. */
+unsigned signals_take(void); /* Returns the requests since the last call, as a set of bits. */
 
-/* The exit status of a forced end: EXIT_SUCCESS at first, and whenever it would lose no frame. */
+/* Sets the exit status for the case that this thread has to end the process. It starts as
+ * EXIT_SUCCESS, and should be that whenever ending would lose no frame. */
 void signals_set_forced_status(int status);

@@ -12,7 +12,8 @@ enum {
     MAX_ORDERS_OF_ONE_CLIENT = 64,
 };
 
-/* More snapshots are refused while both figures are reached by those that lie unread. */
+/* A limit on unread snapshots. New requests are refused while the unread ones reach both
+ * figures. */
 struct unread {
     size_t n_snapshots, bytes;
 };
@@ -30,7 +31,8 @@ enum stage {
 struct order {
     struct return_address client;
     _Atomic enum stage stage;
-    zmq_msg_t snapshot; /* While SENT: a reference to the bytes that its batch shares. */
+    /* While SENT: a reference to the bytes, which all requests of its group share. */
+    zmq_msg_t snapshot;
     uint64_t batch;
     size_t bytes;
 };
@@ -75,7 +77,7 @@ void snapshots_destroy(struct snapshots *snapshots)
     }
 }
 
-/* Over the orders of one caller, or of all if that is NULL. */
+/* Checks the requests of one client, or of all clients if `client` is NULL. */
 static bool over_limit(const struct snapshots *snapshots, const struct return_address *client)
 {
     struct unread unread = {0};
@@ -123,12 +125,14 @@ static void note_delivery(void *data, void *hint)
 {
     (void)data;
     struct order *order = hint;
-    /* This load also shows ThreadSanitizer the ordering that libzmq keeps out of its sight. */
+    /* This atomic load also lets ThreadSanitizer see an ordering that is otherwise hidden inside
+     * libzmq. */
     assert(order->stage == SENT);
     order->stage = DONE;
 }
 
-/* Lends the bytes under a message of the order's own, which tells us when they have left. */
+/* Sends the shared bytes in a message that belongs to this request alone, so that ZeroMQ tells us
+ * when this client's copy has left. */
 static bool deliver(struct snapshots *snapshots, struct order *order, zmq_msg_t *snapshot)
 {
     zmq_msg_copy(&order->snapshot, snapshot);
@@ -145,7 +149,8 @@ static bool deliver(struct snapshots *snapshots, struct order *order, zmq_msg_t 
     return true;
 }
 
-/* With the snapshot, or with the error if that is NULL. */
+/* Answers the requests that waited together: with the snapshot, or with the error if the snapshot
+ * is NULL. */
 static void answer_batch(struct snapshots *snapshots, zmq_msg_t *snapshot,
                          const struct error *error)
 {

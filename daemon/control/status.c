@@ -23,8 +23,8 @@ static void update_rate(struct status *status)
     }
 }
 
-/* The quantiles cover what came after the older mark. The marks move only past frames, so an idle
- * daemon keeps showing its last figures. */
+/* The quantiles cover the frames since `older_latency` was copied. The copies are renewed only if
+ * frames have come, so an idle daemon keeps showing its last figures. */
 static void update_latency(struct status *status)
 {
     if (status->now_ns - status->latency_mark_ns >= LATENCY_PERIOD_S * NS_PER_S &&
@@ -49,7 +49,8 @@ void status_update(struct status *status, const struct engine_state *state, uint
     update_latency(status);
 }
 
-/* The engine rests between the frames of a steady stream, which must not show as a flicker. */
+/* The engine is idle between the frames of a steady stream, but the state should stay "running"
+ * then. */
 static const char *state_name(const struct status *status)
 {
     const bool streaming = status->frames_per_second > 0 && status->now_ns - status->last_frame_ns <

@@ -1,4 +1,5 @@
-/* status.h - the daemon's health, worked out from successive looks at the engine. Pure logic. */
+/* status.h - the daemon's health, worked out from successive readings of the engine's state. Pure
+ * logic. */
 #pragma once
 #include <jansson.h>
 
@@ -6,7 +7,7 @@
 
 /* Starts zeroed. */
 struct status {
-    struct engine_state state; /* The latest look. */
+    struct engine_state state; /* The latest reading. */
     double frames_per_second;
     uint64_t started_ns, now_ns;
     uint64_t last_frame_ns; /* When frames_published was last seen to rise. */

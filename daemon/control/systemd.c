@@ -1,6 +1,6 @@
 #include "daemon/control/systemd.h"
 
-#define SD_JOURNAL_SUPPRESS_LOCATION /* It would always be this file. */
+#define SD_JOURNAL_SUPPRESS_LOCATION /* The journal would always name this file as the source. */
 
 #include <inttypes.h>
 #include <stdio.h>

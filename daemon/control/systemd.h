@@ -17,5 +17,6 @@ struct watchdog {
 
 struct watchdog watchdog_find(void);
 
-/* Call often. Stops feeding it once the pipeline has stalled for half its period. */
+/* Call often. It stops feeding the watchdog once finished frames have been stalled for half the
+ * watchdog's period. */
 void watchdog_update(struct watchdog *watchdog, uint64_t stalled_ns, uint64_t now_ns);

@@ -10,7 +10,8 @@
 #include "support/numbers.h"
 
 enum {
-    LARGE_MESSAGE_MIB = 32, /* From this size on, a message has a mapping to itself. */
+    /* From this size on, malloc() gives a message a memory mapping of its own. */
+    LARGE_MESSAGE_MIB = 32,
 };
 
 static void put_vector(struct pixhist_writer *writer, const char *key, enum pixhist_type type,

@@ -8,7 +8,7 @@ struct encoded {
     size_t bytes;
 };
 
-/* Writes the topic, unless that is NULL, and then the map. An array whose `data` is NULL only gets
- * its room, and `data` then points there for the caller to fill. Sets `latency_ns` too.
- * Returns 0, or -ENOMEM after a line in the log. */
+/* Writes the topic, unless that is NULL, and then the map. For an array whose `data` is NULL it
+ * only leaves room, and points `data` there for the caller to fill. It also sets `latency_ns`.
+ * Returns 0, or logs a line and returns -ENOMEM. */
 int encode_result(struct encoded *out, const char *topic, struct result *result);

@@ -16,7 +16,7 @@ enum {
     BULK_QUEUE_MIB = 4096, /* The same on publish.bulk_bind. */
     ENVELOPE_BYTES = 1024, /* A message's keys, and what ZeroMQ adds to it. */
     NOTICE_BYTES = 64 << 10,
-    NOTICES_AT_ONCE = 256, /* So that a flood of them can't hold up a frame. */
+    NOTICES_AT_ONCE = 256, /* So that a flood of subscriptions can't hold up a frame. */
     LINGER_MS = 300,
 };
 
@@ -47,9 +47,9 @@ static int open_socket(struct net_socket **socket, const struct publisher_config
     return net_socket_bind(*socket, setting, endpoint, error);
 }
 
-/* ZeroMQ bounds a queue in messages: as many of the largest as the budget holds, but always two
- * frames of every topic. The sender learns of a reader's progress only every half queue, so only
- * half is sure to be free. */
+/* ZeroMQ limits a queue by messages, not bytes. Allow as many of the largest message as the budget
+ * holds, but at least two frames of every topic. The sender learns of a reader's progress only
+ * every half queue, so only half of the queue is sure to be free. */
 static size_t queue_length(size_t budget_mib, size_t largest_bytes, size_t n_topics)
 {
     return MAX(budget_mib * MIB / (largest_bytes + ENVELOPE_BYTES), 4 * n_topics);

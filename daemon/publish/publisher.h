@@ -10,13 +10,14 @@
 struct publisher_config {
     uint32_t rows, columns;
     struct pixel_range shard;
-    const char *bind, *bulk_bind;             /* The second may be NULL. */
-    size_t largest_bytes, largest_bulk_bytes; /* The arrays of one message, on each of them. */
+    const char *bind, *bulk_bind; /* The second may be NULL. */
+    /* The size of the arrays in the largest message on each socket. */
+    size_t largest_bytes, largest_bulk_bytes;
     struct core_list cores;
     const struct security *security;
 };
 
-/* What to make of the next frame, beyond its peaks. */
+/* What subscribers want of the next frame, beyond its peaks. */
 struct wanted_topics {
     bool exposure, cube;
     uint32_t n_regions;
@@ -29,14 +30,15 @@ int publisher_create(struct publisher **out, const struct publisher_config *conf
                      struct error *error);
 void publisher_destroy(struct publisher *publisher); /* Lingers briefly. Accepts NULL. */
 
-/* These three first read the subscriptions that have arrived. The second returns a new JSON list.
- * The third says whether a `calibration` message is due: for a new subscriber or, with `changed`,
- * for any. */
+/* These three first read the subscriptions that have arrived. publisher_topics() returns a new JSON
+ * list. publisher_calibration_due() says whether to send a `calibration` message: the topic has a
+ * new subscriber, or it has any subscriber and `changed` is set. */
 void publisher_wanted(struct publisher *publisher, struct wanted_topics *wanted);
 struct json_t *publisher_topics(struct publisher *publisher);
 bool publisher_calibration_due(struct publisher *publisher, bool changed);
 
-uint64_t publisher_n_refused(const struct publisher *publisher); /* Subscriptions, so far. */
+/* Returns how many subscriptions have been refused so far. */
+uint64_t publisher_n_refused(const struct publisher *publisher);
 
 /* Encodes a result and sends it on publish.bind. */
 void publisher_send(struct publisher *publisher, enum topic topic, struct result *result);

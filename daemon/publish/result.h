@@ -7,10 +7,13 @@ struct json_t;
 
 struct result {
     enum result_kind kind;
-    struct result_fields fields; /* Only the `data` of its arrays is read, but for a cube's. */
-    uint64_t last_message_ns;    /* Where `latency_ns` starts, by clock_now_ns(). */
+    /* Of each array only `data` is read, since the table gives type and shape. A cube's arrays
+     * bring their own. */
+    struct result_fields fields;
+    uint64_t last_message_ns; /* Where `latency_ns` starts, by clock_now_ns(). */
 
-    /* If they are not NULL, these add the key `calibration` and the members of a JSON object. */
+    /* If not NULL, the first adds the key `calibration`, and the second the members of a JSON
+     * object. */
     const struct calibration *calibration;
     struct json_t *members;
 };

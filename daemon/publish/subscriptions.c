@@ -143,7 +143,8 @@ static const char *update(struct subscriptions *subscriptions, bool on_bulk, boo
     if (matches_elsewhere) {
         return "it is served on publish.bulk_bind";
     }
-    /* These overhear what others have asked for. */
+    /* A prefix such as "hist/" asks for no topic itself. Its subscriber gets those that others have
+     * asked for. */
     if (prefix[bytes - 1] &&
         (is_prefix(prefix, bytes, "hist/") || is_prefix(prefix, bytes, "sum/"))) {
         return NULL;

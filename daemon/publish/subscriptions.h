@@ -33,13 +33,15 @@ struct subscriptions {
     struct pixel_range shard;
 
     uint32_t prefixes[N_TOPICS]; /* Bit n: somebody subscribes to the topic's first n bytes. */
-    bool calibration_due;        /* Set by each new subscriber to it; the publisher clears it. */
+    /* Set when `calibration` gets a new subscriber; the publisher clears it. */
+    bool calibration_due;
     struct region_topic regions[MAX_REGION_TOPICS];
     uint32_t n_regions;
 };
 
-/* A notice is 1 to subscribe or 0 to cancel, then the prefix. It must come for every subscriber,
- * but only for the last to cancel. Returns 0, or -EINVAL if the subscription is refused. */
+/* A notice is one byte, 1 to subscribe or 0 to cancel, and then the prefix. The socket must report
+ * every subscription, but only the last cancellation of each prefix. Returns 0, or -EINVAL if the
+ * subscription is refused. */
 int subscriptions_update(struct subscriptions *subscriptions, bool on_bulk, const uint8_t *notice,
                          size_t bytes, struct error *error);
 

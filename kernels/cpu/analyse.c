@@ -13,7 +13,7 @@ struct pass {
     _Atomic uint32_t n_binned, n_ignored, n_out_of_range;
 };
 
-/* The search then has a pass of its own, once every pixel has joined the sum. */
+/* With pooling, the search has a pass of its own, after every pixel has joined the sum. */
 static bool is_pooled(const struct pass *pass)
 {
     return pass->job->analysis->spec.pool_reach > 0 && !pass->job->skips_search;

@@ -1,5 +1,5 @@
-/* The CPU back end. A job is done by the time submit() returns, so waiting is trivial; the streams
- * only let the publisher read one frame's results while the next is computed. */
+/* The CPU back end. A job is done by the time submit() returns, so waiting is trivial. The streams
+ * only let the collector publish one frame's results while the next frame is computed. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -88,7 +88,7 @@ static int sum_seed(struct backend *backend, struct sum *sum, uint32_t pixel, ui
     return 0;
 }
 
-/* On the CPU a parcel is just its bytes. */
+/* On the CPU a bulk buffer is just its bytes. */
 static int buffer_create(struct backend *backend, struct bulk_buffer **out, size_t bytes,
                          struct error *error)
 {

@@ -17,7 +17,7 @@ struct sum {
     uint64_t *totals; /* [pixel][valid, invalid] */
     uint32_t window;
     uint64_t n_frames; /* Since the last restart. */
-    uint8_t *history;  /* Of a sliding sum: window + 1 sorted frames, used in turn. */
+    uint8_t *history;  /* For a sliding sum: window + 1 frames as events_by_pixel, used in turn. */
 };
 
 /* One thread's working memory. */
@@ -36,7 +36,7 @@ struct cpu {
     uint32_t *cursors;
     void *frame_block; /* Holds the frame, unless a sliding sum does. */
 
-    /* The last job's. */
+    /* The frame and the sum of the last job. */
     struct events_by_pixel frame;
     struct sum *sum;
 };

@@ -1,4 +1,4 @@
-/* A counting sort. Each task owns a stretch of pixels and reads whatever the batch has for them. */
+/* A counting sort. Each task owns a range of pixels and reads whatever the batch has for them. */
 #include "kernels/cpu/events_by_pixel.h"
 
 #include <stdatomic.h>
@@ -51,7 +51,7 @@ static bool is_dense(const struct events_by_pixel *frame, uint32_t pixel)
     return length_of(frame, pixel) == frame->n_cells;
 }
 
-/* The task's own pixels that a chunk covers. Both count from the share's first. */
+/* The task's own pixels that a segment covers. Both count from the shard's first. */
 static struct pixel_range covered_by(const struct sorting *sorting, const struct segment *segment,
                                      struct pixel_range own)
 {

@@ -13,25 +13,27 @@ struct events_by_pixel {
     uint32_t *entries;
 };
 
-/* One of n_parts nearly equal stretches of pixels. */
+/* Splits the pixels into n_parts nearly equal ranges, and returns one of them. */
 static inline struct pixel_range pixel_part(uint64_t n_pixels, uint32_t n_parts, uint32_t part)
 {
     const uint32_t first = (uint32_t)(n_pixels * part / n_parts);
     return (struct pixel_range){first, (uint32_t)(n_pixels * (part + 1) / n_parts) - first};
 }
 
-/* A sorted frame needs a block of this size, and touches as much of it as the events need. */
+/* A frame's events_by_pixel needs a block of this size, but touches only as much as its events
+ * need. */
 size_t by_pixel_bytes(const struct backend_config *config);
 struct events_by_pixel by_pixel_within(void *block, const struct backend_config *config);
 
-/* Sorts a batch, and sets the fates that it decides: foreign, duplicate and masked.
- * `cursors` is working memory, an element for each pixel. */
+/* Sorts a batch, and sets the outcomes that it decides: foreign, duplicate and masked. `cursors` is
+ * working memory, an element for each pixel. */
 void by_pixel_fill(struct events_by_pixel *frame, const struct backend_config *config,
                    const struct batch *batch, const uint8_t *mask, uint32_t *cursors,
                    struct thread_pool *threads, uint32_t outcomes[N_OUTCOMES]);
 
-/* A pixel's n_cells counts. `zeros` lends room for them, and must be handed to by_pixel_return()
- * before its next use, which leaves it all zero again. */
+/* Returns a pixel's n_cells counts. If the pixel holds a list, they are built in `zeros`, a buffer
+ * of n_cells zeros. Call by_pixel_return() before that buffer's next use, to make it all zero
+ * again. */
 const uint32_t *by_pixel_counts(const struct events_by_pixel *frame, uint32_t pixel,
                                 uint32_t *zeros);
 void by_pixel_return(const struct events_by_pixel *frame, uint32_t pixel, uint32_t *zeros);

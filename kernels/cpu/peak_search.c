@@ -1,4 +1,5 @@
-/* The sieve, laid out for vector instructions, and the search's steps in their order. */
+/* The peak search on the CPU: the sieve, laid out for vector instructions, and then the other steps
+ * in their order. */
 #include "kernels/cpu/peak_search.h"
 
 #include <stdlib.h>
@@ -17,7 +18,7 @@
 enum {
     MAX_TILES = MAX_BINS / WARP,
     MAX_COARSE_TILES = MAX_TILES / 4,
-    COARSE_EDGES = WARP + 3 * COARSE_SPAN, /* Of a tile's windows and those beside them. */
+    COARSE_EDGES = WARP + 3 * COARSE_SPAN, /* Of a tile's boxes and those beside them. */
 };
 
 struct peak_search {
@@ -25,16 +26,17 @@ struct peak_search {
     int turn;         /* From seam_turn(), or 0. */
     uint32_t *turned; /* Room for two histograms. */
 
-    /* The tiles of the level in hand that may be hot, and what is known of each. */
+    /* The tiles of the current level that may be hot, and what is known of each. */
     int n_tiles;
     int starts[MAX_TILES];
     uint32_t own_counts[MAX_TILES], left_counts[MAX_TILES], right_counts[MAX_TILES];
     float emptiest[MAX_TILES];
     float floors[MAX_TILES];
     float bars[FINE_LEVELS][MAX_TILES];
-    uint32_t edges[MAX_COARSE_TILES][COARSE_EDGES]; /* The running sums there. */
+    uint32_t edges[MAX_COARSE_TILES][COARSE_EDGES]; /* The prefix sums at each tile's edges. */
 
-    /* The running sums, of either width. The first tile's neighbours lie in the zeros before. */
+    /* The prefix sums, in 32 or 64 bits. Zeros come first, for the boxes to the left of the first
+     * tile. */
     _Alignas(CACHE_LINE) char memory[];
 };
 
@@ -53,7 +55,7 @@ SEARCH_FN struct tile tile_at(int level, int start)
     return (struct tile){start, level_stride(level), level_span(level)};
 }
 
-/* The counts in all of a tile's windows together, which none of them can pass. */
+/* The counts in all of a tile's boxes together. No single box can hold more. */
 SEARCH_FN uint32_t tile_counts(const struct prefix_sums *prefix, struct tile tile)
 {
     const uint32_t *entries = prefix->entries;
@@ -61,7 +63,8 @@ SEARCH_FN uint32_t tile_counts(const struct prefix_sums *prefix, struct tile til
     return entries[min_int(last.start + last.width, prefix->end)] - entries[tile.start];
 }
 
-/* Leaves out the tiles with too few counts for the lowest of all bars: most, in a single frame. */
+/* Lists the tiles, but not those with too few counts to pass even the lowest possible bar. In a
+ * single frame that leaves out most of them. */
 SEARCH_FN void list_tiles(struct peak_search *peak_search, const struct prefix_sums *prefix,
                           int level, float sigmas)
 {
@@ -110,7 +113,8 @@ SEARCH_FN void cap_floors(struct peak_search *peak_search, int level)
     }
 }
 
-/* Leaves out the tiles that have too few counts for their own bar, however low its cap. */
+/* Leaves out the tiles that have too few counts to pass their own bar, even with the lowest cap on
+ * their floor. */
 SEARCH_FN void drop_thin_tiles(struct peak_search *peak_search, const struct prefix_sums *prefix,
                                int level, float sigmas)
 {
@@ -137,7 +141,8 @@ SEARCH_FN void find_bars(float *restrict bars, const struct peak_search *peak_se
     }
 }
 
-/* In these, `at` has the running sums a stride apart, from a tile's start and to either side. */
+/* In the next functions, `at` points to the prefix sum at a tile's start, in an array of prefix
+ * sums one stride apart that extends to both sides. */
 SEARCH_FN float fullest(const struct prefix_sums *prefix, const uint32_t *at, int span)
 {
     uint32_t most = 0;
@@ -148,7 +153,7 @@ SEARCH_FN float fullest(const struct prefix_sums *prefix, const uint32_t *at, in
     return scaled(prefix, most);
 }
 
-/* Of the windows from lane `first` up to lane `end`. */
+/* Returns the counts in the emptiest of the boxes from `first` up to `end`. */
 SEARCH_FN float emptiest(const struct prefix_sums *prefix, const uint32_t *at, int span, int first,
                          int end)
 {
@@ -159,7 +164,7 @@ SEARCH_FN float emptiest(const struct prefix_sums *prefix, const uint32_t *at, i
     return scaled(prefix, least);
 }
 
-/* bumps_of_tile(), which then needs no branch at the gate's ends. */
+/* Does what bumps_of_tile() does, but from `at`, and so needs no branch at the gate's ends. */
 SEARCH_FN void find_bumps(struct bumps *bumps, const struct prefix_sums *prefix, struct tile tile,
                           const uint32_t *at)
 {
@@ -187,7 +192,7 @@ SEARCH_FN void add_candidates(struct peak_search *peak_search, const struct pref
     }
 }
 
-/* Returns the counts in the tile's fullest window. */
+/* Returns the counts in the tile's fullest box. */
 SEARCH_FN float visit_tile(struct peak_search *peak_search, const struct prefix_sums *prefix,
                            struct tile tile, const uint32_t *at, float bar,
                            const struct search_params *params)
@@ -217,7 +222,9 @@ SEARCH_FN void sieve_fine(struct peak_search *peak_search, const struct prefix_s
         find_bars(peak_search->bars[level], peak_search, level, sieve_sigmas(params));
     }
     for (int i = 0; i < peak_search->n_tiles; i++) {
-        /* No window holds more than a wider one that starts with it, or has a higher bar. */
+        /* A narrower box holds no more than a wider one with the same start, and its bar is no
+         * higher. So go from wide to narrow, and stop once the fullest box is below the lowest
+         * bar. */
         const float lowest_bar = peak_search->bars[levels.first][i];
         float most = INFINITY;
         for (int level = widest; level >= levels.first && most > lowest_bar; level--) {
@@ -285,7 +292,8 @@ SEARCH_FN uint32_t fit_candidates(struct peak_search *peak_search, const struct 
     return rank_peaks(found, list, contenders, peak_search->turn, params, peaks);
 }
 
-/* Totals past 32 bits take long to gather, so their search does without the sieve's short cuts. */
+/* The search for totals past 32 bits. Such totals take a long time to acquire, so this does without
+ * the sieve's short cuts. */
 static uint32_t run_wide(struct peak_search *peak_search, const struct search_params *params,
                          struct peak *peaks)
 {
@@ -315,7 +323,7 @@ SEARCH_FN uint32_t run(struct peak_search *peak_search, struct search_params par
         noise_scaled(prefix_of_gate(entries_of(peak_search), sizeof(uint32_t), &params));
     if (prefix_between(&prefix, prefix.first, prefix.end) <=
         sieve_bar(0, 1, sieve_sigmas(&params))) {
-        return 0; /* Too few counts for any window to pass. */
+        return 0; /* Too few counts for any box to pass. */
     }
     if (levels.first < FINE_LEVELS) {
         sieve_fine(peak_search, &prefix, levels, &params);

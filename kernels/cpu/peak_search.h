@@ -1,4 +1,4 @@
-/* peak_search.h - the peak search on one CPU thread. A searcher is that thread's working memory. */
+/* peak_search.h - the peak search on one CPU thread. The struct is that thread's working memory. */
 #pragma once
 #include "kernels/peaks/search.h"
 

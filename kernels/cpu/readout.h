@@ -4,7 +4,8 @@
 
 void cpu_read_regions(struct cpu *cpu, const struct region *regions, uint32_t n_regions,
                       uint64_t *out);
-/* On this thread, the cells from `begin` up to `end`. Of a frame it may write the others too. */
+/* Reads a region's cells from `begin` up to `end`, on the calling thread. If the job had no sum, it
+ * may write the region's other cells too. */
 void cpu_read_region(const struct cpu *cpu, const struct region *region, size_t begin, size_t end,
                      uint64_t *out);
 void cpu_read_histograms(struct cpu *cpu, uint32_t *out);

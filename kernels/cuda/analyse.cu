@@ -71,7 +71,8 @@ cudaError_t shape_search(shapes &shapes, const geometry &geometry, const cudaDev
             return status;
         }
     }
-    /* Each spilling block costs memory, so a few for each multiprocessor must do. */
+    /* Each block of search_spilled needs global memory of its own, so each multiprocessor gets only
+     * a few. */
     constexpr int MAX_SPILLING = 4;
     int per_sm = 0;
     const cudaError_t status = cudaOccupancyMaxActiveBlocksPerMultiprocessor(

@@ -19,7 +19,8 @@ int check(cudaError_t status, const char *action, error *error)
     if (status == cudaSuccess) {
         return 0;
     }
-    cudaGetLastError(); /* Or a refused allocation would be blamed on the next job. */
+    /* Clear the error, or a refused allocation would be blamed on the next job. */
+    cudaGetLastError();
     return error_set(error, status == cudaErrorMemoryAllocation ? ENOMEM : EIO,
                      "CUDA cannot %s: %s", action, cudaGetErrorString(status));
 }
@@ -27,7 +28,7 @@ int check(cudaError_t status, const char *action, error *error)
 namespace
 {
 
-/* A parcel leaves in pieces, so that a frame's results never queue long behind one. */
+/* A bulk buffer is read in pieces, so that a frame's results never queue long behind it. */
 constexpr size_t PIECE_BYTES = 2 * MIB;
 
 /* Runs a chain of set-up calls up to the first that fails. */
@@ -334,7 +335,8 @@ int backend_create_cuda(backend **out, const backend_config *config, error *erro
     auto made = std::make_unique<gpu>();
     made->ops = &CUDA_OPS;
     made->name = "cuda";
-    /* A lone stream must keep its last batch, from which histograms may yet be exported. */
+    /* With one stream there is no preloading: the stream must keep its last batch, from which
+     * histograms may yet be read out. */
     made->preloads = config->n_streams > 1;
     made->config = *config;
     made->geometry = geometry_of(*config);

@@ -97,7 +97,7 @@ cudaError_t prepare_hist_pixel(const cudaDeviceProp &device);
 cudaError_t prepare_pooled_search(const cudaDeviceProp &device);
 cudaError_t shape_readout(shapes &shapes);
 
-/* Adds a batch to a store, and its events' fates to d_outcomes unless that is NULL. */
+/* Adds a batch to a store, and its events' outcomes to d_outcomes unless that is NULL. */
 template <typename Store>
 void launch_hist(const launcher &on, const device_batch &batch, Store store, uint32_t *d_outcomes);
 
@@ -109,9 +109,8 @@ template <typename Store>
 void launch_pooled_search(const launcher &on, Store store, const search_task &task, uint32_t reach,
                           const uint8_t *d_mask);
 
-/* Histogram and search in one, for a batch with an index. They count every fate but
- * OUTCOME_FOREIGN.
- */
+/* These two build the histograms and search them in one launch, for a batch with an index. They
+ * count every outcome but OUTCOME_FOREIGN. */
 void launch_hist_pixel_global(const launcher &on, const device_batch &batch, packed_store store,
                               const search_task &task);
 void launch_hist_pixel_shared(const launcher &on, const device_batch &batch,
@@ -129,7 +128,7 @@ void launch_cube(const launcher &on, Store store, const cube_layout &layout, uin
 template <typename Store>
 void launch_histograms(const launcher &on, Store store, uint32_t *d_out);
 
-/* Every lane gets the result. */
+/* Every thread gets the result. */
 template <typename T>
 __device__ T warp_sum(T value)
 {

@@ -35,9 +35,10 @@ struct sum {
     uint32_t window;
     uint64_t n_frames; /* Since the last restart. */
 
-    /* A sliding sum keeps its frames' events, to subtract them again: the batches are copied to
-     * these slots in turn. With one spare for each stream, a slot's old batch has been subtracted
-     * by the job that last ran on the stream that now overwrites it. */
+    /* A sliding sum keeps its frames' events, so that it can subtract them again: the batches are
+     * copied to these slots in turn. There is one spare slot for each stream. So when a stream
+     * overwrites a slot, the last job on that same stream has already subtracted the slot's old
+     * batch. */
     uint64_t n_uploads, n_slots;
     device_array<uint8_t> d_slots;
     std::unique_ptr<schedule[]> schedules;
@@ -46,7 +47,7 @@ struct sum {
 struct bulk_buffer {
     device_array<uint8_t> d_bytes;
     event_handle filled;
-    stream_handle stream; /* Its own, so that reading it out holds up no job. */
+    stream_handle stream; /* The buffer has its own stream, so that reading it holds up no job. */
     pinned_array<uint8_t> landing;
 };
 
@@ -79,7 +80,7 @@ struct gpu : backend {
 
     gpu_stream *last_stream; /* Of the last job. */
     struct sum *last_sum;
-    uint64_t waited_ns; /* When the last wait ended; the waiting thread's. */
+    uint64_t waited_ns; /* When the last wait ended. Only the waiting thread uses it. */
 
     size_t frame_store_bytes() const
     {

@@ -1,10 +1,9 @@
 /* hist_global - adds a batch's events to their pixels' histograms, in any layout.
  * Result:   the same counts at every launch shape, since integer additions commute.
- * Method:   a warp takes TASK_EVENTS of one chunk. A thread loads eight neighbouring words at once,
- *           and adds each run of equal ones with one global atomic.
- * Needs:    a store that can hold the counts; see packed_store.
- * Ordering: the batch must stay unchanged until the stream has passed this launch.
- * Cost:     bound by the memory traffic of the atomics, a 32-byte sector each. */
+ * Method:   a warp takes TASK_EVENTS of one segment. A thread loads eight neighbouring words at
+ * once, and adds each run of equal ones with one global atomic. Needs:    a store that can hold the
+ * counts; see packed_store. Ordering: the batch must stay unchanged until the stream has passed
+ * this launch. Cost:     bound by the memory traffic of the atomics, a 32-byte sector each. */
 #include <algorithm>
 
 #include "kernels/cuda/device.cuh"
@@ -61,7 +60,7 @@ __device__ uint32_t owner_of(const uint32_t *ends, uint32_t low, uint32_t n_pixe
     return high;
 }
 
-/* The pixels of a group's events, counted from the chunk's first. */
+/* The pixels of a group's events, counted from the segment's first. */
 __device__ void find_pixels(const uint8_t *data, const segment &segment, uint32_t first,
                             uint32_t n_left, uint32_t (&pixels)[GROUP])
 {
@@ -95,7 +94,8 @@ __device__ void find_pixels(const uint8_t *data, const segment &segment, uint32_
     }
 }
 
-/* A thread's count of each fate, ten bits apiece: room for a whole task once a warp adds them. */
+/* A thread's count of each outcome, ten bits apiece: room for a whole task once a warp adds
+ * them. */
 constexpr uint32_t OUTCOME_BITS = 10;
 static_assert(TASK_EVENTS < 1 << OUTCOME_BITS && N_OUTCOMES * OUTCOME_BITS <= 64);
 
@@ -153,7 +153,7 @@ __global__ void hist_global(const __grid_constant__ geometry geometry, device_ba
 {
     const uint32_t thread = threadIdx.x % WARP;
     const uint32_t n_warps = gridDim.x * blockDim.x / WARP;
-    uint32_t n_of_outcome = 0; /* Lane f counts fate f. */
+    uint32_t n_of_outcome = 0; /* Thread f counts outcome f. */
     for (uint32_t task = (blockIdx.x * blockDim.x + threadIdx.x) / WARP;
          task < batch.schedule.n_tasks; task += n_warps) {
         const segment segment = segment_of_task(batch, task);

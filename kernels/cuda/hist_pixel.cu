@@ -45,7 +45,7 @@ __device__ void add_run(const Word *words, word_run run, const word_format &form
     }
 }
 
-/* Does so for all of a pixel's words, and counts the fates of those that have none. */
+/* Does so for all of a pixel's words, and counts the outcomes of those that have none. */
 template <typename Add>
 __device__ tally<uint32_t> add_pixel(const geometry &geometry, const device_batch &batch,
                                      uint32_t pixel, uint32_t *d_outcomes, Add add)

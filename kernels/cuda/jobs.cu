@@ -11,7 +11,8 @@ namespace
 
 /* A frame takes a few hundred microseconds, and waking from a blocking wait adds a good part of
  * that again. So poll first, for about as long as a frame should take. At high rates that would
- * take a whole core from the lanes, so polling also gets only a share of the time between waits. */
+ * take a whole core from the lanes, so polling is also limited to a fraction of the time between
+ * waits. */
 constexpr uint64_t MAX_POLL_NS = NS_PER_MS;
 constexpr uint64_t POLL_SHARE = 8;
 

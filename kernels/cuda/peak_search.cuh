@@ -1,8 +1,8 @@
 /* search_block - the peak search of one histogram by one block of SEARCH_THREADS threads.
- * Result:   equal to peak_search_run(), bit for bit.
- * Method:   a thread takes a tile of 32 bins to make the running sums, and a tile of 32 windows to
- *           sieve it. A warp finds the tops of its hot tiles, and a lane judges each top. The first
- *           warp adds the clear tops, and then every warp fits one candidate at a time.
+ * Result:   the same peaks as the CPU's peak_search_run(), bit for bit.
+ * Method:   a thread takes a tile of 32 bins to make the prefix sums, and a tile of 32 boxes to
+ *           sieve it. A warp finds the tops of its hot tiles, and a thread judges each top. The
+ *           first warp adds the clear tops, and then every warp fits one candidate at a time.
  * Needs:    --fmad=false. `counts` is 16-byte aligned, with room for search_cells() elements, and
  *           its total fits a Count. The block has synchronised since it was filled.
  * Ordering: `counts` is overwritten. On return the block has synchronised, and peaks[] is filled.
@@ -18,10 +18,10 @@
 #include "kernels/peaks/significance.h"
 
 struct search_scratch {
-    candidates list; /* The first warp's, and then everyone's. */
+    candidates list; /* The first warp's candidates; later those of all warps. */
     union {
         candidates of_others[SEARCH_WARPS - 1];
-        peak found[MAX_CANDIDATES]; /* Once those have joined the list. */
+        peak found[MAX_CANDIDATES]; /* Used once of_others has joined the list. */
     };
     uint64_t warp_totals[SEARCH_WARPS];
     uint32_t distinct, contenders;
@@ -38,7 +38,7 @@ __device__ inline int warp_index()
     return __shfl_sync(WHOLE_WARP, threadIdx.x / WARP, 0);
 }
 
-/* By a whole warp: offers each lane's candidate to a list, unless its sigmas are 0. */
+/* By a whole warp: offers each thread's candidate to a list, unless its sigmas are 0. */
 __device__ inline void add_to_list(candidates &list, const candidate &own)
 {
     const uint32_t offered = __ballot_sync(WHOLE_WARP, own.sigmas > 0);
@@ -68,7 +68,8 @@ __device__ inline void add_to_list(candidates &list, const candidate &own)
     }
 }
 
-/* One warp's search for candidates. Tops wait in its lanes, so that all are judged at once. */
+/* One warp's search for candidates. Each top that it finds is parked in one of its threads, so that
+ * they can all be judged at once. */
 struct box_finder {
     const struct prefix_sums &prefix;
     const search_params &params;
@@ -76,7 +77,7 @@ struct box_finder {
     int n_waiting = 0;
     box waiting = {};
 
-    /* Every lane brings a tile, and says whether it is hot. */
+    /* Every thread brings a tile, and says whether it is hot. */
     __device__ void visit(bool hot, tile own, float bar)
     {
         for (uint32_t rest = __ballot_sync(WHOLE_WARP, hot); rest != 0;) {
@@ -130,7 +131,7 @@ __device__ float sieve_fine(box_finder &finder, levels levels)
         float floor = 0;
         uint32_t hot = 0;
         if (finder.prefix.scale * fullest[FINE_LEVELS - 1] >
-            sieve_bar(0, 1, z)) { /* Few, in a frame. */
+            sieve_bar(0, 1, z)) { /* In a single frame, few tiles pass this. */
             floor =
                 sieve_capped_floor(sieve_tile_floor(&finder.prefix, level_tile(0, index)),
                                    finder.prefix.scale * emptiest, level_width(FINE_LEVELS - 1));
@@ -150,8 +151,9 @@ __device__ float sieve_fine(box_finder &finder, levels levels)
     return most;
 }
 
-/* The coarse tiles are numbered as in a heap, with a power of two for each level, and dealt to the
- * warps in turn. A stride is over a quarter of 2^level, so that every level has numbers enough. */
+/* The coarse tiles are numbered as in a heap, each level with a range that is a power of two long,
+ * and dealt to the warps in turn. A level's stride is more than a quarter of 2^level, so its range
+ * is long enough for its tiles. */
 template <typename Count>
 __device__ float sieve_coarse(box_finder &finder, levels levels)
 {
@@ -201,8 +203,8 @@ __device__ inline void choose(search_scratch &scratch, const prefix_sums &prefix
     }
 }
 
-/* A candidate that is noise takes less time than a peak, so a warp claims its next when it is free.
- */
+/* A candidate that is noise takes less time than a peak, so a warp claims its next when it is
+ * free. */
 __device__ inline void fit_candidates(search_scratch &scratch, const prefix_sums &prefix,
                                       const search_params &params)
 {

@@ -105,7 +105,7 @@ __device__ Count chosen(enum searched searched, Count valid, Count invalid)
     return (searched & SEARCHED_VALID ? valid : 0) + (searched & SEARCHED_INVALID ? invalid : 0);
 }
 
-/* Past the multiprocessor's own cache, since L2 is where atomics happen. */
+/* Bypasses the multiprocessor's own cache, since the atomics happen in L2. */
 __device__ inline quad<uint32_t> load_from_l2(const quad<uint32_t> *from)
 {
     const uint4 words = __ldcg(reinterpret_cast<const uint4 *>(from));

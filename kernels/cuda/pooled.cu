@@ -8,7 +8,8 @@
 namespace
 {
 
-/* In the results' count: the pooled total passes 32 bits. */
+/* Stored in the results' `count` if the pooled total passes 32 bits, to leave the pixel to the
+ * spilled search. */
 constexpr uint8_t LEFT_TO_SPILL = UINT8_MAX;
 
 struct pooling {
@@ -69,8 +70,8 @@ __device__ quad<uint64_t> pooled_quad(Store store, const pooling &pooling, const
     return sum;
 }
 
-/* Fills `counts`, wrongly if they are too narrow, and returns this thread's share of their total.
- */
+/* Fills `counts`, and returns this thread's part of their total. If Count is too narrow for the
+ * total, `counts` is wrong. */
 template <typename Store, typename Count>
 __device__ uint64_t load_pooled(Store store, const pooling &pooling, uint32_t pixel,
                                 enum searched searched, Count *counts)

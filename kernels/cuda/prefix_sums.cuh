@@ -27,7 +27,7 @@ struct alignas(16) pack {
         return at[0] + at[1] + at[2] + at[3];
     }
 
-    /* Turns counts into the running sums that follow on from `before`, which it advances. */
+    /* Turns counts into the prefix sums that follow on from `before`, which it advances. */
     __device__ void accumulate(sum &before)
     {
         for (Count &count : at) {
@@ -36,8 +36,8 @@ struct alignas(16) pack {
         }
     }
 
-    /* Of the windows that start in this pack of sums: raises `most` to the fullest of each fine
-     * level, and lowers `least` to the emptiest of the widest. */
+    /* Looks at the boxes that start in this pack of prefix sums. Raises `most` to the fullest box
+     * of each fine level, and lowers `least` to the emptiest box of the widest fine level. */
     __device__ void find_extremes(sum (&most)[FINE_LEVELS], sum &least) const
     {
         const pack near[3] = {this[0], this[1], this[2]};
@@ -64,8 +64,8 @@ struct alignas(16) pack {
     }
 };
 
-/* Works on two bins at once. Since the total fits 16 bits, nothing carries from one to the other.
- */
+/* Works on two bins at once. Since the total fits 16 bits, nothing carries from one to the
+ * other. */
 template <>
 struct alignas(16) pack<uint16_t> {
     using sum = uint32_t;
@@ -86,7 +86,7 @@ struct alignas(16) pack<uint16_t> {
         }
     }
 
-    /* The extremes are pairs too: of the windows that start at even bins and at odd ones. */
+    /* The extremes are pairs too: of the boxes that start at even bins and at odd ones. */
     __device__ void find_extremes(sum (&most)[FINE_LEVELS], sum &least) const
     {
         const pack near[2] = {this[0], this[1]};
@@ -216,8 +216,8 @@ __device__ void reverse(Count *entries, int from, int to)
     }
 }
 
-/* Makes them the running sums of the histogram with the gate's first `turn` bins moved to its end.
- * The block has synchronised again on return. */
+/* Changes the prefix sums to those of the histogram with the gate's first `turn` bins moved to its
+ * end. The block has synchronised again on return. */
 template <typename Count>
 __device__ void turn_prefix_sums(Count *entries, int first, int end, int turn)
 {
@@ -234,8 +234,8 @@ __device__ void turn_prefix_sums(Count *entries, int first, int end, int turn)
     __syncthreads();
 }
 
-/* Of a tile's windows, the counts in the fullest at each fine level. Returns those in the emptiest
- * at the last. */
+/* Finds the counts in a tile's fullest box at each fine level. Returns the counts in its emptiest
+ * box at the widest fine level. */
 template <typename Count>
 __device__ float extremes_fine(float (&fullest)[FINE_LEVELS], const Count *entries, int tile)
 {
@@ -253,7 +253,7 @@ __device__ float extremes_fine(float (&fullest)[FINE_LEVELS], const Count *entri
     return pack<Count>::emptiest(least);
 }
 
-/* The same for a coarse tile. A thread goes through it in runs of windows, which share edges. */
+/* The same for a coarse tile. A thread goes through it in runs of boxes, which share edges. */
 template <typename Count>
 __device__ extremes extremes_coarse(const prefix_sums &prefix, tile tile)
 {

@@ -56,8 +56,9 @@ __global__ void read_out_histograms(geometry geometry, Store store, uint32_t *d_
     }
 }
 
-/* Calls visit(cell, count) on every lane for each stretch of WARP cells of the warp's pixels in
- * turn, with a count of 0 past the end, between begin(pixel) and end(pixel). */
+/* Goes through the warp's pixels in turn. For each it calls begin(pixel), then visit(cell, count)
+ * on every thread for each group of WARP cells, then end(pixel). Past the last cell the count is
+ * 0. */
 template <typename Store, typename Begin, typename Visit, typename End>
 __device__ void walk_rows(const geometry &geometry, Store store, Begin begin, Visit visit, End end)
 {
@@ -133,7 +134,7 @@ __global__ void __launch_bounds__(SCAN_THREADS)
     }
 }
 
-/* cube_write - writes the entries. A ballot gives each lane its place, so they stay in order. */
+/* cube_write - writes the entries. A ballot gives each thread its place, so they stay in order. */
 template <typename Store>
 __global__ void cube_write(geometry geometry, Store store, cube_layout layout, uint8_t *d_out)
 {

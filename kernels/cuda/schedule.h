@@ -4,7 +4,7 @@
 #include "kernels/backend.h"
 
 enum {
-    TASK_EVENTS = 512, /* A warp's share of a chunk in hist_global. */
+    TASK_EVENTS = 512, /* The events of one segment that a warp takes in hist_global. */
 };
 
 struct schedule {
@@ -14,7 +14,7 @@ struct schedule {
     bool fits_16_bits; /* No pixel has 65,536 events. */
 
     /* If not 0, where the index lies in the batch: u32 start[n_pixels + 1], and then the numbers of
-     * the chunks that cover each pixel, those of pixel p from start[p] on. */
+     * the segments that cover each pixel, those of pixel p from start[p] on. */
     uint32_t index_offset;
 };
 

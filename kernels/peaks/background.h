@@ -1,4 +1,5 @@
-/* background.h - measures the background on the left and right of a pulse, and bridges the two. */
+/* background.h - measures the background in a flank on each side of a pulse, and interpolates
+ * between the two flanks. */
 #pragma once
 #include "kernels/peaks/neighbours.h"
 
@@ -9,19 +10,20 @@ enum {
 #define LINE_COUNTS 100.f /* Flanks known to 10% each are good enough to set a slope. */
 
 struct side {
-    struct stretch flank; /* Background; empty at the end of the gate. */
+    struct stretch flank; /* Where the background is measured; empty at an end of the gate. */
     int foot;             /* The edge at which the pulse ends. */
     int limit;            /* The edge past which counts are a neighbour's or outside the gate. */
-    float spill;          /* A neighbour's share of the counts per bin in the valley, or 0. */
+    float spill;          /* The counts per bin in the valley that are due to a neighbour, or 0. */
 };
 
 struct background {
-    float centre, sigma; /* What it was measured for. The centre is an edge coordinate. */
+    /* Of the pulse that it was measured for. The centre is an edge coordinate. */
+    float centre, sigma;
     struct side left, right;
     bool is_unequal;    /* The flanks differ. */
-    bool is_line;       /* From one flank to the other; otherwise it is their mean. */
+    bool is_line;       /* It slopes from one flank to the other; otherwise it is their mean. */
     float level, slope; /* Per bin at the centre, and its change per bin. */
-    float growth;       /* Of its logarithm per bin, if it is an exponential; otherwise 0. */
+    float growth;       /* For an exponential, the change of its logarithm per bin; otherwise 0. */
 };
 
 SEARCH_FN int flank_first_bins(float sigma)
@@ -82,7 +84,7 @@ SEARCH_FN struct side background_side(const struct prefix_sums *prefix,
     return side;
 }
 
-/* An exponential's mean over a stretch, over its value in the middle. */
+/* The ratio of an exponential's mean over a stretch to its value in the middle. */
 SEARCH_FN float mean_over_middle(float growth, float bins)
 {
     const float x2 = square(growth * bins);
@@ -115,8 +117,9 @@ SEARCH_FN bool background_holds_beyond(const struct background *background,
     return expected - beyond.counts <= DIFFER_SIGMAS * root(expected + beyond.counts);
 }
 
-/* A line lies well above a steep decay. The exponential through the flanks is taken instead if the
- * counts beyond both keep up with it, since then it too is not below the truth. */
+/* A straight line between the flanks lies well above a steep decay, so try the exponential through
+ * them. Keep it if the counts beyond both flanks are at least what it predicts, since it then does
+ * not lie below the true background either. */
 SEARCH_FN void background_try_decay(struct background *background, const struct prefix_sums *prefix)
 {
     const struct stretch left = background->left.flank;
@@ -167,7 +170,7 @@ SEARCH_FN struct background background_around(const struct prefix_sums *prefix,
     return background;
 }
 
-/* The level is as well known as if it were measured over this many bins. */
+/* Returns the number of bins whose plain mean would be as precise as the background's level is. */
 SEARCH_FN float background_known_bins(const struct background *background)
 {
     const struct stretch left = background->left.flank;

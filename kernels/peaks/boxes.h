@@ -1,36 +1,39 @@
-/* boxes.h - makes candidates of the windows that stand above both their sides.
+/* boxes.h - makes candidates of the boxes (see sieve.h) that stand above both their sides.
  *
- * A window's excess over the mean of the two beside it is blind to any straight background. Divided
- * by the root of the width it is the window's response, which is greatest where the window has a
- * pulse's place and about 2.8 times its sigma. A candidate is such a maximum, over both place and
- * width, from which the histogram falls on both sides. So a step, a ramp or a tail makes none, and
- * two that do not overlap have a valley between them. */
+ * A box's excess is its counts less the mean of the two boxes beside it, so any straight background
+ * cancels. Its response is the excess divided by the square root of its width. The response is
+ * greatest for a box that is centred on a pulse and about 2.8 sigma wide. A candidate is such a
+ * maximum, over both place and width, from which the histogram falls on both sides. So a step, a
+ * ramp or a tail makes no candidate, and two candidates that do not overlap have a valley between
+ * them. */
 #pragma once
 #include "kernels/peaks/valleys.h"
 
 enum {
-    GROUND_WIDTHS = 4, /* On each side; together they add an eighth to a window's variance. */
+    /* The length of each stretch in box_ground(), in box widths. The two add an eighth to a box's
+     * variance. */
+    GROUND_WIDTHS = 4,
 };
 
-/* A faint window's neighbours have too few counts to say much, so it need stand above them by only
- * this share of the sieve's sigmas. A larger one loses faint returns in the scorecard. */
+/* The neighbours of a faint box have too few counts to say much, so the box need stand above them
+ * by only this fraction of the sieve's sigmas. A larger fraction loses faint returns. */
 #define TOP_SHARE 0.38f
 
-/* How much better half the width must respond to rule a window out. Among equal counts it responds
- * ROOT_TWO times better, and this is midway. */
+/* A box is ruled out if a box of half its width responds this many times better. With the same
+ * excess, the half would respond ROOT_TWO times better; this is midway between that and 1. */
 #define WIDTH_SLACK 1.2f
 
-/* The counts in a window, and the mean of those in the two windows beside it. */
+/* The counts in a box, and the mean of those in the two boxes beside it. */
 struct bump {
     float own, beside;
 };
 
-/* Of a tile's windows. */
+/* The bump of each box in a tile. */
 struct bumps {
     float own[PER_THREAD], beside[PER_THREAD];
 };
 
-/* At an end of the gate, one side stands for both. */
+/* The mean of the two sides. If one side crosses an end of the gate, the other stands for both. */
 SEARCH_FN float bump_beside(const struct prefix_sums *prefix, struct box box, float left,
                             float right)
 {
@@ -38,7 +41,7 @@ SEARCH_FN float bump_beside(const struct prefix_sums *prefix, struct box box, fl
                    (box.start + 2 * box.width > prefix->end ? left : right));
 }
 
-/* A window that crosses an end of the gate holds nothing. */
+/* A box that crosses an end of the gate holds nothing. */
 SEARCH_FN struct bump bump_at(const struct prefix_sums *prefix, int start, int width)
 {
     const struct box box = {start, width};
@@ -52,7 +55,7 @@ SEARCH_FN struct bump bump_at(const struct prefix_sums *prefix, int start, int w
     return bump;
 }
 
-/* bump_at() of a tile's windows. Away from the gate's ends it needs no care. */
+/* bump_at() for each box of a tile, with a faster path for tiles away from the gate's ends. */
 SEARCH_FN void bumps_of_tile(struct bumps *bumps, const struct prefix_sums *prefix,
                              struct tile tile)
 {
@@ -80,13 +83,15 @@ SEARCH_FN float excess_at(const struct prefix_sums *prefix, int start, int width
     return bump.own - bump.beside;
 }
 
-/* Whether own - beside passes so many sigmas of what three windows of one mean would give. */
+/* Whether own - beside exceeds so many sigmas of the noise that it would have if all three boxes
+ * had the same mean. */
 SEARCH_FN bool bump_exceeds(float own, float beside, float sigmas)
 {
     return (own - beside) * fabsf(own - beside) > square(sigmas) * (0.5f * own + beside);
 }
 
-/* The set of a hot tile's windows that pass its bar and have the greatest excess around them. */
+/* A hot tile's tops, as a set: the boxes that pass its bar and have a greater excess than the boxes
+ * that overlap them. */
 SEARCH_FN uint32_t bumps_tops(const struct bumps *bumps, int span, float bar, float sigmas)
 {
     const float *own = bumps->own, *beside = bumps->beside;
@@ -108,8 +113,9 @@ SEARCH_FN uint32_t bumps_tops(const struct bumps *bumps, int span, float bar, fl
     return tops;
 }
 
-/* Whether a half of the window responds clearly better, or twice the width has twice the excess.
- * Only centred windows count for that, or a pair of pulses would rule out each of them. */
+/* Whether half of the box responds clearly better, or a box of twice the width has twice the
+ * excess. The wider box must be centred on this one, or a box over a pair of pulses would rule out
+ * each of them. */
 SEARCH_FN bool box_has_wrong_width(const struct prefix_sums *prefix, struct box box, float excess,
                                    const struct search_params *params)
 {
@@ -126,8 +132,9 @@ SEARCH_FN bool box_has_wrong_width(const struct prefix_sums *prefix, struct box 
                      excess_at(prefix, start - half, 2 * width)) > 2 * excess;
 }
 
-/* The background per bin at a window, from long stretches beyond its neighbours. Where it is over
- * twice as high as those neighbours the lower stretch will do, since the other may hold a peak. */
+/* The background per bin at a box, from long stretches beyond its two neighbours. If the box holds
+ * over twice as much as those neighbours, only the lower stretch is used, since the other may hold
+ * a peak. */
 SEARCH_FN float box_ground(const struct prefix_sums *prefix, struct box box, struct bump bump)
 {
     const int width = box.width, length = GROUND_WIDTHS * width;
@@ -138,10 +145,10 @@ SEARCH_FN float box_ground(const struct prefix_sums *prefix, struct box box, str
                : over(left.counts + right.counts, max_float(left.bins + right.bins, 1));
 }
 
-/* Judges one of the tops. The sieve's floor may have been far too low, so the window must also be
- * significant against its neighbours or against the ground. Its peak may lie a quarter of its width
- * outside it, which is most of a stride. Unlike the rest of the search, each lane may have a window
- * of its own. */
+/* Judges one of a tile's tops. The sieve's floor may have been far too low, so the box must also be
+ * significant against its neighbours or against box_ground(). Its peak may lie up to a quarter of
+ * its width outside it, which is most of a stride. Unlike in the rest of the search, each thread of
+ * a warp may call this with a different box. */
 SEARCH_FN struct candidate box_as_candidate(const struct prefix_sums *prefix, struct box box,
                                             const struct search_params *params)
 {

@@ -1,19 +1,22 @@
-/* candidates.h - the short list of places that may be peaks. windows.h and clear_tops.h fill it. */
+/* candidates.h - the short list of places that may be peaks. boxes.h and clear_tops.h fill it. */
 #pragma once
 #include "kernels/peaks/sieve.h"
 
 enum {
     MAX_CANDIDATES = WARP, /* Only the most significant are kept, which bounds the cost. */
-    ALIKE = 3, /* One pulse excites windows of the next width too, but none 3 times wider. */
+    /* Widths within this factor are alike: one pulse also shows in boxes of the next width, but not
+     * in any 3 times wider. */
+    ALIKE = 3,
 };
 
-/* A valley is below this share of a top's height, as between equal Gaussians 3 sigma apart. */
+/* A dip counts as a valley if it is below this fraction of the top's height, as it is between equal
+ * Gaussians 3 sigma apart. */
 #define VALLEY_DEPTH 0.7f
 
 struct candidate {
     struct box box;
-    float excess;   /* Its counts above its sides'; positive. */
-    float sigmas;   /* How surely it falls on both sides; 0 if the window is no candidate. */
+    float excess;   /* Its counts less the mean of its sides; positive. */
+    float sigmas;   /* How surely it falls on both sides; 0 if the box is no candidate. */
     float from, to; /* The peak must lie between these edges. */
     bool is_clear;  /* It stands for a clear top... */
     int top;        /* ...and this is its highest bin. */
@@ -29,7 +32,7 @@ SEARCH_FN float candidate_height(const struct candidate *candidate)
     return over(candidate->excess, (float)candidate->box.width);
 }
 
-/* Whether its valleys alone prove a peak, so that no fit may overrule them. */
+/* A candidate is sure if its valleys alone prove a peak. No fit may then overrule them. */
 SEARCH_FN bool candidate_is_sure(const struct candidate *candidate,
                                  const struct search_params *params)
 {
@@ -69,7 +72,8 @@ SEARCH_FN uint32_t candidates_below(const struct candidates *list, const struct 
     return below;
 }
 
-/* Adds a candidate at the end of the list, in place of the worst of a full one, or nowhere. */
+/* Appends a candidate. If the list is full, the candidate replaces the worst one, or is dropped if
+ * it is itself the worst. */
 SEARCH_FN void candidates_add(struct candidates *list, const struct candidate *added)
 {
     const int count = list->count;

@@ -8,16 +8,17 @@
 #include "kernels/peaks/candidates.h"
 
 enum {
-    MAX_CLEAR_TOPS = 2 * MAX_PEAKS, /* The most prominent; the rest could get no place. */
+    /* Only the most prominent are kept; the rest could not be among the peaks reported. */
+    MAX_CLEAR_TOPS = 2 * MAX_PEAKS,
 };
 
-/* A clear fall, in the square root of the counts. That has a sigma of 0.5, so that noise spans no
- * more than half of this over all the bins there can be. */
+/* The least fall that is clear, measured in the square root of the counts. That root has a sigma of
+ * 0.5, so noise spans at most half of this, even over the largest number of bins. */
 #define CLEAR_FALL 10.f
 
 struct top {
     float height, base; /* The base is the higher of the valleys on its two sides. */
-    int tile;           /* The edge at or after which its bin is the first of that height. */
+    int tile;           /* The top is the first bin of that height from this edge on. */
 };
 
 struct walk {
@@ -32,13 +33,14 @@ struct walk {
     float prominence[PER_THREAD], height[PER_THREAD], base[PER_THREAD], tile[PER_THREAD];
 };
 
-/* No histogram has a clear top unless one of its bins reaches this. */
+/* A histogram can have a clear top only if its fullest bin reaches CLEAR_FALL squared. */
 SEARCH_FN bool clear_tops_may_exist(float fullest_bin)
 {
     return fullest_bin >= square(CLEAR_FALL);
 }
 
-/* Uneven bins make spikes, so the fall must be as many times their scatter too. */
+/* Whether the fall from `high` to `low` is clear. Uneven bins make spikes, so it must also be
+ * CLEAR_FALL times their scatter. */
 SEARCH_FN bool walk_falls(const struct walk *walk, const struct prefix_sums *prefix, float high,
                           float low)
 {
@@ -73,14 +75,16 @@ SEARCH_FN void walk_keep_top(struct walk *walk)
             walk->tile[AT(i)] = (float)walk->last.tile;
         }
     }
-    if (walk->n_tops == MAX_CLEAR_TOPS) { /* Just above it, so that equals stay with the first. */
+    if (walk->n_tops == MAX_CLEAR_TOPS) {
+        /* From now on a top must beat the least prominent one; of equals, the first stays. */
         const float least = warp_get(walk->prominence, walk_least_prominent(walk));
         walk->fall = float_from_bits(float_bits(least) + 1);
     }
 }
 
-/* Takes in lanes `from` to `end`, which hold the extremes of stretches `stride` apart. Stops before
- * the first in which the walk may turn, and returns that lane or `end`. */
+/* Advances the walk over stretches `stride` bins apart. Threads `from` to `end` each hold the
+ * lowest and highest bin of one stretch. Stops before the first stretch in which the walk may turn,
+ * and returns that thread, or else `end`. */
 SEARCH_FN int walk_on(struct walk *walk, const struct prefix_sums *prefix, const float *low,
                       const float *high, int from, int end, int origin, int stride)
 {
@@ -109,7 +113,7 @@ SEARCH_FN int walk_on(struct walk *walk, const struct prefix_sums *prefix, const
     return stop;
 }
 
-/* The bins from an edge on in direction -1 or 1, one to a lane; 0 outside the gate. */
+/* The bins from an edge on in direction -1 or 1, one to a thread; 0 outside the gate. */
 SEARCH_FN void bins_from(float *bins, const struct prefix_sums *prefix, int edge, int direction)
 {
     FOR_THREADS (i, WARP) {
@@ -136,7 +140,7 @@ SEARCH_FN void walk_bins(struct walk *walk, const struct prefix_sums *prefix, in
     }
 }
 
-/* Through WARP tiles. */
+/* Advances the walk over WARP tiles. */
 SEARCH_FN void walk_tiles(struct walk *walk, const struct prefix_sums *prefix, int origin)
 {
     const int end = min_int((prefix->end - origin + WARP - 1) / WARP, WARP);
@@ -152,7 +156,8 @@ SEARCH_FN void walk_tiles(struct walk *walk, const struct prefix_sums *prefix, i
     }
 }
 
-/* The first bin from an edge on, in direction -1 or 1, that lies between two levels; one must. */
+/* The first bin from an edge on, in direction -1 or 1, whose count lies between `low` and `high`.
+ * There must be one. */
 SEARCH_FN int first_bin_within(const struct prefix_sums *prefix, int edge, int direction, float low,
                                float high)
 {
@@ -169,7 +174,8 @@ SEARCH_FN int first_bin_within(const struct prefix_sums *prefix, int edge, int d
     }
 }
 
-/* Where the line through the bins' middles crosses a level, next to a bin that is not above it. */
+/* Interpolates where the histogram crosses `level`, between the middle of bin `below`, which is not
+ * above the level, and that of the next bin in direction `toward`. */
 SEARCH_FN float level_crossing(const struct prefix_sums *prefix, int below, int toward, float level)
 {
     const float low = prefix_between(prefix, below, below + 1);
@@ -177,8 +183,9 @@ SEARCH_FN float level_crossing(const struct prefix_sums *prefix, int below, int 
     return (float)below + 0.5f + (float)toward * over(level - low, high - low);
 }
 
-/* Its window is the top's width at half prominence, and the peak must lie within that. Its sigmas
- * take the base as known, as a fit does its background, so that the two compete fairly. */
+/* The candidate's box is the top's width at half prominence, and the peak must lie within that. Its
+ * sigmas treat the base as exactly known, as a fit treats its background, so that the two compete
+ * fairly. */
 SEARCH_FN struct candidate top_as_candidate(const struct prefix_sums *prefix, struct top top)
 {
     const float level = 0.5f * (top.height + top.base);

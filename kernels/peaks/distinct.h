@@ -4,8 +4,8 @@
 #include "kernels/peaks/candidates.h"
 
 enum {
-    /* A window this many times narrower than a pulse sees it as background, so that the fit can
-     * tell a faint line there from noise. */
+    /* To a box this many times narrower than a pulse, that pulse is just background. The fit can
+     * then tell a faint line on it from noise. */
     LINE_RATIO = 16,
 };
 
@@ -20,9 +20,10 @@ SEARCH_FN bool candidate_is_stronger(const struct candidate *a, const struct can
     return lead != 0 ? lead > 0 : candidate_outscores(a, b);
 }
 
-/* Whether a narrow candidate is more than noise on a wide one that it overlaps. The wider that is,
- * the more chances noise has, and the valleys' evidence must be twice the logarithm of their
- * number. If sigma is given, two pulses are in any case likelier than a wide one. */
+/* Whether a narrow candidate is a real part of a wide one that it overlaps, and not just noise on
+ * it. Noise has as many chances as the ratio of their widths, so the evidence of the narrow one's
+ * valleys must be twice the logarithm of that ratio. If sigma is given, two pulses are in any case
+ * likelier than one wide pulse. */
 SEARCH_FN bool candidate_is_part(const struct candidate *narrow, const struct candidate *wide,
                                  const struct search_params *params)
 {
@@ -45,7 +46,8 @@ SEARCH_FN uint32_t company_of(const struct candidates *list, int place)
     return company & ~(1u << place);
 }
 
-/* Whether two of its parts lie side by side, so that it is only those run together. */
+/* Whether two of a candidate's parts lie side by side, which shows that it is only several pulses
+ * run together. */
 SEARCH_FN bool candidate_is_several(const struct candidates *list, const struct candidate *own,
                                     uint32_t company, const struct search_params *params)
 {
@@ -61,8 +63,9 @@ SEARCH_FN bool candidate_is_several(const struct candidates *list, const struct 
     return first_end <= last_start;
 }
 
-/* A clear top's width may take in more than its own pulse: a neighbour with a shallow valley, or
- * the hump under a line. Then this is the part that holds its highest bin, and else the whole. */
+/* A clear top's box may cover more than its own pulse: a neighbour behind a shallow valley, or the
+ * hump under a line. If so, returns the part that holds the top's highest bin. Otherwise returns
+ * the candidate itself. */
 SEARCH_FN const struct candidate *summit_of(const struct candidates *list,
                                             const struct candidate *own, uint32_t company,
                                             bool is_several, const struct search_params *params)
@@ -81,7 +84,7 @@ SEARCH_FN const struct candidate *summit_of(const struct candidates *list,
     return summit;
 }
 
-/* Gives each clear top the window of its summit. */
+/* Gives each clear top the box of its summit. */
 SEARCH_FN void narrow_clear_tops(struct candidates *list, const uint32_t *company, uint32_t several,
                                  const struct search_params *params)
 {
@@ -101,8 +104,9 @@ SEARCH_FN void narrow_clear_tops(struct candidates *list, const uint32_t *compan
     warp_sync();
 }
 
-/* Whether a wide candidate is only a worse view of a narrow one, or that one's tail. The top of
- * a decay stands about as high over its tail as the tail does over the background. */
+/* Whether a narrow candidate replaces a wide one, because the wide one is a worse match to the same
+ * pulse, or is that pulse's tail. The top of a decay stands about as high over its tail as the tail
+ * does over the background. */
 SEARCH_FN bool candidate_replaces(const struct candidate *narrow, const struct candidate *wide,
                                   const struct search_params *params)
 {
@@ -117,7 +121,8 @@ SEARCH_FN bool candidate_replaces(const struct candidate *narrow, const struct c
                : is_sure && candidate_height(narrow) > least * candidate_height(wide);
 }
 
-/* Whether a narrow candidate is only a worse view of a wide one, or noise on it. */
+/* Whether a wide candidate replaces a narrow one, because the narrow one is a worse match to the
+ * same pulse, or is noise on it. */
 SEARCH_FN bool candidate_covers(const struct candidate *wide, const struct candidate *narrow,
                                 const struct search_params *params)
 {
@@ -129,8 +134,8 @@ SEARCH_FN bool candidate_covers(const struct candidate *wide, const struct candi
     return (candidates_are_alike(wide, narrow) || is_noise) && candidate_is_stronger(wide, narrow);
 }
 
-/* The set of those that stay. The narrow rule out the wide first, so that a wide one that goes
- * takes none of its parts with it. */
+/* Returns the set of candidates that stay. Narrow candidates rule out wide ones first, so that a
+ * wide one that is removed cannot also remove its parts. */
 SEARCH_FN uint32_t distinct_candidates(struct candidates *list, const struct search_params *params)
 {
     const int count = list->count;

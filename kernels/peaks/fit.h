@@ -16,12 +16,13 @@ enum {
 struct cells {
     float middle[PER_THREAD], bins[PER_THREAD];
     float counts[PER_THREAD], background[PER_THREAD];
-    float added_variance; /* By merging bins. */
+    float added_variance; /* What merging bins into cells adds. */
 };
 
 struct pulse {
-    float centre;   /* As an edge coordinate. */
-    float sigma;    /* In use: given or measured, with the binning's share. */
+    float centre; /* As an edge coordinate. */
+    /* The sigma in use, given or measured. It includes the broadening by the bins. */
+    float sigma;
     float variance; /* As measured. */
     float height;   /* Net counts per bin at the centre. */
 };
@@ -47,8 +48,9 @@ SEARCH_FN void fit_cells(struct cells *cells, const struct prefix_sums *prefix,
     }
 }
 
-/* The variance of the weights. Under a high background the best weight is the pulse itself; with
- * none it is flat, but that would let a tail pull the centre, so it widens only threefold. */
+/* The variance of the Gaussian weight. On a high background the best weight is the pulse itself.
+ * With no background it is flat, but a flat weight would let a tail pull the centre, so the
+ * variance grows at most threefold. */
 SEARCH_FN float fit_weight_variance(const struct pulse *pulse, float level)
 {
     const float widening = over(5 * level + 3 * pulse->height, 5 * level + pulse->height);
@@ -113,7 +115,8 @@ SEARCH_FN enum fit_outcome fit_settle(struct pulse *pulse, const struct prefix_s
         if (total == 0) {
             return FIT_LOST;
         }
-        /* A pulse that shrinks leaves the flanks clear, so it is given more room that way. */
+        /* Sigma may shrink further than it may grow, since a narrower pulse stays clear of the
+         * flanks. */
         if (!fit_is_near(pulse, background->centre, 0.85f * background->sigma, 0.7f, 0.42f)) {
             return FIT_MOVED;
         }
@@ -126,8 +129,8 @@ SEARCH_FN enum fit_outcome fit_settle(struct pulse *pulse, const struct prefix_s
     return FIT_SETTLED;
 }
 
-/* How many bins out a pulse's wings sink into the noise: 3 to 6 sigma by how high it stands, and
- * less if the gate has no such room. */
+/* How many bins from its centre a pulse's wings sink into the noise: 3 to 6 sigma, more for a more
+ * significant pulse, and less if the gate has no room for that. */
 SEARCH_FN float fit_reach(const struct prefix_sums *prefix, const struct pulse *pulse, float sigmas)
 {
     const float room =
@@ -136,7 +139,7 @@ SEARCH_FN float fit_reach(const struct prefix_sums *prefix, const struct pulse *
     return pulse->sigma * min_float(wing, max_float(over(room, pulse->sigma) - 1, 2)) + 0.75f;
 }
 
-/* What a candidate's window says of its pulse. Edges count from the window's start. */
+/* What a candidate's box says of its pulse. Edges count from the box's start. */
 SEARCH_FN struct pulse fit_first_guess(const struct candidate *candidate, float given_sigma)
 {
     const float width = (float)candidate->box.width;
@@ -147,8 +150,8 @@ SEARCH_FN struct pulse fit_first_guess(const struct candidate *candidate, float 
     return pulse;
 }
 
-/* Measures the background and fits in turn until they agree. Returns false if the pulse vanishes or
- * leaves the candidate's bounds; it is then the last that did neither. */
+/* Measures the background and fits the pulse in turn, until they agree. Returns false if the pulse
+ * vanishes or leaves the candidate's bounds; `pulse` then keeps the last fit that did neither. */
 SEARCH_FN bool fit_pulse(struct pulse *pulse, struct background *background,
                          const struct prefix_sums *prefix, const struct neighbours *neighbours,
                          bool free_width)

@@ -1,5 +1,6 @@
 /* maths.h - the search's arithmetic. It uses only operations that IEEE 754 defines exactly, and is
- * compiled without fused multiply-adds, so that the CPU and the GPU get the same bits. */
+ * compiled without fused multiply-adds, so that the two back ends give the same peaks, bit for
+ * bit. */
 #pragma once
 #include <math.h>
 #include <stdlib.h>
@@ -56,8 +57,8 @@ SEARCH_FN float square(float value)
 }
 
 /* Division and the square root, for numbers of ordinary size. On the GPU these are the compiler's
- * own correctly rounded sequences without its branches for extremes, which cost more than they do.
- */
+ * own correctly rounded sequences without its branches for extremes, which cost more than they
+ * do. */
 #ifdef __CUDACC__
 SEARCH_FN float over(float a, float b)
 {

@@ -2,18 +2,19 @@
 #pragma once
 #include "kernels/peaks/candidates.h"
 
-#define SIGMA_PER_WIDTH 0.37f /* Of the pulse that a window responds to most. */
-#define WINGS 4               /* Sigmas that hold all but 0.01% of a neighbour's counts. */
+/* The sigma of the pulse that a box responds to most, per bin of the box's width. */
+#define SIGMA_PER_WIDTH 0.37f
+#define WINGS 4 /* Sigmas that hold all but 0.01% of a neighbour's counts. */
 
-/* The distinct candidates around one of them. Edges count from the start of its window. */
+/* The distinct candidates around one of them. Edges count from the start of its box. */
 struct neighbours {
     const struct candidates *list;
     const struct candidate *own;
     uint32_t set;
 };
 
-/* A much wider candidate is no neighbour but background, and a much narrower one is noise unless it
- * is sure. */
+/* Picks a candidate's neighbours. A much wider candidate counts as background instead, and a much
+ * narrower one as noise unless it is sure. */
 SEARCH_FN struct neighbours neighbours_of(const struct candidates *list, uint32_t distinct,
                                           int place, const struct search_params *params)
 {
@@ -60,8 +61,8 @@ SEARCH_FN const struct candidate *neighbours_next(const struct neighbours *neigh
     return RARELY(near != 0) ? &neighbours->list->at[warp_greatest(spare, near)] : NULL;
 }
 
-/* The lowest stretch of so many bins whose middle lies from one edge to another. Of equals, it is
- * the furthest. */
+/* The lowest stretch of `bins` bins whose middle lies between edges `from` and `to`. Of equally low
+ * ones, it returns the nearest to `to`. */
 SEARCH_FN struct stretch lowest_between(const struct prefix_sums *prefix, int from, int to,
                                         int bins)
 {

@@ -2,7 +2,7 @@
  * a long sum. The search then counts in units of that many events, which makes the background
  * Poisson again, and allows for the same relative scatter on top of a peak.
  *
- * Each lane takes a short run of bins and finds the mean chi-square of its second differences.
+ * * Each thread takes a short run of bins and finds the mean chi-square of its second differences.
  * Peaks raise only some runs, so the measure is the lower quartile. */
 #pragma once
 #include "kernels/peaks/prefix_sums.h"
@@ -14,9 +14,11 @@ enum {
 
 #define NOISE_QUARTILE 0.634f /* Of a chi-square with NOISE_TRIPLES degrees, divided by them. */
 #define NOISE_MIN_UNIT 1.5f   /* Poisson counts pass this in 3 histograms of 10,000. */
-#define UNEVEN_MIN_UNIT 1.8f  /* And this in 2 of 10 million; it can hide clear tops. */
-#define NOISE_MARGIN 1.33f    /* Two standard errors: too small a unit lets noise through. */
-#define MAX_UNEVENNESS 0.1f   /* About that of widths spread evenly from 0.5 to 1.5. */
+/* Poisson counts pass this in 2 of 10 million. It is stricter because unevenness can hide clear
+ * tops. */
+#define UNEVEN_MIN_UNIT 1.8f
+#define NOISE_MARGIN 1.33f  /* Two standard errors: too small a unit lets noise through. */
+#define MAX_UNEVENNESS 0.1f /* About that of widths spread evenly from 0.5 to 1.5. */
 
 SEARCH_FN uint32_t noise_runs_above(const float *values, float limit)
 {
@@ -42,7 +44,8 @@ SEARCH_FN float noise_mean(const float *values)
     return warp_get(values, warp_greatest(values, rest)) * (NOISE_MARGIN / NOISE_QUARTILE);
 }
 
-/* The same sums with their scale and unevenness, which must be 1 and 0 so far. */
+/* Returns the prefix sums with `scale` and `unevenness` measured. On entry those must be 1 and
+ * 0. */
 SEARCH_FN struct prefix_sums noise_scaled(struct prefix_sums prefix)
 {
     const int gate = prefix.end - prefix.first;

@@ -3,7 +3,8 @@
 #include "kernels/peaks/candidates.h"
 
 enum {
-    PLATEAU_MIN_WIDTH = 2 * WARP, /* A window no wider is too short to tell. */
+    /* A box of this width or less is too short to be judged a plateau. */
+    PLATEAU_MIN_WIDTH = 2 * WARP,
 };
 
 /* The set of stretches around the middle one, up to the nearest of `ends` on either side. */
@@ -15,8 +16,8 @@ SEARCH_FN uint32_t stretches_around(int middle, uint32_t ends)
 }
 
 /* Whether the histogram stays near a candidate's height for a third of the gate, not counting the
- * peaks on it, and reaches its foot by a step on either side. It is seen as WARP stretches, and a
- * step makes most of that height within two of them. */
+ * peaks on it, and drops to its foot by a step on one side or the other. The gate is cut into WARP
+ * stretches for this, and a step is a change by most of that height within two of them. */
 SEARCH_FN bool candidate_is_plateau(const struct prefix_sums *prefix,
                                     const struct candidate *candidate)
 {

@@ -1,5 +1,5 @@
-/* prefix_sums.h - a histogram as running sums, which give the counts in any stretch of bins at
- * once. */
+/* prefix_sums.h - a histogram as prefix sums, which give the counts in any stretch of bins with one
+ * subtraction. The gate is the range of bins that is searched. */
 #pragma once
 #include "kernels/peaks/maths.h"
 #include "kernels/peaks/search.h"
@@ -9,8 +9,8 @@ enum {
     PREFIX_PADDING = 16, /* Entries past the last whole tile of WARP bins. */
 };
 
-/* Two neighbouring stretches differ if they do by this many sigmas. Few are compared, so it takes
- * less than a peak, which is sought all over the histogram. */
+/* Two neighbouring stretches count as different from this many sigmas on. That is less than a peak
+ * needs, because few stretches are compared, while a peak is sought all over the histogram. */
 #define DIFFER_SIGMAS 3.5f
 
 /* The entries that a histogram needs. */
@@ -34,7 +34,7 @@ struct stretch {
     float middle; /* As an edge. */
 };
 
-/* Before noise.h has looked at them. */
+/* The gate's prefix sums, before noise.h has measured their scale. */
 SEARCH_FN struct prefix_sums prefix_of_gate(const void *entries, int entry_bytes,
                                             const struct search_params *params)
 {
@@ -93,7 +93,8 @@ SEARCH_FN int prefix_room(const struct prefix_sums *prefix, int edge, int direct
     return direction < 0 ? edge - prefix->first : prefix->end - edge;
 }
 
-/* The same sums with `origin` as edge 0: small coordinates keep their precision as floats. */
+/* The same prefix sums with `origin` as edge 0, since small coordinates keep their precision as
+ * floats. */
 SEARCH_FN struct prefix_sums prefix_from(const struct prefix_sums *prefix, int origin)
 {
     struct prefix_sums moved = *prefix;

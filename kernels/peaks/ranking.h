@@ -3,12 +3,13 @@
 #include "kernels/peaks/plateau.h"
 #include "kernels/peaks/seam.h"
 
-/* A fit sees no more than this many times the sigmas that the valleys do: with no background at
- * all, each count is worth up to 4.5 nats to it, and half a nat to them. */
+/* A fit's significance is at most this many times that of the valleys. The worst case has no
+ * background: each count is then worth up to 4.5 nats to the fit, and half a nat to the valleys. */
 #define FIT_OVER_VALLEYS 3
 
-/* The set of distinct candidates that are worth a fit: all but the faint ones that much stronger
- * pulses leave no place for. A wide candidate may be a plateau, so it is not counted on. */
+/* The set of distinct candidates that are worth a fit. A faint one is left out if max_peaks others
+ * are so much stronger that it cannot outrank them. Wide candidates do not count among those
+ * others, since they may turn out to be plateaus. */
 SEARCH_FN uint32_t contenders_among(const struct candidates *list, uint32_t distinct,
                                     const struct search_params *params)
 {
@@ -51,8 +52,8 @@ SEARCH_FN bool peak_outranks(const struct peak *found, const struct candidates *
                                       : candidate_outscores(&list->at[one], &list->at[other]);
 }
 
-/* Candidates of unlike widths may grow into the same pulse. Two fits are that if one lies within
- * the other's window, unless the lesser is sure and the widths are still unlike. */
+/* Candidates of unlike widths may grow into the same pulse. Two fits count as the same pulse if one
+ * lies within the other's box, unless the lesser is sure and their widths are still unlike. */
 SEARCH_FN bool peak_repeats(const struct peak *lesser, const struct peak *greater, bool is_sure)
 {
     const float wide = max_float(lesser->width, greater->width);

@@ -1,5 +1,5 @@
-/* seam.h - joins the ends of a periodic gate. The back ends turn the histogram round, so that the
- * gate begins where the histogram is quietest, and search it like any other. */
+/* seam.h - joins the ends of a periodic gate. The back ends rotate the histogram so that the gate
+ * begins where the histogram is quietest, and then search it like any other. */
 #pragma once
 #include "kernels/peaks/prefix_sums.h"
 
@@ -29,7 +29,7 @@ SEARCH_FN int seam_turn(const struct prefix_sums *prefix)
     return warp_greatest(quietness, UINT32_MAX) * gate / WARP;
 }
 
-/* A position in the turned histogram, as it was before. */
+/* Converts a position in the rotated histogram back to the original one. */
 SEARCH_FN float seam_turn_back(float position, int turn, const struct search_params *params)
 {
     const int gate = (int)(params->last_bin - params->first_bin) + 1;

@@ -1,21 +1,25 @@
-/* sieve.h - the windows that the search looks through, and the cheap test that rules out most.
+/* sieve.h - the boxes that the search looks through, and the cheap test that rules out most.
  *
- * Windows come in levels of doubling width, and each level in tiles of WARP windows. A tile is hot
- * if its fullest window passes sieve_bar(). Each back end finds the hot tiles in its own way. */
+ * A box is a run of bins whose counts are added up. Boxes come in levels of doubling width, and
+ * each level in tiles of WARP boxes. A tile's floor is a low estimate of its background, and its
+ * bar is the count that a box needs to stand out from that floor. A tile is hot if its fullest box
+ * passes the bar. Each back end finds the hot tiles in its own way. */
 #pragma once
 #include "kernels/peaks/prefix_sums.h"
 
 enum {
     FINE_LEVELS = 4, /* Widths 1, 2, 4 and 8, at every bin. They share their tiles. */
-    COARSE_SPAN = 3, /* Strides in a window of any other level. */
+    COARSE_SPAN = 3, /* Strides in a box of any other level. */
     TILE_REACH = 8,  /* Tiles on each side that set a tile's floor. */
-    TILE_LAP = 4,    /* Strides of its own that count with them, so that a side is never empty. */
+    /* Strides of the tile itself that count with each side, so that a side is never empty. */
+    TILE_LAP = 4,
 };
 
-/* A window catches less of a pulse than the fit will, so it needs only this share of the sigmas. */
+/* A box catches less of a pulse than the fit will, so it needs only this fraction of the sigmas. */
 #define SIEVE_SHARE 0.8f
 
-/* The emptiest of no windows. Such a tile has no tops, whatever its bar. */
+/* Stands for the emptiest box of a tile that has no box inside the gate. Such a tile has no tops,
+ * whatever its bar. */
 #define NO_BOX 1e30f
 
 struct box {
@@ -24,8 +28,8 @@ struct box {
 
 struct tile {
     int start;
-    int stride; /* Bins from one window to the next. */
-    int span;   /* Strides in a window. */
+    int stride; /* Bins from one box to the next. */
+    int span;   /* Strides in a box. */
 };
 
 struct levels {
@@ -43,14 +47,14 @@ SEARCH_FN float sieve_sigmas(const struct search_params *params)
     return SIEVE_SHARE * search_sigmas(params);
 }
 
-/* Bins from one window to the next: 1, 1, 1, 1, 5, 11, 21, 43 ... Being odd, they spread a tile's
- * windows over the banks of the GPU's shared memory. */
+/* Bins from one box to the next: 1, 1, 1, 1, 5, 11, 21, 43 ... Being odd, they spread a tile's
+ * boxes over the banks of the GPU's shared memory. */
 SEARCH_FN int level_stride(int level)
 {
     return level < FINE_LEVELS ? 1 : (((1 << level) + 1) / COARSE_SPAN) | 1;
 }
 
-/* Strides in a window. */
+/* Strides in a box. */
 SEARCH_FN int level_span(int level)
 {
     return level < FINE_LEVELS ? 1 << level : COARSE_SPAN;
@@ -85,7 +89,7 @@ SEARCH_FN struct box tile_box(struct tile tile, int thread)
     return box;
 }
 
-/* Windows of up to a third of the gate; with sigma given, those of 1 to 4 sigma. */
+/* Boxes of up to a third of the gate; with sigma given, those of 1 to 4 sigma. */
 SEARCH_FN struct levels sieve_levels(const struct search_params *params)
 {
     const uint32_t gate = params->last_bin - params->first_bin + 1;
@@ -118,7 +122,7 @@ struct edges {
     int from, to;
 };
 
-/* Where those three stretches lie. */
+/* Where the three stretches of sieve_floor() lie. */
 struct ground {
     struct edges own, left, right;
 };
@@ -144,15 +148,16 @@ SEARCH_FN float sieve_tile_floor(const struct prefix_sums *prefix, struct tile t
                        prefix_inside(prefix, ground.right.from, ground.right.to));
 }
 
-/* Among strong peaks the means above are all too high, but the valleys still show: the floor is no
- * higher than the tile's emptiest window allows. That is the least of WARP, hence four sigmas.
- * Fine levels all go by their widest windows, and coarse ones by those that are inside the gate. */
+/* Among strong peaks all the means in sieve_floor() are too high, but the valleys still show the
+ * background. So the floor is capped at four sigmas above the tile's emptiest box; four, because
+ * that box is the lowest of WARP. All fine levels use the boxes of the widest fine level for this.
+ * Coarse levels use only the boxes that are inside the gate. */
 SEARCH_FN float sieve_capped_floor(float floor, float emptiest, int width)
 {
     return min_float(floor, over(square(root(emptiest) + 2), (float)width));
 }
 
-/* The floor as just described, in the plainest way. */
+/* A tile's capped floor, computed with no short cuts. */
 SEARCH_FN float sieve_plain_floor(const struct prefix_sums *prefix, int level, int index)
 {
     const struct tile tile = level_tile(max_int(level, FINE_LEVELS - 1), index);
@@ -166,7 +171,7 @@ SEARCH_FN float sieve_plain_floor(const struct prefix_sums *prefix, int level, i
     return sieve_capped_floor(sieve_tile_floor(prefix, tile), emptiest, tile.span * tile.stride);
 }
 
-/* The count that a window must pass: a Poisson quantile, to second order. */
+/* The count that a box must pass: a Poisson quantile, to second order. */
 SEARCH_FN float sieve_bar(float floor, int width, float z)
 {
     const float mean = floor * (float)width;

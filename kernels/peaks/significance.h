@@ -3,17 +3,18 @@
 #include "kernels/peaks/fit.h"
 #include "kernels/peaks/plateau.h"
 
-/* A narrow pulse fits into more places, and with its width free into many more, so noise has more
- * chances to make one: 1 + this / sigma times as many. They set the rate of false peaks. */
+/* Noise has more chances to imitate a narrow pulse, which fits into more places, and many more if
+ * the width is free: 1 + CHANCES / sigma times as many. These two figures set the rate of false
+ * peaks. */
 #define CHANCES_GIVEN 2.f
 #define CHANCES_AUTO 17.f
 
-/* The widest pulse that a fit proves with one flank out of sight. A wider one is too like the noise
- * on a continuum that falls from there. */
+/* The largest sigma that a fit can prove if one flank lies outside the gate. A wider pulse is too
+ * like the noise on a continuum that falls from that end. */
 #define END_SIGMA 3.f
 
-/* A window of even half the best width has a quarter of a pulse's counts as its excess. A fit that
- * finds more has grown into something else. */
+/* Even a box of half the best width has a quarter of a pulse's counts as its excess. A fit that
+ * finds more than this many times the excess has grown into something else. */
 #define MOST_PER_EXCESS 4
 
 /* The log likelihood ratio of pulse plus background against background alone, with `lift` counts a
@@ -46,7 +47,7 @@ SEARCH_FN float flank_trend(const struct prefix_sums *prefix, struct stretch fla
     return 4 * next.bins > flank.bins ? change : 0;
 }
 
-/* Whether the trend beyond a flank, going right, keeps a fair share of the background's slope. */
+/* Whether the trend beyond a flank, going right, keeps a fair part of the background's slope. */
 SEARCH_FN bool slope_carries_on(const struct background *background, struct stretch flank,
                                 float trend)
 {
@@ -97,8 +98,8 @@ SEARCH_FN float pulse_doubt(const struct prefix_sums *prefix, const struct backg
 }
 
 /* Whether a fit with so much evidence proves a peak by itself. Without the pulse, the counts
- * between its feet would have raised the estimate of the background; a peak must survive that too.
- */
+ * between its feet would have raised the estimate of the background; a peak must survive that
+ * too. */
 SEARCH_FN bool pulse_is_proven(const struct pulse *pulse, const struct background *background,
                                struct stretch own, float lift, float evidence,
                                const struct search_params *params)
@@ -115,8 +116,9 @@ SEARCH_FN bool pulse_is_proven(const struct pulse *pulse, const struct backgroun
     return 2 * (evidence - doubt) > square(search_sigmas(params));
 }
 
-/* The peak of one of the distinct candidates. Its significance is 0 if it is none. A sure candidate
- * is a peak however the fit goes, within its bounds and with at least half its excess as counts. */
+/* Fits one of the distinct candidates and returns its peak, with a significance of 0 if it is not a
+ * peak. A sure candidate is a peak however the fit goes: its position stays within its bounds, and
+ * its counts are at least half its excess. */
 SEARCH_FN struct peak peak_of_candidate(const struct prefix_sums *histogram,
                                         const struct candidates *list, uint32_t distinct, int place,
                                         const struct search_params *params)

@@ -1,17 +1,19 @@
-/* valleys.h - how surely the histogram falls on both sides of a window, in sigmas. */
+/* valleys.h - how surely the histogram falls on both sides of a box, in sigmas. */
 #pragma once
 #include "kernels/peaks/candidates.h"
 
 enum {
-    /* The widest window that is a pulse with one side out of sight. It suits a sigma of 12. */
+    /* The widest box that can count as a pulse if one of its sides lies outside the gate. It suits
+     * a sigma of 12. */
     END_WIDTH = 33,
 };
 
 #define ROOT_THIRD 0.57735f
 
-/* What lies on one side of a window, in stretches of its width. */
+/* What lies on one side of a box, in stretches of its width. */
 struct outlook {
-    struct stretch low; /* The next, or that half a width further if it holds less. */
+    /* The next stretch, or the one half a width further on if that holds less. */
+    struct stretch low;
     float next, beyond; /* The counts in the next two; equal if the gate ends within them. */
 };
 
@@ -29,8 +31,8 @@ SEARCH_FN struct outlook outlook_from(const struct prefix_sums *prefix, int edge
     return outlook;
 }
 
-/* The lesser of the falls from `own` to its sides. Where one side is no valley, measured from the
- * other, this is the brow of a step and gets 0. */
+/* The smaller of the two falls from `own` to its sides, in sigmas. Returns 0 for the brow of a
+ * step, where the higher side is no valley when heights are measured from the lower side. */
 SEARCH_FN float fall_sigmas(const struct prefix_sums *prefix, struct stretch own,
                             struct stretch left, struct stretch right)
 {
@@ -42,9 +44,10 @@ SEARCH_FN float fall_sigmas(const struct prefix_sums *prefix, struct stretch own
     return min_float(stretch_sigmas(prefix, own, left), stretch_sigmas(prefix, own, right));
 }
 
-/* For a window with an end of the gate in direction -1 or 1, and this outlook on its other side. A
- * continuum that falls from there looks like half a pulse, but goes on falling beyond the next
- * stretch. A wide pulse must also be seen to fall toward the end. */
+/* The sigmas of a box that has an end of the gate in direction -1 or 1, and the outlook `seen` on
+ * its other side. A continuum that falls from that end looks like half a pulse, but unlike a pulse
+ * it goes on falling beyond the next stretch. A wide pulse must also be seen to fall toward the
+ * end. */
 SEARCH_FN float end_sigmas(const struct prefix_sums *prefix, struct stretch own,
                            struct outlook seen, int direction)
 {
@@ -63,7 +66,7 @@ SEARCH_FN float end_sigmas(const struct prefix_sums *prefix, struct stretch own,
     return stretch_sigmas(prefix, top, last) > DIFFER_SIGMAS ? inward : 0;
 }
 
-/* The factor that two others share: the one nearer to 1, or 1 if they lie on either side of it. */
+/* What two factors have in common: the one nearer to 1, or 1 if they lie on opposite sides of 1. */
 SEARCH_FN float shared_factor(float a, float b)
 {
     return clamp_float(1, min_float(a, b), max_float(a, b));

@@ -1,9 +1,11 @@
-/* warp.h - lets one text run as a warp on the GPU and as a loop on the CPU, to the same bits.
+/* warp.h - lets the same source run as a warp on the GPU and as a loop on the CPU, with the same
+ * results bit for bit.
  *
- * Code outside FOR_THREADS runs alike in every lane. Inside, `i` is the lane. On the GPU all 32
- * lanes enter whatever the count, so a body must be harmless for any i below WARP, and must not
- * branch around warp_vote(). A value per lane is declared `float x[PER_THREAD]` and used as
- * `x[AT(i)]`. FOR_THREADS_UNTIL lets the loop stop at the first lane that settles the matter. */
+ * Code outside FOR_THREADS runs alike in every thread of the warp. Inside, `i` is the thread's
+ * number. On the GPU all 32 threads enter whatever the count, so a body must be harmless for any i
+ * below WARP, and must not branch around warp_vote(). A value that each thread has for itself is
+ * declared `float x[PER_THREAD]` and used as `x[AT(i)]`. FOR_THREADS_UNTIL lets the CPU's loop stop
+ * at the first thread that settles the matter. A set is a uint32_t with a bit for each thread. */
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>
@@ -26,7 +28,8 @@ enum {
 
 #define PER_THREAD 1
 #define AT(i) (0 * (i))
-/* Lanes that each read WARP entries start at different ones, or they would meet in one bank. */
+/* Threads that each read WARP entries start at different ones, or they would all hit the same bank
+ * of shared memory. */
 #define IN_TURN(k) (((k) + threadIdx.x) % WARP)
 /* NOLINTBEGIN(bugprone-macro-parentheses): `i` is declared here. */
 #define FOR_THREADS(i, count) for (int i = threadIdx.x % WARP, once = 1; once; once = 0)
@@ -34,7 +37,7 @@ enum {
 /* NOLINTEND(bugprone-macro-parentheses) */
 #define WHOLE_WARP 0xffffffffu
 
-/* ORed over FOR_THREADS(i, count), gives the set of lanes that say yes. */
+/* ORed over FOR_THREADS(i, count), gives the set of threads that say yes. */
 SEARCH_FN uint32_t warp_vote(int i, int count, bool yes)
 {
     return __ballot_sync(WHOLE_WARP, yes && i < count);
@@ -45,7 +48,7 @@ SEARCH_FN float warp_get(const float *values, int thread)
     return __shfl_sync(WHOLE_WARP, values[0], thread);
 }
 
-/* Adds all the lanes in a fixed order. Spoils `values`. */
+/* Adds the values of all threads in a fixed order. Overwrites `values`. */
 SEARCH_FN float warp_total(float *values)
 {
     for (int half = WARP / 2; half > 0; half /= 2) {
@@ -54,7 +57,7 @@ SEARCH_FN float warp_total(float *values)
     return values[0];
 }
 
-/* Gives each lane the greatest value up to and including its own. */
+/* Gives each thread the greatest value up to and including its own. */
 SEARCH_FN void warp_running_max(float *values)
 {
     for (int step = 1; step < WARP; step *= 2) {
@@ -62,7 +65,7 @@ SEARCH_FN void warp_running_max(float *values)
     }
 }
 
-/* Orders the lanes' reads and writes of memory that they share. */
+/* Orders the threads' reads and writes of memory that they share. */
 SEARCH_FN void warp_sync(void)
 {
     __syncwarp();

@@ -70,7 +70,8 @@ int client_open(void **socket, void *zmq, int type, const struct client_keys *ke
 
 int client_connect(void *socket, const char *endpoint, struct error *error)
 {
-    /* Not for names: "localhost" would then mean ::1, where the daemon may not listen. */
+    /* IPv6 only for an address in brackets. With it, "localhost" would mean ::1, where the daemon
+     * may not listen. */
     client_set(socket, ZMQ_IPV6, strchr(endpoint, '[') != NULL);
     if (zmq_connect(socket, endpoint) == 0) {
         return 0;

@@ -41,10 +41,11 @@ struct client_control {
     int timeout_ms;
 };
 
-/* One request on a connection of its own, so that an unanswered one leaves nothing behind.
- * On success the caller owns *reply, and `attachment`, an initialised message or NULL, gets the
- * reply's second part. On failure *reply is NULL, but for -EREMOTEIO: the daemon said no, and
- * `error` has its reason. -ETIMEDOUT means that nothing answered. */
+/* Sends one request on a connection of its own, so that an unanswered request leaves nothing
+ * behind. On success the caller owns *reply, and `attachment` (an initialised message, or NULL)
+ * gets the reply's second part. -EREMOTEIO means that the daemon refused: *reply is set, and
+ * `error` has the reason. On any other failure *reply is NULL. -ETIMEDOUT means that nothing
+ * answered. */
 int client_request(const struct client_control *control, const json_t *request, json_t **reply,
                    zmq_msg_t *attachment, struct error *error);
 

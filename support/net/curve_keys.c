@@ -77,8 +77,8 @@ int key_read_file(struct key *key, const char *path, struct error *error)
     return parse_file(key, text, path, error);
 }
 
-/* '/' and '.' are Z85 characters, so a path of 40 characters can look like a key. The file wins,
- * and a missing NAME.pub is reported as such. */
+/* '/' and '.' are Z85 characters, so a path of 40 characters can look like a key. If such a file
+ * exists, the text is a path. So is any NAME.pub, so that a missing file is reported as missing. */
 static bool names_a_file(const char *text)
 {
     const char *extension = strrchr(text, '.');

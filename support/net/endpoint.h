@@ -1,5 +1,5 @@
-/* endpoint.h - judges the text of a ZeroMQ endpoint or a HOST:PORT, without touching the network.
- */
+/* endpoint.h - judges the text of a ZeroMQ endpoint or a HOST:PORT, without touching the
+ * network. */
 #pragma once
 #include <stdbool.h>
 

@@ -28,5 +28,6 @@ int net_socket_bind(struct net_socket *socket, const char *setting, const char *
 int net_socket_connect(struct net_socket *socket, const char *setting, const char *endpoint,
                        struct error *error);
 
-/* net_socket_bind()'s guard alone, for a socket that is no port. */
+/* Only the check that net_socket_bind() makes of an ipc path, for a caller that binds a plain
+ * ZeroMQ socket. */
 int net_socket_check_ipc_path(const char *setting, const char *endpoint, struct error *error);

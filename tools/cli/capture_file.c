@@ -18,7 +18,7 @@ struct stored_header {
     uint32_t n_lanes, zero;
 };
 
-/* None is 0, so that the zeros which a crash may leave in a file are not taken for records. */
+/* No kind is 0, so that the zeros which a crash may leave in a file are not taken for records. */
 enum record_kind {
     KIND_MESSAGE = 1,
     KIND_PART = 2,
@@ -103,7 +103,8 @@ int capture_read_data(struct capture_reader *reader, struct error *error)
     return 0;
 }
 
-/* A seek past the end would succeed, so the last byte is read: a cut then gets its true place. */
+/* A seek past the end of the file would succeed, so the last byte is read. A truncated file is then
+ * reported at the right place. */
 static int skip_data(struct capture_reader *reader, struct error *error)
 {
     const uint32_t bytes = reader->unread_bytes;

@@ -19,7 +19,8 @@ int soak_main(int argc, char **argv);
 int view_main(int argc, char **argv);
 int watch_main(int argc, char **argv);
 
-/* The exit status for a result of 0 or a negative errno, whose cause it shows. */
+/* Returns the exit status for a result of 0 or a negative errno, and logs the cause of a
+ * failure. */
 static inline int command_status(int result, const struct error *error)
 {
     if (result < 0) {

@@ -79,7 +79,8 @@ static int show_status(struct ctl *ctl, struct error *error)
 
 /* ---- set ---- */
 
-/* As `pixhistd -s` reads it, so a relative path starts from here. The daemon does the refusing. */
+/* Reads a value as `pixhistd -s` does, so a relative path starts from this program's working
+ * directory. Bad values are left for the daemon to refuse. */
 static json_t *read_value(const char *key, const char *text)
 {
     struct error unheard;
@@ -205,7 +206,9 @@ static int ask(struct ctl *ctl, const struct verb *verb)
     zmq_msg_init(&ctl->attachment);
     int result = client_request(&ctl->control, ctl->request, &ctl->reply, &ctl->attachment, &error);
     result = result ? result : verb->show(ctl, &error);
-    if (result && result != -EREMOTEIO) { /* Scripts get the same form whoever found the fault. */
+    if (result && result != -EREMOTEIO) {
+        /* A script gets the same form of error whether the daemon or this program found the
+         * fault. */
         json_decref(ctl->reply);
         ctl->reply = json_pack("{sb so?}", "ok", false, "error", json_string(error.text));
     }

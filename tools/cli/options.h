@@ -11,8 +11,7 @@
  *     const int status = options_parse(&usage, argc, argv, &operands);
  *     if (status != OPTIONS_PARSED) {
  *         return status;
- *     }
- */
+ *     } */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>

@@ -117,7 +117,7 @@ bool push_socket_await(struct push_socket *push)
 bool push_socket_send(struct push_socket *push, const void *data, size_t bytes, int flags)
 {
     if (!push->has_sent) {
-        read_events(push); /* What happened before now has cost nothing. */
+        read_events(push); /* A disconnection before the first message has lost nothing. */
     }
     for (int64_t waited_ms = NAP_MS; zmq_send(push->socket, data, bytes, flags) < 0;
          waited_ms += NAP_MS) {
@@ -163,7 +163,9 @@ static bool flush_queue(struct push_socket *push, int linger_ms)
     if (push->monitor) {
         zmq_close(push->monitor);
     }
-    bool has_ended; /* A bounded wait is seen through: libzmq may still hold lent buffers. */
+    /* Once the wait has a bound, it runs to its end, since libzmq may still hold the caller's
+     * buffers. */
+    bool has_ended;
     while (!(has_ended = zmq_ctx_term(push->zmq) == 0) && errno == EINTR && linger_ms >= 0) {
     }
     return has_ended &&

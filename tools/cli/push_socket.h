@@ -18,9 +18,9 @@ struct push_socket_settings {
 int push_socket_open(struct push_socket **out, const char *endpoint, int queue,
                      const struct push_socket_settings *settings, struct error *error);
 
-/* Waits for the daemon to have all that was sent, then frees the outlet, which may be NULL.
- * It waits only a few seconds once a stop is requested or the connection has broken.
- * Fails if messages may have been lost. */
+/* Waits until the daemon has all that was sent, then frees the socket. Accepts NULL. It waits only
+ * a few seconds once a stop is requested or the connection has broken. Fails if messages may have
+ * been lost. */
 int push_socket_close(struct push_socket *push, struct error *error);
 
 /* Waits for the connection, and says so if that takes long. Returns false after a stop request. */

@@ -37,7 +37,7 @@ struct tally {
 
 struct player {
     const struct replay *replay;
-    uint32_t index; /* It plays the lanes that leave this remainder by n_players. */
+    uint32_t index; /* It plays the lanes for which lane % n_players == index. */
     FILE *file;
     struct capture_reader reader;
     struct push_socket *push; /* NULL with --check. */

@@ -154,7 +154,8 @@ static bool is_complete(const struct capture *capture)
            (options->max_seconds > 0 && capture->n_messages && seconds >= options->max_seconds);
 }
 
-/* A lane that the daemon holds back waits alone: the others may have what the daemon waits for. */
+/* If the daemon holds one lane back, only that lane waits, since the other lanes may carry the
+ * messages that the daemon is waiting for. */
 static zmq_pollitem_t lane_poll_item(const struct lane *lane)
 {
     if (lane->push) {
@@ -273,7 +274,8 @@ int capture_main(int argc, char **argv)
         return status;
     }
     options.path = operands.text[0];
-    signal(SIGPIPE, SIG_IGN); /* These two become errors from the write. */
+    /* With these two signals ignored, the write fails with an error instead. */
+    signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     stop_on_signals();
     return run_capture(&options);

@@ -1,5 +1,5 @@
-/* pull_socket.h - a PULL socket that stands where a daemon's lane would, and is guarded as one is.
- */
+/* pull_socket.h - a PULL socket that takes the place of a daemon's lane, with the same CURVE
+ * options and the same check of an ipc path. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>

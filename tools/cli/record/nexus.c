@@ -21,7 +21,7 @@ enum {
     MAX_COLUMNS = 64,
     BATCH_BYTES = 8 << 10, /* Small rows are gathered, as a write costs tens of microseconds. */
     MAX_CHUNK_BYTES = 1 << 20,
-    SPARE_BYTES = 1 << 20, /* For metadata and the unused ends of chunks. */
+    SPARE_BYTES = 1 << 20, /* For metadata and the unused ends of HDF5 chunks. */
 };
 
 struct nexus_column {
@@ -193,7 +193,8 @@ static int open_descriptor(struct nexus *nexus, bool overwrite, struct error *er
     if (flock(nexus->fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) {
         return cannot_write(nexus, EBUSY, "another program has it open", error);
     }
-    flock(nexus->fd, LOCK_UN); /* HDF5 takes the lock, but would empty the file first. */
+    /* We locked it only as a check: HDF5 takes the lock itself, but would empty the file first. */
+    flock(nexus->fd, LOCK_UN);
     return ftruncate(nexus->fd, 0) ? cannot_write(nexus, errno, NULL, error) : 0;
 }
 
@@ -263,7 +264,8 @@ int nexus_reserve(struct nexus *nexus, uint64_t bytes, struct error *error)
         return outcome(nexus, error);
     }
     const uint64_t wanted = nexus->reserved_bytes + bytes;
-    const uint64_t padded = wanted + wanted / 3 + SPARE_BYTES; /* Halved chunks overhang. */
+    /* The extra third is for HDF5 chunks that reach past the end of a row. */
+    const uint64_t padded = wanted + wanted / 3 + SPARE_BYTES;
     struct rlimit limit;
     if (!getrlimit(RLIMIT_FSIZE, &limit) && nexus->flushed_bytes + padded > limit.rlim_cur) {
         return cannot_write(nexus, EFBIG, NULL, error);

@@ -101,8 +101,8 @@ static int receive(struct record *record, void *socket, int timeout_ms, zmq_msg_
     return fault ? -EAGAIN : 0;
 }
 
-/* For a file that would close before the next status, which comes once a second. A socket of its
- * own leaves the frames queued. */
+/* Fetches the settings for a file that would otherwise close before the next status, which comes
+ * once a second. It uses a socket of its own, so the frames stay queued. */
 static int fetch_settings(struct record *record)
 {
     void *socket;
@@ -173,7 +173,7 @@ static int take_exposure(struct record *record, struct series_row *row)
     return record->has_ending ? 0 : add_row(record, row);
 }
 
-/* Said at once, since a recording may run all night. */
+/* Warns at once if the daemon's mode gives no exposures, since a recording may run all night. */
 static void check_mode(struct record *record, struct pixhist_value status)
 {
     const struct pixhist_value mode =

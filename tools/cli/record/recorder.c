@@ -55,7 +55,8 @@ int recorder_take_calibration(struct recorder *recorder, struct pixhist_value ma
     if (result) {
         return result;
     }
-    /* It is sent after each change of settings, which the next status will show. */
+    /* The daemon sends the calibration after each change of settings, so the next status will show
+     * new settings. */
     await(&recorder->status, recorder->calibration.index);
     return recording_note_calibration(recorder->file, map, recorder->calibration.index, error);
 }
@@ -163,7 +164,8 @@ static void find_break(const struct recorder_stream *stream, struct series_row *
 {
     row->restarted = stream->n_rows && row->fields.instance != stream->instance;
     if (row->restarted) {
-        row->n_lost = row->fields.sequence; /* What it published before we were back. */
+        /* The new daemon published these before we had reconnected. */
+        row->n_lost = row->fields.sequence;
     } else if (stream->n_rows && row->fields.sequence > stream->sequence) {
         row->n_lost = row->fields.sequence - stream->sequence - 1;
     }

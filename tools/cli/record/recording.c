@@ -13,7 +13,7 @@ struct history {
     const char *name, *nx_class;
     hid_t group;
     uint64_t n_entries;
-    uint64_t instance; /* Of the newest entry, as is the encoded value. */
+    uint64_t instance; /* This and the encoded value belong to the newest entry. */
     void *encoded;
     size_t encoded_bytes;
 };

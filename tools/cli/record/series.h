@@ -1,5 +1,5 @@
-/* series.h - one topic's messages as an NXdata group, a row for each, with the breaks among them.
- */
+/* series.h - one topic's messages as an NXdata group, a row for each, with the breaks among
+ * them. */
 #pragma once
 #include <pixhist.h>
 

@@ -175,7 +175,8 @@ static size_t gather_news(struct relay *relay, struct view_page *page, zmq_msg_t
     zmq_msg_t *sources[VIEW_MAX_NEWS];
     size_t n_news = 0;
     for (int topic = 0; topic < N_SHARED; topic++) {
-        /* Peaks that are newer than the histogram wait for their own. */
+        /* If the peaks are newer than the page's histogram, they wait for the histogram of their
+         * frame. */
         if (page->has_news[topic] && !(topic == PEAKS && page->has_histogram)) {
             sources[n_news++] = &relay->newest[topic];
             page->has_news[topic] = false;

@@ -12,11 +12,12 @@ enum {
 struct relay;
 struct view_page;
 
-/* Main thread. The feed lasts as long as the process. */
+/* For the main thread. The relay lasts as long as the process. */
 int relay_create(struct relay **out, void *zmq, const char *endpoint,
                  const struct client_keys *keys, struct error *error);
 
-/* Main thread, again and again: follows the pages' topics and waits briefly for one message. */
+/* The main thread calls this in a loop. It subscribes to the pages' topics and waits briefly for
+ * one message. */
 void relay_pump(struct relay *relay);
 
 /* The rest is for a page's own thread. NULL means that VIEW_MAX_PAGES are open. */

@@ -39,8 +39,9 @@ static bool matches(const regex_t *pattern, const char *text)
     return text && regexec(pattern, text, 0, NULL, 0) == 0;
 }
 
-/* Any web site can make a browser call loopback: under its own name, which Host gives away, or
- * from its own page, which Origin does. Any port will do, as an SSH tunnel may change it. */
+/* Any web site can make a browser call loopback, either under the site's own name, which shows in
+ * Host, or from the site's own page, which shows in Origin. Both are refused. Any port is accepted,
+ * since an SSH tunnel may change it. */
 static int refuse_strangers(struct mg_connection *connection)
 {
     const char *host = mg_get_header(connection, "Host");
@@ -91,7 +92,8 @@ static int serve_file(struct mg_connection *connection, void *unused)
     return 404;
 }
 
-/* Not at the request: civetweb reports no close for a handshake that fails. */
+/* The page joins here and not at the request, because civetweb reports no close for a handshake
+ * that fails. */
 static void open_page(struct mg_connection *connection, void *context)
 {
     static struct log_limit limit;

@@ -19,7 +19,7 @@ enum {
     HEADER_LINES = 4,
 };
 
-/* The spare screen, with neither cursor nor line wrap; and back. */
+/* Switch to the terminal's alternate screen, with neither cursor nor line wrap, and back. */
 #define ENTER_SCREEN "\033[?1049h\033[?25l\033[?7l"
 #define LEAVE_SCREEN "\033[m\033[?7h\033[?25h\033[?1049l"
 

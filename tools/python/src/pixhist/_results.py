@@ -52,7 +52,7 @@ class Result:
     def image(self, array: str | NDArray[Any]) -> NDArray[Any]:
         """A per-pixel array, or the attribute of that name, shaped [rows, columns, ...].
 
-        It is a view if the result covers the detector. For a share of one it is a copy, with NaN
+        It is a view if the result covers the detector. For a shard of one it is a copy, with NaN
         or 0 in the other pixels.
         """
         values = np.asarray(getattr(self, array) if isinstance(array, str) else array)

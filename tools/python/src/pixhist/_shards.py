@@ -93,7 +93,7 @@ class Matcher:
 
 
 def join(topic: str, shares: list[Fields], n_shards: int) -> Fields:
-    """One result for the whole detector. Pixels that no share holds are flagged missing."""
+    """One result for the whole detector. Pixels that no shard holds are flagged missing."""
     shares = sorted(shares, key=lambda share: share["first_pixel"])
     _check_fit(shares)
     joined = _join_scalars(shares)
