@@ -97,8 +97,14 @@ static int run(struct configuration *configuration)
     struct main_loop *loop = NULL;
     prepare_process();
     int result = signals_start(&error);
-    result = result ? result : configuration_load(configuration, &error);
-    result = result ? result : main_loop_create(&loop, configuration, &error);
+    if (result) {
+        return fail(result, &error);
+    }
+    result = configuration_load(configuration, &error);
+    if (result) {
+        return fail(result, &error);
+    }
+    result = main_loop_create(&loop, configuration, &error);
     if (result) {
         return fail(result, &error);
     }

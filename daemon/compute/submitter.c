@@ -248,9 +248,10 @@ static int start_threads(struct submitter *submitter, struct error *error)
         .context = submitter,
     };
     const int err = collector_create(&submitter->collector, &collector, error);
-    return err ? err
-               : thread_start(&submitter->thread, "submit", config->compute_cores, run, submitter,
-                              error);
+    if (err) {
+        return err;
+    }
+    return thread_start(&submitter->thread, "submit", config->compute_cores, run, submitter, error);
 }
 
 int submitter_create(struct submitter **out, const struct submitter_config *config,

@@ -331,14 +331,29 @@ static int build(struct calibration *out, struct sheet *sheet, struct error *err
     return 0;
 }
 
+static int parse(struct calibration *out, struct sheet *sheet, struct span text,
+                 struct error *error)
+{
+    int result = text_file_body(&text, sheet->name, error);
+    if (result) {
+        return result;
+    }
+    result = find_header(sheet, text, error);
+    if (result) {
+        return result;
+    }
+    result = read_knots(sheet, error);
+    if (result) {
+        return result;
+    }
+    return build(out, sheet, error);
+}
+
 int calibration_file_parse(struct calibration *out, struct span text, const char *name,
                            struct calibration_shard shard, struct error *error)
 {
     struct sheet sheet = {.name = name, .shard = shard};
-    int result = text_file_body(&text, name, error);
-    result = result ? result : find_header(&sheet, text, error);
-    result = result ? result : read_knots(&sheet, error);
-    result = result ? result : build(out, &sheet, error);
+    const int result = parse(out, &sheet, text, error);
     free(sheet.knots);
     return result;
 }

@@ -85,10 +85,14 @@ static int load_mask(struct settings *s, struct error *error)
 static int load_all_keys(struct settings *s, const struct settings *old, struct error *error)
 {
     int result = LOAD_KEYS(ingest);
-    if (!result) {
-        result = LOAD_KEYS(publish);
+    if (result) {
+        return result;
     }
-    return result ? result : LOAD_KEYS(control);
+    result = LOAD_KEYS(publish);
+    if (result) {
+        return result;
+    }
+    return LOAD_KEYS(control);
 }
 
 static int load_calibration(struct settings *s, const struct calibration *old, struct error *error)
@@ -123,13 +127,18 @@ static int fill(struct settings *settings, struct inheritance inherited, struct 
         }
     }
     int result = cross_checks_apply(settings, error);
-    if (!result) {
-        result = load_mask(settings, error);
+    if (result) {
+        return result;
     }
-    if (!result) {
-        result = load_all_keys(settings, inherited.keys, error);
+    result = load_mask(settings, error);
+    if (result) {
+        return result;
     }
-    return result ? result : load_calibration(settings, inherited.knots, error);
+    result = load_all_keys(settings, inherited.keys, error);
+    if (result) {
+        return result;
+    }
+    return load_calibration(settings, inherited.knots, error);
 }
 
 /* Makes settings from `sources`, which it takes over. If `result` says that gathering the sources
@@ -137,10 +146,14 @@ static int fill(struct settings *settings, struct inheritance inherited, struct 
 static int finish(struct settings **out, json_t *sources, int result, struct inheritance inherited,
                   struct error *error)
 {
-    struct settings *settings = result ? NULL : calloc(1, sizeof(*settings));
+    if (result) {
+        json_decref(sources);
+        return result;
+    }
+    struct settings *settings = calloc(1, sizeof(*settings));
     if (!settings) {
         json_decref(sources);
-        return result ? result : no_memory(error);
+        return no_memory(error);
     }
     settings->sources = sources;
     result = fill(settings, inherited, error);

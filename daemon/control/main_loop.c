@@ -57,6 +57,21 @@ static int open_control(struct main_loop *loop, const struct settings *settings,
     return net_socket_bind(loop->control, "control.bind", settings->control.bind, error);
 }
 
+static int start(struct main_loop *loop, const struct settings *settings, struct error *error)
+{
+    int result = open_control(loop, settings, error);
+    if (result) {
+        return result;
+    }
+    if (settings->metrics.listen) {
+        result = metrics_start(settings->metrics.listen, error);
+        if (result) {
+            return result;
+        }
+    }
+    return engine_create(&loop->engine, settings, error);
+}
+
 int main_loop_create(struct main_loop **out, struct configuration *configuration,
                      struct error *error)
 {
@@ -67,11 +82,7 @@ int main_loop_create(struct main_loop **out, struct configuration *configuration
     }
     loop->configuration = configuration;
     loop->watchdog = watchdog_find();
-    int result = open_control(loop, settings, error);
-    if (result == 0 && settings->metrics.listen) {
-        result = metrics_start(settings->metrics.listen, error);
-    }
-    result = result ? result : engine_create(&loop->engine, settings, error);
+    const int result = start(loop, settings, error);
     if (result) {
         main_loop_destroy(loop);
         return result;

@@ -45,13 +45,17 @@ int configuration_set(struct configuration *configuration, struct engine *engine
 {
     struct settings *next;
     int result = settings_change(&next, configuration->settings, values, error);
-    result = result ? result : apply(configuration, engine, next, error);
-    if (result == 0) {
-        char *text = json_dumps(values, JSON_REAL_PRECISION(15));
-        log_info("set %s", text ? text : "live settings");
-        free(text);
+    if (result) {
+        return result;
     }
-    return result;
+    result = apply(configuration, engine, next, error);
+    if (result) {
+        return result;
+    }
+    char *text = json_dumps(values, JSON_REAL_PRECISION(15));
+    log_info("set %s", text ? text : "live settings");
+    free(text);
+    return 0;
 }
 
 /* Settings that need a restart keep their old values, so the new live settings must be checked
@@ -68,7 +72,10 @@ static int take_live(struct configuration *configuration, struct engine *engine,
     struct settings *next;
     const int result = settings_take_live(&next, configuration->settings, fresh, error);
     settings_destroy(fresh);
-    return result ? result : apply(configuration, engine, next, error);
+    if (result) {
+        return result;
+    }
+    return apply(configuration, engine, next, error);
 }
 
 void configuration_reload(struct configuration *configuration, struct engine *engine)

@@ -22,7 +22,10 @@ static int read_own_keys(struct key *public_key, struct key *secret, const char 
         return key_generate(public_key, secret, error);
     }
     const int result = key_read_file(secret, key_file, error);
-    return result ? result : key_derive_public(public_key, secret, error);
+    if (result) {
+        return result;
+    }
+    return key_derive_public(public_key, secret, error);
 }
 
 static int set_keys(void *socket, const struct client_keys *keys, struct error *error)
@@ -167,6 +170,20 @@ static int receive_reply(const struct client_control *control, void *socket, jso
     return result;
 }
 
+static int exchange(const struct client_control *control, void *socket, const json_t *request,
+                    json_t **reply, struct error *error)
+{
+    int result = client_connect(socket, control->endpoint, error);
+    if (result) {
+        return result;
+    }
+    result = send_request(socket, request, error);
+    if (result) {
+        return result;
+    }
+    return receive_reply(control, socket, reply, error);
+}
+
 int client_request(const struct client_control *control, const json_t *request, json_t **reply,
                    zmq_msg_t *attachment, struct error *error)
 {
@@ -176,9 +193,7 @@ int client_request(const struct client_control *control, const json_t *request, 
     if (result) {
         return result;
     }
-    result = client_connect(socket, control->endpoint, error);
-    result = result ? result : send_request(socket, request, error);
-    result = result ? result : receive_reply(control, socket, reply, error);
+    result = exchange(control, socket, request, reply, error);
     if (!result && attachment) {
         client_receive(socket, attachment, 0); /* Parts arrive together; with none, it is empty. */
     }

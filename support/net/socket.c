@@ -161,7 +161,10 @@ int net_socket_bind(struct net_socket *socket, const char *setting, const char *
                     struct error *error)
 {
     const int result = net_socket_check_ipc_path(setting, endpoint, error);
-    return result ? result : attach(socket, zmq_bind, "bind", setting, endpoint, error);
+    if (result) {
+        return result;
+    }
+    return attach(socket, zmq_bind, "bind", setting, endpoint, error);
 }
 
 int net_socket_connect(struct net_socket *socket, const char *setting, const char *endpoint,

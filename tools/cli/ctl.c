@@ -205,7 +205,9 @@ static int ask(struct ctl *ctl, const struct verb *verb)
     ctl->control.zmq = zmq_ctx_new();
     zmq_msg_init(&ctl->attachment);
     int result = client_request(&ctl->control, ctl->request, &ctl->reply, &ctl->attachment, &error);
-    result = result ? result : verb->show(ctl, &error);
+    if (!result) {
+        result = verb->show(ctl, &error);
+    }
     if (result && result != -EREMOTEIO) {
         /* A script gets the same form of error whether the daemon or this program found the
          * fault. */

@@ -36,7 +36,10 @@ static int write_pair(const char *name, struct error *error)
     }
     struct key public_key, secret;
     int result = key_generate(&public_key, &secret, error);
-    result = result ? result : write_key(secret_path, 0600, &secret, error);
+    if (result) {
+        return result;
+    }
+    result = write_key(secret_path, 0600, &secret, error);
     if (result) {
         return result;
     }

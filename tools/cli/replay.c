@@ -211,7 +211,9 @@ static int run_replay(struct replay *replay, struct player *players)
     if (!result && replay->check) {
         describe(&players->reader.header);
     }
-    result = result ? result : play_all(replay, players, &error);
+    if (!result) {
+        result = play_all(replay, players, &error);
+    }
     int status = command_status(result, &error);
     for (size_t i = 0; i < replay->n_players; i++) {
         status |= command_status(close_player(&players[i], &error), &error);

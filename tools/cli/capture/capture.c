@@ -210,7 +210,9 @@ static int run_capture(const struct capture_options *options)
     capture.n_lanes = (uint32_t)(options->bind.count + options->connect.count);
     struct error error;
     int result = open_lanes(&capture, &error);
-    result = result ? result : open_file(&capture, &error);
+    if (!result) {
+        result = open_file(&capture, &error);
+    }
     if (!result) {
         log_info("capturing to %s", options->path);
         take_all(&capture);

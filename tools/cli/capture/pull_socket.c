@@ -35,8 +35,9 @@ int pull_socket_create(struct net_socket **out, const char *endpoint, bool binds
     struct security security = {0};
     struct net_socket *socket = NULL;
     int result = keys->key_file ? read_keys(&security, keys, error) : 0;
-    result = result ? result
-                    : net_socket_create(&socket, ZMQ_PULL, &security, (struct core_list){0}, error);
+    if (!result) {
+        result = net_socket_create(&socket, ZMQ_PULL, &security, (struct core_list){0}, error);
+    }
     free(security.client_keys);
     if (result) {
         return result;

@@ -233,7 +233,9 @@ int nexus_create(struct nexus **out, const char *path, bool overwrite, struct er
     int result = open_descriptor(nexus, overwrite, error);
     if (!result) {
         result = nexus_reserve(nexus, 0, error);
-        result = result ? result : open_library_file(nexus, error);
+        if (!result) {
+            result = open_library_file(nexus, error);
+        }
         if (result && !overwrite) {
             unlink(path);
         }

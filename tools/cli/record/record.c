@@ -147,7 +147,9 @@ static int add_row(struct record *record, struct series_row *row)
     const uint64_t now_ns = clock_now_ns();
     const bool rotates = recorder_will_rotate(recorder, row, now_ns);
     int result = rotates && !recording_has_settings(recorder->file) ? fetch_settings(record) : 0;
-    result = result ? result : recorder_add(recorder, row, now_ns, &record->error);
+    if (!result) {
+        result = recorder_add(recorder, row, now_ns, &record->error);
+    }
     if (!result && rotates) {
         log_info("the recording goes on in the new file %s", recorder->path);
     }
@@ -231,7 +233,10 @@ static int step(struct record *record, int timeout_ms)
         result = recording_flush(record->recorder.file, &record->error);
     }
     show_progress(record, now_ns);
-    return result ? result : MAX(n_ready, 0);
+    if (result) {
+        return result;
+    }
+    return MAX(n_ready, 0);
 }
 
 /* ---- The run ---- */
@@ -279,7 +284,10 @@ static int run(struct record *record)
     while (result >= 0 && !record->has_all && !stop_requested() && clock_now_ns() < end_ns) {
         result = step(record, POLL_MS);
     }
-    result = result < 0 ? result : finish(record);
+    if (result < 0) {
+        return result;
+    }
+    result = finish(record);
     if (!result && !record->heard && !stop_requested()) {
         return error_set(&record->error, ETIMEDOUT,
                          "nothing came from %s: is pixhistd running, is that its publish.bind, "
@@ -305,7 +313,10 @@ static int connect_sockets(struct record *record)
     }
     result = client_open_subscriber(bulk, record->zmq, options->exposures, QUEUED_EXPOSURES,
                                     &options->keys, error);
-    return result ? result : client_subscribe(*bulk, "exposure", error);
+    if (result) {
+        return result;
+    }
+    return client_subscribe(*bulk, "exposure", error);
 }
 
 static void summarise(const struct record *record)
@@ -330,7 +341,9 @@ static int record_files(struct record *record)
 {
     int result = recorder_open(&record->recorder, &record->options.files, &record->error);
     const bool opened = result == 0;
-    result = result ? result : run(record);
+    if (!result) {
+        result = run(record);
+    }
     struct error later;
     const int closed = recorder_close(&record->recorder, result ? &later : &record->error);
     if (opened && !closed) {
@@ -383,7 +396,9 @@ int record_main(int argc, char **argv)
     signal(SIGXFSZ, SIG_IGN);
     record.zmq = zmq_ctx_new();
     int result = connect_sockets(&record);
-    result = result ? result : record_files(&record);
+    if (!result) {
+        result = record_files(&record);
+    }
     for (int i = 0; i < N_SERIES; i++) {
         zmq_close(record.sockets[i]);
     }

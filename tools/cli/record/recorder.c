@@ -44,8 +44,10 @@ static int keep(struct recorder *recorder, struct recorder_notice *notice, struc
 int recorder_take_status(struct recorder *recorder, struct pixhist_value map, struct error *error)
 {
     const int result = keep(recorder, &recorder->status, map, error);
-    return result ? result
-                  : recording_note_settings(recorder->file, map, recorder->status.index, error);
+    if (result) {
+        return result;
+    }
+    return recording_note_settings(recorder->file, map, recorder->status.index, error);
 }
 
 int recorder_take_calibration(struct recorder *recorder, struct pixhist_value map,
@@ -154,8 +156,14 @@ bool recorder_will_rotate(const struct recorder *recorder, const struct series_r
 static int rotate(struct recorder *recorder, uint64_t instance, struct error *error)
 {
     int result = close_file(recorder, error);
-    result = result ? result : open_next_file(recorder, error);
-    return result ? result : carry_notices_over(recorder, instance, error);
+    if (result) {
+        return result;
+    }
+    result = open_next_file(recorder, error);
+    if (result) {
+        return result;
+    }
+    return carry_notices_over(recorder, instance, error);
 }
 
 /* ---- Rows ---- */

@@ -125,7 +125,10 @@ static int note(struct recording *recording, struct history *history, struct pix
     }
     /* JSON takes up to three times the bytes of CBOR. */
     int result = nexus_reserve(recording->nexus, 3 * value.bytes, error);
-    result = result ? result : keep_as_newest(history, instance, value, error);
+    if (result) {
+        return result;
+    }
+    result = keep_as_newest(history, instance, value, error);
     if (result) {
         return result;
     }
@@ -233,9 +236,13 @@ int recording_append(struct recording *recording, const struct series_row *row, 
         result = note(recording, &recording->calibration[row->topic], row->map, "calibration",
                       series->n_rows, write_calibration, error);
     }
-    result = result ? result : nexus_reserve(recording->nexus, row->map.bytes, error);
-    if (!result) {
-        series_append(series, recording->nexus, recording->entry, row);
+    if (result) {
+        return result;
     }
-    return result;
+    result = nexus_reserve(recording->nexus, row->map.bytes, error);
+    if (result) {
+        return result;
+    }
+    series_append(series, recording->nexus, recording->entry, row);
+    return 0;
 }

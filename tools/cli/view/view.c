@@ -195,7 +195,10 @@ static int view(const char *endpoint, const struct client_keys *keys, uint64_t p
     mg_init_library(MG_FEATURES_WEBSOCKET);
     viewer.zmq = zmq_ctx_new();
     const int result = relay_create(&viewer.relay, viewer.zmq, endpoint, keys, error);
-    return result ? result : serve(&viewer, port, error);
+    if (result) {
+        return result;
+    }
+    return serve(&viewer, port, error);
 }
 
 int view_main(int argc, char **argv)

@@ -43,15 +43,23 @@ static int open_sockets(struct watch *watch, struct error *error)
     watch->zmq = zmq_ctx_new();
     int result = client_open_subscriber(&watch->status_socket, watch->zmq, watch->from, 1,
                                         &watch->keys, error);
-    result = result ? result : client_subscribe(watch->status_socket, "status", error);
-    result = result ? result
-                    : client_open(&watch->peaks_socket, watch->zmq, ZMQ_SUB, &watch->keys, error);
+    if (result) {
+        return result;
+    }
+    result = client_subscribe(watch->status_socket, "status", error);
+    if (result) {
+        return result;
+    }
+    result = client_open(&watch->peaks_socket, watch->zmq, ZMQ_SUB, &watch->keys, error);
     if (result) {
         return result;
     }
     client_set(watch->peaks_socket, ZMQ_CONFLATE, 1); /* Only the newest frame matters. */
     result = client_subscribe(watch->peaks_socket, "peaks", error);
-    return result ? result : client_connect(watch->peaks_socket, watch->from, error);
+    if (result) {
+        return result;
+    }
+    return client_connect(watch->peaks_socket, watch->from, error);
 }
 
 static void close_sockets(struct watch *watch)
