@@ -44,8 +44,8 @@ PORTABLE float calibration_value(const struct calibration *calibration, uint32_t
             high = middle;
         }
     }
-    const double share = ((double)position - bin[low]) / ((double)bin[high] - bin[low]);
-    return (float)(value[low] + share * ((double)value[high] - value[low]));
+    const double fraction = ((double)position - bin[low]) / ((double)bin[high] - bin[low]);
+    return (float)(value[low] + fraction * ((double)value[high] - value[low]));
 }
 
 #ifdef __cplusplus

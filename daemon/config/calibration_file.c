@@ -31,7 +31,7 @@ struct knot {
     unsigned line;
 };
 
-struct sheet {
+struct knot_file {
     const char *name;
     struct calibration_shard shard;
     struct csv body; /* What follows the header. */
@@ -85,7 +85,7 @@ static bool looks_like_a_knot(const struct csv_row *row)
 
 /* Tries each separator on one line, and takes the first that makes the line a header or, with
  * `as_knot`, a knot. */
-static unsigned try_line(struct sheet *sheet, struct csv line, bool as_knot)
+static unsigned try_line(struct knot_file *knot_file, struct csv line, bool as_knot)
 {
     for (const char *separator = "\t;|, "; *separator; separator++) {
         struct csv attempt = {line.rest, *separator, line.line};
@@ -94,10 +94,10 @@ static unsigned try_line(struct sheet *sheet, struct csv line, bool as_knot)
             continue;
         }
         const unsigned n_ways =
-            as_knot ? looks_like_a_knot(&row) : match_header(&row, sheet->column);
+            as_knot ? looks_like_a_knot(&row) : match_header(&row, knot_file->column);
         if (n_ways) {
-            sheet->body.separator = *separator;
-            sheet->n_columns = row.n_fields;
+            knot_file->body.separator = *separator;
+            knot_file->n_columns = row.n_fields;
             return n_ways;
         }
     }
@@ -105,7 +105,7 @@ static unsigned try_line(struct sheet *sheet, struct csv line, bool as_knot)
 }
 
 /* A file that starts with a knot needs no header. */
-static bool take_as_headless(struct sheet *sheet, struct csv whole)
+static bool take_as_headless(struct knot_file *knot_file, struct csv whole)
 {
     struct csv rest = whole;
     struct csv_row first;
@@ -115,136 +115,138 @@ static bool take_as_headless(struct sheet *sheet, struct csv whole)
     while (whole.line < first.line) {
         csv_take_line(&whole);
     }
-    sheet->body = whole;
+    knot_file->body = whole;
     for (size_t c = 0; c < N_COLUMNS; c++) {
-        sheet->column[c] = c;
+        knot_file->column[c] = c;
     }
-    return try_line(sheet, csv_take_line(&whole), true);
+    return try_line(knot_file, csv_take_line(&whole), true);
 }
 
-static int find_header(struct sheet *sheet, struct span text, struct error *error)
+static int find_header(struct knot_file *knot_file, struct span text, struct error *error)
 {
     const struct csv whole = {text, ',', 1};
-    sheet->body = whole;
-    while (span_bytes(sheet->body.rest) && sheet->body.line <= MAX_TITLE_LINES) {
-        struct csv line = csv_take_line(&sheet->body);
+    knot_file->body = whole;
+    while (span_bytes(knot_file->body.rest) && knot_file->body.line <= MAX_TITLE_LINES) {
+        struct csv line = csv_take_line(&knot_file->body);
         const bool commented = span_bytes(line.rest) && *line.rest.start == '#';
         line.rest.start += commented; /* As numpy.savetxt writes a header. */
-        const unsigned n_ways = try_line(sheet, line, false);
+        const unsigned n_ways = try_line(knot_file, line, false);
         if (n_ways > 1) {
             return error_set(error, EINVAL, "%s:%u: the header has pixel, bin or value twice",
-                             sheet->name, line.line);
+                             knot_file->name, line.line);
         }
-        if (n_ways == 1 && (!commented || sheet->n_columns == N_COLUMNS)) {
+        if (n_ways == 1 && (!commented || knot_file->n_columns == N_COLUMNS)) {
             return 0;
         }
     }
-    return take_as_headless(sheet, whole)
+    return take_as_headless(knot_file, whole)
                ? 0
                : error_set(error, EINVAL, "%s:1: no header names the columns pixel, bin and value",
-                           sheet->name);
+                           knot_file->name);
 }
 
 /* Returns the number of rows. The first number that shows a decimal mark decides for the file. */
-static size_t survey(struct sheet *sheet)
+static size_t scan_rows(struct knot_file *knot_file)
 {
-    struct csv rest = sheet->body;
+    struct csv rest = knot_file->body;
     struct csv_row row;
     size_t n_rows = 0;
     for (; csv_next_row(&rest, &row); n_rows++) {
-        for (int c = 0; c < N_COLUMNS && !sheet->decimal_mark; c++) {
-            sheet->decimal_mark = csv_decimal_mark(csv_field(&row, sheet->column[c]));
+        for (int c = 0; c < N_COLUMNS && !knot_file->decimal_mark; c++) {
+            knot_file->decimal_mark = csv_decimal_mark(csv_field(&row, knot_file->column[c]));
         }
     }
     return n_rows;
 }
 
-static int read_number(double *out, const struct sheet *sheet, const struct csv_row *row,
+static int read_number(double *out, const struct knot_file *knot_file, const struct csv_row *row,
                        enum column column, struct error *error)
 {
-    const struct span field = csv_field(row, sheet->column[column]);
+    const struct span field = csv_field(row, knot_file->column[column]);
     if (!span_bytes(field)) {
-        return error_set(error, EINVAL, "%s:%u: the %s is missing", sheet->name, row->line,
+        return error_set(error, EINVAL, "%s:%u: the %s is missing", knot_file->name, row->line,
                          COLUMN_NAMES[column]);
     }
-    const char *fault = csv_number(out, field, sheet->decimal_mark, sheet->body.separator);
+    const char *fault = csv_number(out, field, knot_file->decimal_mark, knot_file->body.separator);
     if (!fault && fabs(*out) > FLT_MAX) {
         fault = "is too large";
     }
     return !fault ? 0
-                  : error_set(error, EINVAL, "%s:%u: the %s \"%.*s\" %s", sheet->name, row->line,
-                              COLUMN_NAMES[column], (int)MIN(span_bytes(field), 40), field.start,
-                              fault);
+                  : error_set(error, EINVAL, "%s:%u: the %s \"%.*s\" %s", knot_file->name,
+                              row->line, COLUMN_NAMES[column], (int)MIN(span_bytes(field), 40),
+                              field.start, fault);
 }
 
-static int read_pixel(uint32_t *out, const struct sheet *sheet, const struct csv_row *row,
+static int read_pixel(uint32_t *out, const struct knot_file *knot_file, const struct csv_row *row,
                       struct error *error)
 {
-    const struct span field = csv_field(row, sheet->column[COLUMN_PIXEL]);
+    const struct span field = csv_field(row, knot_file->column[COLUMN_PIXEL]);
     *out = ANY_PIXEL;
     if (span_bytes(field) == 1 && *field.start == '*') {
         return 0;
     }
     double pixel = 0;
-    if (read_number(&pixel, sheet, row, COLUMN_PIXEL, error)) {
+    if (read_number(&pixel, knot_file, row, COLUMN_PIXEL, error)) {
         return -EINVAL;
     }
-    if (pixel < 0 || pixel >= sheet->shard.n_detector_pixels || pixel != floor(pixel)) {
+    if (pixel < 0 || pixel >= knot_file->shard.n_detector_pixels || pixel != floor(pixel)) {
         return error_set(error, EINVAL,
                          "%s:%u: pixel %.15g is outside the detector; allowed: 0 to %u, or *",
-                         sheet->name, row->line, pixel, sheet->shard.n_detector_pixels - 1);
+                         knot_file->name, row->line, pixel, knot_file->shard.n_detector_pixels - 1);
     }
     *out = (uint32_t)pixel;
     return 0;
 }
 
-static int read_knot(struct sheet *sheet, const struct csv_row *row, struct error *error)
+static int read_knot(struct knot_file *knot_file, const struct csv_row *row, struct error *error)
 {
     if (row->quote_left_open) {
-        return error_set(error, EINVAL, "%s:%u: a quote is not closed", sheet->name, row->line);
+        return error_set(error, EINVAL, "%s:%u: a quote is not closed", knot_file->name, row->line);
     }
-    if (row->n_fields > sheet->n_columns) {
+    if (row->n_fields > knot_file->n_columns) {
         return error_set(error, EINVAL,
                          "%s:%u: the row has %zu fields, not %zu; a number that holds the "
                          "separator needs quotes",
-                         sheet->name, row->line, row->n_fields, sheet->n_columns);
+                         knot_file->name, row->line, row->n_fields, knot_file->n_columns);
     }
     uint32_t pixel;
     double bin = 0, value = 0;
-    if (read_pixel(&pixel, sheet, row, error) || read_number(&bin, sheet, row, COLUMN_BIN, error) ||
-        read_number(&value, sheet, row, COLUMN_VALUE, error)) {
+    if (read_pixel(&pixel, knot_file, row, error) ||
+        read_number(&bin, knot_file, row, COLUMN_BIN, error) ||
+        read_number(&value, knot_file, row, COLUMN_VALUE, error)) {
         return -EINVAL;
     }
-    sheet->knots[sheet->n_knots++] = (struct knot){pixel, (float)bin, (float)value, row->line};
+    knot_file->knots[knot_file->n_knots++] =
+        (struct knot){pixel, (float)bin, (float)value, row->line};
     return 0;
 }
 
 /* If several files were joined end to end, the header appears again among the rows. */
-static bool repeats_header(const struct sheet *sheet, const struct csv_row *row)
+static bool repeats_header(const struct knot_file *knot_file, const struct csv_row *row)
 {
     for (int c = 0; c < N_COLUMNS; c++) {
-        if (!heads(csv_field(row, sheet->column[c]), COLUMN_NAMES[c])) {
+        if (!heads(csv_field(row, knot_file->column[c]), COLUMN_NAMES[c])) {
             return false;
         }
     }
     return true;
 }
 
-static int read_knots(struct sheet *sheet, struct error *error)
+static int read_knots(struct knot_file *knot_file, struct error *error)
 {
-    sheet->knots = calloc(survey(sheet) + 1, sizeof(*sheet->knots));
-    if (!sheet->knots) {
-        return error_set(error, ENOMEM, "no memory to read %s", sheet->name);
+    knot_file->knots = calloc(scan_rows(knot_file) + 1, sizeof(*knot_file->knots));
+    if (!knot_file->knots) {
+        return error_set(error, ENOMEM, "no memory to read %s", knot_file->name);
     }
-    struct csv rest = sheet->body;
+    struct csv rest = knot_file->body;
     for (struct csv_row row; csv_next_row(&rest, &row);) {
-        if (!repeats_header(sheet, &row) && read_knot(sheet, &row, error)) {
+        if (!repeats_header(knot_file, &row) && read_knot(knot_file, &row, error)) {
             return -EINVAL;
         }
     }
-    return sheet->n_knots ? 0
-                          : error_set(error, EINVAL, "%s:%u: no knots follow the header",
-                                      sheet->name, sheet->body.line - 1);
+    return knot_file->n_knots ? 0
+                              : error_set(error, EINVAL, "%s:%u: no knots follow the header",
+                                          knot_file->name, knot_file->body.line - 1);
 }
 
 static int compare_knots(const void *left, const void *right)
@@ -259,11 +261,11 @@ static int compare_knots(const void *left, const void *right)
     return (a->line > b->line) - (a->line < b->line);
 }
 
-static int check_sorted_knot(const struct sheet *sheet, size_t i, struct error *error)
+static int check_sorted_knot(const struct knot_file *knot_file, size_t i, struct error *error)
 {
-    const struct knot *knot = &sheet->knots[i];
+    const struct knot *knot = &knot_file->knots[i];
     const bool follows = i > 0 && knot[-1].pixel == knot->pixel;
-    const bool leads = i + 1 < sheet->n_knots && knot[1].pixel == knot->pixel;
+    const bool leads = i + 1 < knot_file->n_knots && knot[1].pixel == knot->pixel;
     if (follows ? knot[-1].bin != knot->bin : leads) {
         return 0;
     }
@@ -273,29 +275,30 @@ static int check_sorted_knot(const struct sheet *sheet, size_t i, struct error *
     }
     if (follows) {
         return error_set(error, EINVAL, "%s:%u: pixel %s repeats the knot at bin %g from line %u",
-                         sheet->name, knot->line, pixel, knot->bin, knot[-1].line);
+                         knot_file->name, knot->line, pixel, knot->bin, knot[-1].line);
     }
     return error_set(error, EINVAL, "%s:%u: pixel %s has only one knot; it needs two or more",
-                     sheet->name, knot->line, pixel);
+                     knot_file->name, knot->line, pixel);
 }
 
-static bool is_needed(const struct sheet *sheet, const struct knot *knot)
+static bool is_needed(const struct knot_file *knot_file, const struct knot *knot)
 {
     return knot->pixel == ANY_PIXEL ||
-           knot->pixel - sheet->shard.first_pixel < sheet->shard.pixel_count;
+           knot->pixel - knot_file->shard.first_pixel < knot_file->shard.pixel_count;
 }
 
-static void fill(struct calibration *out, const struct sheet *sheet)
+static void fill(struct calibration *out, const struct knot_file *knot_file)
 {
     uint32_t n_shared = 0;
-    for (const struct knot *knot = sheet->knots; knot < sheet->knots + sheet->n_knots; knot++) {
-        if (!is_needed(sheet, knot)) {
+    for (const struct knot *knot = knot_file->knots; knot < knot_file->knots + knot_file->n_knots;
+         knot++) {
+        if (!is_needed(knot_file, knot)) {
             continue;
         }
         if (knot->pixel == ANY_PIXEL) {
             n_shared++;
-        } else if (out->knot_count[knot->pixel - sheet->shard.first_pixel]++ == 0) {
-            out->knot_start[knot->pixel - sheet->shard.first_pixel] = out->n_knots;
+        } else if (out->knot_count[knot->pixel - knot_file->shard.first_pixel]++ == 0) {
+            out->knot_start[knot->pixel - knot_file->shard.first_pixel] = out->n_knots;
         }
         out->knot_bin[out->n_knots] = knot->bin;
         out->knot_value[out->n_knots++] = knot->value;
@@ -308,53 +311,54 @@ static void fill(struct calibration *out, const struct sheet *sheet)
     }
 }
 
-static int build(struct calibration *out, struct sheet *sheet, struct error *error)
+static int build(struct calibration *out, struct knot_file *knot_file, struct error *error)
 {
-    qsort(sheet->knots, sheet->n_knots, sizeof(*sheet->knots), compare_knots);
+    qsort(knot_file->knots, knot_file->n_knots, sizeof(*knot_file->knots), compare_knots);
     size_t n_needed = 0;
-    for (size_t i = 0; i < sheet->n_knots; i++) {
-        if (check_sorted_knot(sheet, i, error)) {
+    for (size_t i = 0; i < knot_file->n_knots; i++) {
+        if (check_sorted_knot(knot_file, i, error)) {
             return -EINVAL;
         }
-        n_needed += is_needed(sheet, &sheet->knots[i]);
+        n_needed += is_needed(knot_file, &knot_file->knots[i]);
     }
-    *out = (struct calibration){.kind = CALIBRATION_KNOTS, .n_pixels = sheet->shard.pixel_count};
+    *out =
+        (struct calibration){.kind = CALIBRATION_KNOTS, .n_pixels = knot_file->shard.pixel_count};
     out->knot_start = calloc(out->n_pixels, sizeof(uint32_t));
     out->knot_count = calloc(out->n_pixels, sizeof(uint32_t));
     out->knot_bin = calloc(n_needed + 1, sizeof(float));
     out->knot_value = calloc(n_needed + 1, sizeof(float));
     if (!out->knot_start || !out->knot_count || !out->knot_bin || !out->knot_value) {
         calibration_clear(out);
-        return error_set(error, ENOMEM, "no memory to read %s", sheet->name);
+        return error_set(error, ENOMEM, "no memory to read %s", knot_file->name);
     }
-    fill(out, sheet);
+    fill(out, knot_file);
     return 0;
 }
 
-static int parse(struct calibration *out, struct sheet *sheet, struct span text,
+static int parse(struct calibration *out, struct knot_file *knot_file, struct span text,
                  struct error *error)
 {
-    int result = text_file_body(&text, sheet->name, error);
+    int result = text_file_body(&text, knot_file->name, error);
     if (result) {
         return result;
     }
-    result = find_header(sheet, text, error);
+    result = find_header(knot_file, text, error);
     if (result) {
         return result;
     }
-    result = read_knots(sheet, error);
+    result = read_knots(knot_file, error);
     if (result) {
         return result;
     }
-    return build(out, sheet, error);
+    return build(out, knot_file, error);
 }
 
 int calibration_file_parse(struct calibration *out, struct span text, const char *name,
                            struct calibration_shard shard, struct error *error)
 {
-    struct sheet sheet = {.name = name, .shard = shard};
-    const int result = parse(out, &sheet, text, error);
-    free(sheet.knots);
+    struct knot_file knot_file = {.name = name, .shard = shard};
+    const int result = parse(out, &knot_file, text, error);
+    free(knot_file.knots);
     return result;
 }
 

@@ -29,7 +29,7 @@ struct input {
     unsigned line;
 };
 
-static int screen_input(struct output *out, struct span text, const char *name);
+static int guard_input(struct output *out, struct span text, const char *name);
 
 static int refuse(struct output *out, const struct input *in, const char *fault)
 {
@@ -159,7 +159,7 @@ static int copy_mark(struct output *out, struct input *in)
     return 0;
 }
 
-static void start_stretch(struct output *out, const char *file, unsigned line)
+static void add_origin(struct output *out, const char *file, unsigned line)
 {
     struct guarded_text *guarded = out->guarded;
     fputc('\n', out->stream);
@@ -175,9 +175,9 @@ static int splice(struct output *out, const struct input *in, const char *path)
         return error_set(out->error, -result, "%s:%u: @include: %s", in->name, in->line,
                          out->error->text);
     }
-    result = screen_input(out, (struct span){text, text + bytes}, path);
+    result = guard_input(out, (struct span){text, text + bytes}, path);
     free(text);
-    start_stretch(out, in->name, in->line);
+    add_origin(out, in->name, in->line);
     return result;
 }
 
@@ -227,11 +227,11 @@ static int copy_token(struct output *out, struct input *in)
     return looking_at(in, "@include") ? include(out, in) : copy_mark(out, in);
 }
 
-static int screen_input(struct output *out, struct span text, const char *name)
+static int guard_input(struct output *out, struct span text, const char *name)
 {
     int result = text_file_body(&text, name, out->error);
     struct input in = {text.start, text.end, name, 1};
-    start_stretch(out, name, 1);
+    add_origin(out, name, 1);
     while (result == 0 && in.at < in.end) {
         if (isspace((unsigned char)*in.at)) {
             fputc(' ', out->stream);
@@ -256,7 +256,7 @@ int libconfig_guard_text(struct guarded_text *guarded, struct span text, const c
     *guarded = (struct guarded_text){0};
     struct output out = {.guarded = guarded, .line = 1, .error = error};
     out.stream = open_memstream(&guarded->text, &guarded->bytes);
-    const int result = out.stream ? screen_input(&out, text, name) : 0;
+    const int result = out.stream ? guard_input(&out, text, name) : 0;
     if (!out.stream || (ferror(out.stream) | fclose(out.stream))) {
         return error_set(error, ENOMEM, "no memory to read %s", name);
     }

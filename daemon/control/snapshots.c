@@ -8,8 +8,8 @@
 #include "support/numbers.h"
 
 enum {
-    MAX_ORDERS = 1024,
-    MAX_ORDERS_OF_ONE_CLIENT = 64,
+    MAX_REQUESTS = 1024,
+    MAX_REQUESTS_OF_ONE_CLIENT = 64,
 };
 
 /* A limit on unread snapshots. New requests are refused while the unread ones reach both
@@ -28,20 +28,20 @@ enum stage {
     DONE, /* From SENT, this is set by ZeroMQ's I/O thread. */
 };
 
-struct order {
+struct snapshot_request {
     struct return_address client;
     _Atomic enum stage stage;
     /* While SENT: a reference to the bytes, which all requests of its group share. */
     zmq_msg_t snapshot;
-    uint64_t batch;
+    uint64_t group;
     size_t bytes;
 };
 
 struct snapshots {
     void *socket;
-    struct order *orders[MAX_ORDERS]; /* Oldest first. */
-    size_t n_orders;
-    uint64_t batch;
+    struct snapshot_request *requests[MAX_REQUESTS]; /* Oldest first. */
+    size_t n_requests;
+    uint64_t group;
     bool in_progress;
 };
 
@@ -57,16 +57,16 @@ struct snapshots *snapshots_create(void *socket)
 static void forget(struct snapshots *snapshots, bool all)
 {
     size_t n_kept = 0;
-    for (size_t i = 0; i < snapshots->n_orders; i++) {
-        struct order *order = snapshots->orders[i];
-        if (all || order->stage == DONE) {
-            zmq_msg_close(&order->snapshot);
-            free(order);
+    for (size_t i = 0; i < snapshots->n_requests; i++) {
+        struct snapshot_request *request = snapshots->requests[i];
+        if (all || request->stage == DONE) {
+            zmq_msg_close(&request->snapshot);
+            free(request);
         } else {
-            snapshots->orders[n_kept++] = order;
+            snapshots->requests[n_kept++] = request;
         }
     }
-    snapshots->n_orders = n_kept;
+    snapshots->n_requests = n_kept;
 }
 
 void snapshots_destroy(struct snapshots *snapshots)
@@ -81,22 +81,22 @@ void snapshots_destroy(struct snapshots *snapshots)
 static bool over_limit(const struct snapshots *snapshots, const struct return_address *client)
 {
     struct unread unread = {0};
-    size_t n_orders = 0;
-    uint64_t counted_batch = 0;
-    for (size_t i = 0; i < snapshots->n_orders; i++) {
-        const struct order *order = snapshots->orders[i];
-        if (client && !router_same_client(client, &order->client)) {
+    size_t n_requests = 0;
+    uint64_t counted_group = 0;
+    for (size_t i = 0; i < snapshots->n_requests; i++) {
+        const struct snapshot_request *request = snapshots->requests[i];
+        if (client && !router_same_client(client, &request->client)) {
             continue;
         }
-        n_orders++;
-        if (order->stage == SENT && order->batch != counted_batch) {
+        n_requests++;
+        if (request->stage == SENT && request->group != counted_group) {
             unread.n_snapshots++;
-            unread.bytes += order->bytes;
-            counted_batch = order->batch;
+            unread.bytes += request->bytes;
+            counted_group = request->group;
         }
     }
     const struct unread limit = client ? CLIENT_LIMIT : TOTAL_LIMIT;
-    return n_orders >= (client ? MAX_ORDERS_OF_ONE_CLIENT : MAX_ORDERS) ||
+    return n_requests >= (client ? MAX_REQUESTS_OF_ONE_CLIENT : MAX_REQUESTS) ||
            (unread.n_snapshots >= limit.n_snapshots && unread.bytes >= limit.bytes);
 }
 
@@ -111,84 +111,85 @@ int snapshots_request(struct snapshots *snapshots, const struct return_address *
     if (over_limit(snapshots, NULL)) {
         return error_set(error, EBUSY, "other clients have too many snapshots unread; try again");
     }
-    struct order *order = calloc(1, sizeof(*order));
-    if (!order) {
+    struct snapshot_request *request = calloc(1, sizeof(*request));
+    if (!request) {
         return error_set(error, ENOMEM, "no memory for a snapshot");
     }
-    order->client = *client;
-    zmq_msg_init(&order->snapshot);
-    snapshots->orders[snapshots->n_orders++] = order;
+    request->client = *client;
+    zmq_msg_init(&request->snapshot);
+    snapshots->requests[snapshots->n_requests++] = request;
     return 0;
 }
 
 static void note_delivery(void *data, void *hint)
 {
     (void)data;
-    struct order *order = hint;
+    struct snapshot_request *request = hint;
     /* This atomic load also lets ThreadSanitizer see an ordering that is otherwise hidden inside
      * libzmq. */
-    assert(order->stage == SENT);
-    order->stage = DONE;
+    assert(request->stage == SENT);
+    request->stage = DONE;
 }
 
 /* Sends the shared bytes in a message that belongs to this request alone, so that ZeroMQ tells us
  * when this client's copy has left. */
-static bool deliver(struct snapshots *snapshots, struct order *order, zmq_msg_t *snapshot)
+static bool deliver(struct snapshots *snapshots, struct snapshot_request *request,
+                    zmq_msg_t *snapshot)
 {
-    zmq_msg_copy(&order->snapshot, snapshot);
-    order->batch = snapshots->batch;
-    order->bytes = zmq_msg_size(snapshot);
+    zmq_msg_copy(&request->snapshot, snapshot);
+    request->group = snapshots->group;
+    request->bytes = zmq_msg_size(snapshot);
     zmq_msg_t loan;
-    if (zmq_msg_init_data(&loan, zmq_msg_data(&order->snapshot), order->bytes, note_delivery,
-                          order)) {
+    if (zmq_msg_init_data(&loan, zmq_msg_data(&request->snapshot), request->bytes, note_delivery,
+                          request)) {
         return false;
     }
-    order->stage = SENT;
-    router_reply(&order->client, snapshots->socket, json_pack("{s:b}", "ok", true), &loan);
+    request->stage = SENT;
+    router_reply(&request->client, snapshots->socket, json_pack("{s:b}", "ok", true), &loan);
     zmq_msg_close(&loan);
     return true;
 }
 
 /* Answers the requests that waited together: with the snapshot, or with the error if the snapshot
  * is NULL. */
-static void answer_batch(struct snapshots *snapshots, zmq_msg_t *snapshot,
+static void answer_group(struct snapshots *snapshots, zmq_msg_t *snapshot,
                          const struct error *error)
 {
     snapshots->in_progress = false;
-    snapshots->batch++;
-    for (size_t i = 0; i < snapshots->n_orders; i++) {
-        struct order *order = snapshots->orders[i];
-        if (order->stage == BEING_MADE && !(snapshot && deliver(snapshots, order, snapshot))) {
-            router_refuse(&order->client, snapshots->socket, error);
-            order->stage = DONE;
+    snapshots->group++;
+    for (size_t i = 0; i < snapshots->n_requests; i++) {
+        struct snapshot_request *request = snapshots->requests[i];
+        if (request->stage == BEING_MADE && !(snapshot && deliver(snapshots, request, snapshot))) {
+            router_refuse(&request->client, snapshots->socket, error);
+            request->stage = DONE;
         }
     }
 }
 
-static void finish_batch(struct snapshots *snapshots, struct engine *engine)
+static void finish_group(struct snapshots *snapshots, struct engine *engine)
 {
     static const struct error NO_MEMORY = {"no memory for a snapshot"};
     zmq_msg_t snapshot;
     zmq_msg_init(&snapshot);
     const int result = engine_snapshot_take(engine, &snapshot);
     if (result != -EAGAIN) {
-        answer_batch(snapshots, result == 0 ? &snapshot : NULL, &NO_MEMORY);
+        answer_group(snapshots, result == 0 ? &snapshot : NULL, &NO_MEMORY);
     }
     zmq_msg_close(&snapshot);
 }
 
-static void start_batch(struct snapshots *snapshots, struct engine *engine)
+static void start_group(struct snapshots *snapshots, struct engine *engine)
 {
-    for (size_t i = 0; i < snapshots->n_orders; i++) {
-        struct order *order = snapshots->orders[i];
-        if (order->stage == WAITING) {
-            order->stage = BEING_MADE;
+    for (size_t i = 0; i < snapshots->n_requests; i++) {
+        struct snapshot_request *request = snapshots->requests[i];
+        if (request->stage == WAITING) {
+            request->stage = BEING_MADE;
             snapshots->in_progress = true;
         }
     }
     struct error error;
     if (snapshots->in_progress && engine_snapshot_start(engine, &error)) {
-        answer_batch(snapshots, NULL, &error);
+        answer_group(snapshots, NULL, &error);
     }
 }
 
@@ -196,9 +197,9 @@ void snapshots_update(struct snapshots *snapshots, struct engine *engine)
 {
     forget(snapshots, false);
     if (snapshots->in_progress) {
-        finish_batch(snapshots, engine);
+        finish_group(snapshots, engine);
     }
     if (!snapshots->in_progress) {
-        start_batch(snapshots, engine);
+        start_group(snapshots, engine);
     }
 }

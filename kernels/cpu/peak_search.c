@@ -40,9 +40,9 @@ struct peak_search {
     _Alignas(CACHE_LINE) char memory[];
 };
 
-static void *entries_of(struct peak_search *peak_search)
+static void *entries_of(struct peak_search *search)
 {
-    return peak_search->memory + CACHE_LINE;
+    return search->memory + CACHE_LINE;
 }
 
 SEARCH_FN float scaled(const struct prefix_sums *prefix, uint32_t counts)
@@ -65,17 +65,17 @@ SEARCH_FN uint32_t tile_counts(const struct prefix_sums *prefix, struct tile til
 
 /* Lists the tiles, but not those with too few counts to pass even the lowest possible bar. In a
  * single frame that leaves out most of them. */
-SEARCH_FN void list_tiles(struct peak_search *peak_search, const struct prefix_sums *prefix,
-                          int level, float sigmas)
+SEARCH_FN void list_tiles(struct peak_search *search, const struct prefix_sums *prefix, int level,
+                          float sigmas)
 {
     const uint32_t too_few = (uint32_t)sieve_bar(0, 1, sigmas);
     const int bins = WARP * level_stride(level);
     int n_listed = 0;
     for (int start = prefix->first / bins * bins; start < prefix->end; start += bins) {
-        peak_search->starts[n_listed] = start;
+        search->starts[n_listed] = start;
         n_listed += tile_counts(prefix, tile_at(level, start)) > too_few;
     }
-    peak_search->n_tiles = n_listed;
+    search->n_tiles = n_listed;
 }
 
 SEARCH_FN struct stretch stretch_of(const struct prefix_sums *prefix, uint32_t counts,
@@ -85,59 +85,57 @@ SEARCH_FN struct stretch stretch_of(const struct prefix_sums *prefix, uint32_t c
 }
 
 /* sieve_tile_floor() of each listed tile, with the counts gathered first so that it vectorises. */
-SEARCH_FN void find_floors(struct peak_search *peak_search, const struct prefix_sums *prefix,
-                           int level)
+SEARCH_FN void find_floors(struct peak_search *search, const struct prefix_sums *prefix, int level)
 {
     const uint32_t *entries = prefix->entries;
-    const int n_tiles = peak_search->n_tiles;
+    const int n_tiles = search->n_tiles;
     for (int i = 0; i < n_tiles; i++) {
-        const struct ground ground = sieve_ground(prefix, tile_at(level, peak_search->starts[i]));
-        peak_search->own_counts[i] = entries[ground.own.to] - entries[ground.own.from];
-        peak_search->left_counts[i] = entries[ground.left.to] - entries[ground.left.from];
-        peak_search->right_counts[i] = entries[ground.right.to] - entries[ground.right.from];
+        const struct ground ground = sieve_ground(prefix, tile_at(level, search->starts[i]));
+        search->own_counts[i] = entries[ground.own.to] - entries[ground.own.from];
+        search->left_counts[i] = entries[ground.left.to] - entries[ground.left.from];
+        search->right_counts[i] = entries[ground.right.to] - entries[ground.right.from];
     }
     for (int i = 0; i < n_tiles; i++) {
-        const struct ground ground = sieve_ground(prefix, tile_at(level, peak_search->starts[i]));
-        peak_search->floors[i] =
-            sieve_floor(stretch_of(prefix, peak_search->own_counts[i], ground.own),
-                        stretch_of(prefix, peak_search->left_counts[i], ground.left),
-                        stretch_of(prefix, peak_search->right_counts[i], ground.right));
+        const struct ground ground = sieve_ground(prefix, tile_at(level, search->starts[i]));
+        search->floors[i] = sieve_floor(stretch_of(prefix, search->own_counts[i], ground.own),
+                                        stretch_of(prefix, search->left_counts[i], ground.left),
+                                        stretch_of(prefix, search->right_counts[i], ground.right));
     }
 }
 
-SEARCH_FN void cap_floors(struct peak_search *peak_search, int level)
+SEARCH_FN void cap_floors(struct peak_search *search, int level)
 {
-    for (int i = 0; i < peak_search->n_tiles; i++) {
-        peak_search->floors[i] = sieve_capped_floor(peak_search->floors[i],
-                                                    peak_search->emptiest[i], level_width(level));
+    for (int i = 0; i < search->n_tiles; i++) {
+        search->floors[i] =
+            sieve_capped_floor(search->floors[i], search->emptiest[i], level_width(level));
     }
 }
 
 /* Leaves out the tiles that have too few counts to pass their own bar, even with the lowest cap on
  * their floor. */
-SEARCH_FN void drop_thin_tiles(struct peak_search *peak_search, const struct prefix_sums *prefix,
+SEARCH_FN void drop_thin_tiles(struct peak_search *search, const struct prefix_sums *prefix,
                                int level, float sigmas)
 {
-    const int width = level_width(level), n_tiles = peak_search->n_tiles;
-    float *bars = peak_search->bars[0];
+    const int width = level_width(level), n_tiles = search->n_tiles;
+    float *bars = search->bars[0];
     for (int i = 0; i < n_tiles; i++) {
-        bars[i] = sieve_bar(sieve_capped_floor(peak_search->floors[i], 0, width), width, sigmas);
+        bars[i] = sieve_bar(sieve_capped_floor(search->floors[i], 0, width), width, sigmas);
     }
     int n_kept = 0;
     for (int i = 0; i < n_tiles; i++) {
-        const struct tile tile = tile_at(level, peak_search->starts[i]);
-        peak_search->starts[n_kept] = tile.start;
-        peak_search->floors[n_kept] = peak_search->floors[i];
+        const struct tile tile = tile_at(level, search->starts[i]);
+        search->starts[n_kept] = tile.start;
+        search->floors[n_kept] = search->floors[i];
         n_kept += scaled(prefix, tile_counts(prefix, tile)) > bars[i];
     }
-    peak_search->n_tiles = n_kept;
+    search->n_tiles = n_kept;
 }
 
-SEARCH_FN void find_bars(float *restrict bars, const struct peak_search *peak_search, int level,
+SEARCH_FN void find_bars(float *restrict bars, const struct peak_search *search, int level,
                          float sigmas)
 {
-    for (int i = 0; i < peak_search->n_tiles; i++) {
-        bars[i] = sieve_bar(peak_search->floors[i], level_width(level), sigmas);
+    for (int i = 0; i < search->n_tiles; i++) {
+        bars[i] = sieve_bar(search->floors[i], level_width(level), sigmas);
     }
 }
 
@@ -178,7 +176,7 @@ SEARCH_FN void find_bumps(struct bumps *bumps, const struct prefix_sums *prefix,
     }
 }
 
-SEARCH_FN void add_candidates(struct peak_search *peak_search, const struct prefix_sums *prefix,
+SEARCH_FN void add_candidates(struct peak_search *search, const struct prefix_sums *prefix,
                               struct tile tile, const struct bumps *bumps, float bar,
                               const struct search_params *params)
 {
@@ -187,13 +185,13 @@ SEARCH_FN void add_candidates(struct peak_search *peak_search, const struct pref
         const struct candidate candidate =
             box_as_candidate(prefix, tile_box(tile, set_first(tops)), params);
         if (candidate.sigmas > 0) {
-            candidates_add(&peak_search->candidates, &candidate);
+            candidates_add(&search->candidates, &candidate);
         }
     }
 }
 
 /* Returns the counts in the tile's fullest box. */
-SEARCH_FN float visit_tile(struct peak_search *peak_search, const struct prefix_sums *prefix,
+SEARCH_FN float visit_tile(struct peak_search *search, const struct prefix_sums *prefix,
                            struct tile tile, const uint32_t *at, float bar,
                            const struct search_params *params)
 {
@@ -201,36 +199,36 @@ SEARCH_FN float visit_tile(struct peak_search *peak_search, const struct prefix_
     if (most > bar) {
         struct bumps bumps;
         find_bumps(&bumps, prefix, tile, at);
-        add_candidates(peak_search, prefix, tile, &bumps, bar, params);
+        add_candidates(search, prefix, tile, &bumps, bar, params);
     }
     return most;
 }
 
-SEARCH_FN void sieve_fine(struct peak_search *peak_search, const struct prefix_sums *prefix,
+SEARCH_FN void sieve_fine(struct peak_search *search, const struct prefix_sums *prefix,
                           struct levels levels, const struct search_params *params)
 {
     const uint32_t *entries = prefix->entries;
     const int widest = min_int(levels.end, FINE_LEVELS) - 1;
-    list_tiles(peak_search, prefix, FINE_LEVELS - 1, sieve_sigmas(params));
-    for (int i = 0; i < peak_search->n_tiles; i++) {
-        peak_search->emptiest[i] = emptiest(prefix, entries + peak_search->starts[i],
-                                            level_span(FINE_LEVELS - 1), 0, WARP);
+    list_tiles(search, prefix, FINE_LEVELS - 1, sieve_sigmas(params));
+    for (int i = 0; i < search->n_tiles; i++) {
+        search->emptiest[i] =
+            emptiest(prefix, entries + search->starts[i], level_span(FINE_LEVELS - 1), 0, WARP);
     }
-    find_floors(peak_search, prefix, FINE_LEVELS - 1);
-    cap_floors(peak_search, FINE_LEVELS - 1);
+    find_floors(search, prefix, FINE_LEVELS - 1);
+    cap_floors(search, FINE_LEVELS - 1);
     for (int level = levels.first; level <= widest; level++) {
-        find_bars(peak_search->bars[level], peak_search, level, sieve_sigmas(params));
+        find_bars(search->bars[level], search, level, sieve_sigmas(params));
     }
-    for (int i = 0; i < peak_search->n_tiles; i++) {
+    for (int i = 0; i < search->n_tiles; i++) {
         /* A narrower box holds no more than a wider one with the same start, and its bar is no
          * higher. So go from wide to narrow, and stop once the fullest box is below the lowest
          * bar. */
-        const float lowest_bar = peak_search->bars[levels.first][i];
+        const float lowest_bar = search->bars[levels.first][i];
         float most = INFINITY;
         for (int level = widest; level >= levels.first && most > lowest_bar; level--) {
-            const struct tile tile = {peak_search->starts[i], 1, 1 << level};
-            most = visit_tile(peak_search, prefix, tile, entries + tile.start,
-                              peak_search->bars[level][i], params);
+            const struct tile tile = {search->starts[i], 1, 1 << level};
+            most = visit_tile(search, prefix, tile, entries + tile.start, search->bars[level][i],
+                              params);
         }
     }
 }
@@ -252,36 +250,36 @@ SEARCH_FN void gather_edges(uint32_t *restrict edges, const struct prefix_sums *
     }
 }
 
-SEARCH_FN void sieve_coarse(struct peak_search *peak_search, const struct prefix_sums *prefix,
-                            int level, const struct search_params *params)
+SEARCH_FN void sieve_coarse(struct peak_search *search, const struct prefix_sums *prefix, int level,
+                            const struct search_params *params)
 {
-    float *bars = peak_search->bars[0];
+    float *bars = search->bars[0];
     const int stride = level_stride(level);
-    list_tiles(peak_search, prefix, level, sieve_sigmas(params));
-    find_floors(peak_search, prefix, level);
-    drop_thin_tiles(peak_search, prefix, level, sieve_sigmas(params));
-    for (int i = 0; i < peak_search->n_tiles; i++) {
-        gather_edges(peak_search->edges[i], prefix, tile_at(level, peak_search->starts[i]));
+    list_tiles(search, prefix, level, sieve_sigmas(params));
+    find_floors(search, prefix, level);
+    drop_thin_tiles(search, prefix, level, sieve_sigmas(params));
+    for (int i = 0; i < search->n_tiles; i++) {
+        gather_edges(search->edges[i], prefix, tile_at(level, search->starts[i]));
     }
     const int first = (prefix->first + stride - 1) / stride;
     const int end = prefix->end / stride - COARSE_SPAN + 1;
-    for (int i = 0; i < peak_search->n_tiles; i++) {
-        const int thread = peak_search->starts[i] / stride;
-        peak_search->emptiest[i] = emptiest(prefix, peak_search->edges[i] + COARSE_SPAN,
-                                            COARSE_SPAN, first - thread, end - thread);
+    for (int i = 0; i < search->n_tiles; i++) {
+        const int thread = search->starts[i] / stride;
+        search->emptiest[i] = emptiest(prefix, search->edges[i] + COARSE_SPAN, COARSE_SPAN,
+                                       first - thread, end - thread);
     }
-    cap_floors(peak_search, level);
-    find_bars(bars, peak_search, level, sieve_sigmas(params));
-    for (int i = 0; i < peak_search->n_tiles; i++) {
-        const struct tile tile = {peak_search->starts[i], stride, COARSE_SPAN};
-        visit_tile(peak_search, prefix, tile, peak_search->edges[i] + COARSE_SPAN, bars[i], params);
+    cap_floors(search, level);
+    find_bars(bars, search, level, sieve_sigmas(params));
+    for (int i = 0; i < search->n_tiles; i++) {
+        const struct tile tile = {search->starts[i], stride, COARSE_SPAN};
+        visit_tile(search, prefix, tile, search->edges[i] + COARSE_SPAN, bars[i], params);
     }
 }
 
-SEARCH_FN uint32_t fit_candidates(struct peak_search *peak_search, const struct prefix_sums *prefix,
+SEARCH_FN uint32_t fit_candidates(struct peak_search *search, const struct prefix_sums *prefix,
                                   const struct search_params *params, struct peak *peaks)
 {
-    struct candidates *list = &peak_search->candidates;
+    struct candidates *list = &search->candidates;
     struct peak found[MAX_CANDIDATES];
     const uint32_t distinct = distinct_candidates(list, params);
     const uint32_t contenders = contenders_among(list, distinct, params);
@@ -289,17 +287,17 @@ SEARCH_FN uint32_t fit_candidates(struct peak_search *peak_search, const struct 
         const int place = set_first(rest);
         found[place] = peak_of_candidate(prefix, list, distinct, place, params);
     }
-    return rank_peaks(found, list, contenders, peak_search->turn, params, peaks);
+    return rank_peaks(found, list, contenders, search->turn, params, peaks);
 }
 
 /* The search for totals past 32 bits. Such totals take a long time to acquire, so this does without
  * the sieve's short cuts. */
-static uint32_t run_wide(struct peak_search *peak_search, const struct search_params *params,
+static uint32_t run_wide(struct peak_search *search, const struct search_params *params,
                          struct peak *peaks)
 {
     const struct levels levels = sieve_levels(params);
     const struct prefix_sums prefix =
-        noise_scaled(prefix_of_gate(entries_of(peak_search), sizeof(uint64_t), params));
+        noise_scaled(prefix_of_gate(entries_of(search), sizeof(uint64_t), params));
     for (int level = levels.first; level < levels.end; level++) {
         for (int index = 0; index < level_tiles(level, (int)params->n_bins); index++) {
             const struct tile tile = level_tile(level, index);
@@ -307,64 +305,63 @@ static uint32_t run_wide(struct peak_search *peak_search, const struct search_pa
                                         level_width(level), sieve_sigmas(params));
             struct bumps bumps;
             bumps_of_tile(&bumps, &prefix, tile);
-            add_candidates(peak_search, &prefix, tile, &bumps, bar, params);
+            add_candidates(search, &prefix, tile, &bumps, bar, params);
         }
     }
-    clear_tops_add(&peak_search->candidates, &prefix);
-    return fit_candidates(peak_search, &prefix, params, peaks);
+    clear_tops_add(&search->candidates, &prefix);
+    return fit_candidates(search, &prefix, params, peaks);
 }
 
 /* `params` is a copy, so that the compiler knows that no store changes it. No bin passes `most`. */
-SEARCH_FN uint32_t run(struct peak_search *peak_search, struct search_params params, uint32_t most,
+SEARCH_FN uint32_t run(struct peak_search *search, struct search_params params, uint32_t most,
                        struct peak *peaks)
 {
     const struct levels levels = sieve_levels(&params);
     const struct prefix_sums prefix =
-        noise_scaled(prefix_of_gate(entries_of(peak_search), sizeof(uint32_t), &params));
+        noise_scaled(prefix_of_gate(entries_of(search), sizeof(uint32_t), &params));
     if (prefix_between(&prefix, prefix.first, prefix.end) <=
         sieve_bar(0, 1, sieve_sigmas(&params))) {
         return 0; /* Too few counts for any box to pass. */
     }
     if (levels.first < FINE_LEVELS) {
-        sieve_fine(peak_search, &prefix, levels, &params);
+        sieve_fine(search, &prefix, levels, &params);
     }
     for (int level = max_int(levels.first, FINE_LEVELS); level < levels.end; level++) {
-        sieve_coarse(peak_search, &prefix, level, &params);
+        sieve_coarse(search, &prefix, level, &params);
     }
     if (clear_tops_may_exist(scaled(&prefix, most))) {
-        clear_tops_add(&peak_search->candidates, &prefix);
+        clear_tops_add(&search->candidates, &prefix);
     }
-    return fit_candidates(peak_search, &prefix, &params, peaks);
+    return fit_candidates(search, &prefix, &params, peaks);
 }
 
-WITH_AVX2 static uint32_t run_avx2(struct peak_search *peak_search,
-                                   const struct search_params *params, uint32_t most,
-                                   struct peak *peaks)
+WITH_AVX2 static uint32_t run_avx2(struct peak_search *search, const struct search_params *params,
+                                   uint32_t most, struct peak *peaks)
 {
-    return run(peak_search, *params, most, peaks);
+    return run(search, *params, most, peaks);
 }
 
-WITH_AVX512 static uint32_t run_avx512(struct peak_search *peak_search,
+WITH_AVX512 static uint32_t run_avx512(struct peak_search *search,
                                        const struct search_params *params, uint32_t most,
                                        struct peak *peaks)
 {
-    return run(peak_search, *params, most, peaks);
+    return run(search, *params, most, peaks);
 }
 
 struct peak_search *peak_search_create(uint32_t n_bins)
 {
     const size_t prefix_bytes = CACHE_LINE + search_cells(n_bins) * sizeof(uint64_t);
-    struct peak_search *peak_search = calloc_for_vectors(sizeof(struct peak_search) + prefix_bytes +
-                                                         2 * sizeof(uint32_t) * n_bins);
-    if (peak_search) {
-        peak_search->turned = (uint32_t *)(peak_search->memory + prefix_bytes);
+    struct peak_search *search = calloc_for_vectors(sizeof(struct peak_search) + prefix_bytes +
+                                                    2 * sizeof(uint32_t) * n_bins);
+    if (search) {
+        search->turned = (uint32_t *)(search->memory + prefix_bytes);
     }
-    return peak_search;
+    return search;
 }
 
-void peak_search_destroy(struct peak_search *peak_search)
+void peak_search_destroy(struct peak_search *search)
 {
-    free(peak_search);
+    free(search);
 }
 
 /* Copies the gate, with its first `turn` bins moved to its end. */
@@ -377,28 +374,27 @@ static const uint32_t *turned(uint32_t *to, const uint32_t *from, size_t turn,
     return to;
 }
 
-uint32_t peak_search_run(struct peak_search *peak_search, const struct search_params *params,
+uint32_t peak_search_run(struct peak_search *search, const struct search_params *params,
                          const uint32_t *counts, const uint32_t *added, struct peak *peaks)
 {
-    peak_search->candidates.count = 0;
-    peak_search->turn = 0;
+    search->candidates.count = 0;
+    search->turn = 0;
     if (params->periodic) {
-        prefix_sums_wide(entries_of(peak_search), params, counts, added);
+        prefix_sums_wide(entries_of(search), params, counts, added);
         const struct prefix_sums prefix =
-            prefix_of_gate(entries_of(peak_search), sizeof(uint64_t), params);
-        peak_search->turn = seam_turn(&prefix);
-        const size_t turn = (size_t)peak_search->turn;
-        counts = turned(peak_search->turned, counts, turn, params);
-        added = added ? turned(peak_search->turned + params->n_bins, added, turn, params) : NULL;
+            prefix_of_gate(entries_of(search), sizeof(uint64_t), params);
+        search->turn = seam_turn(&prefix);
+        const size_t turn = (size_t)search->turn;
+        counts = turned(search->turned, counts, turn, params);
+        added = added ? turned(search->turned + params->n_bins, added, turn, params) : NULL;
     }
     uint32_t most;
-    if (!prefix_sums_narrow(entries_of(peak_search), params, counts, added, &most)) {
-        prefix_sums_wide(entries_of(peak_search), params, counts, added);
-        return run_wide(peak_search, params, peaks);
+    if (!prefix_sums_narrow(entries_of(search), params, counts, added, &most)) {
+        prefix_sums_wide(entries_of(search), params, counts, added);
+        return run_wide(search, params, peaks);
     }
     if (has_avx512()) {
-        return run_avx512(peak_search, params, most, peaks);
+        return run_avx512(search, params, most, peaks);
     }
-    return has_avx2() ? run_avx2(peak_search, params, most, peaks)
-                      : run(peak_search, *params, most, peaks);
+    return has_avx2() ? run_avx2(search, params, most, peaks) : run(search, *params, most, peaks);
 }

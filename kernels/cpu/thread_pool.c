@@ -16,85 +16,85 @@ struct thread_pool {
     struct thread threads[];
 };
 
-static void run_tasks_locked(struct thread_pool *threads, uint32_t worker)
+static void run_tasks_locked(struct thread_pool *pool, uint32_t worker)
 {
-    while (threads->n_started < threads->n_tasks) {
-        const uint32_t index = threads->n_started++;
-        pthread_mutex_unlock(&threads->mutex);
-        threads->task(threads->context, index, worker);
-        pthread_mutex_lock(&threads->mutex);
-        if (++threads->n_done == threads->n_tasks) {
-            pthread_cond_signal(&threads->is_done);
+    while (pool->n_started < pool->n_tasks) {
+        const uint32_t index = pool->n_started++;
+        pthread_mutex_unlock(&pool->mutex);
+        pool->task(pool->context, index, worker);
+        pthread_mutex_lock(&pool->mutex);
+        if (++pool->n_done == pool->n_tasks) {
+            pthread_cond_signal(&pool->is_done);
         }
     }
 }
 
 static void *serve(void *argument)
 {
-    struct thread_pool *threads = argument;
-    pthread_mutex_lock(&threads->mutex);
-    const uint32_t worker = ++threads->n_joined;
-    while (!threads->stopping) {
-        run_tasks_locked(threads, worker);
-        if (!threads->stopping) {
-            pthread_cond_wait(&threads->has_tasks, &threads->mutex);
+    struct thread_pool *pool = argument;
+    pthread_mutex_lock(&pool->mutex);
+    const uint32_t worker = ++pool->n_joined;
+    while (!pool->stopping) {
+        run_tasks_locked(pool, worker);
+        if (!pool->stopping) {
+            pthread_cond_wait(&pool->has_tasks, &pool->mutex);
         }
     }
-    pthread_mutex_unlock(&threads->mutex);
+    pthread_mutex_unlock(&pool->mutex);
     return NULL;
 }
 
 int thread_pool_create(struct thread_pool **out, uint32_t n_workers, struct core_list cores,
                        struct error *error)
 {
-    struct thread_pool *threads = calloc(1, sizeof(*threads) + n_workers * sizeof(struct thread));
-    if (!threads) {
+    struct thread_pool *pool = calloc(1, sizeof(*pool) + n_workers * sizeof(struct thread));
+    if (!pool) {
         return error_set(error, ENOMEM, "no memory for the compute threads");
     }
-    pthread_mutex_init(&threads->mutex, NULL);
-    pthread_cond_init(&threads->has_tasks, NULL);
-    pthread_cond_init(&threads->is_done, NULL);
-    threads->n_threads = n_workers - 1;
-    for (uint32_t i = 0; i < threads->n_threads; i++) {
-        const int err = thread_start(&threads->threads[i], "compute", cores, serve, threads, error);
+    pthread_mutex_init(&pool->mutex, NULL);
+    pthread_cond_init(&pool->has_tasks, NULL);
+    pthread_cond_init(&pool->is_done, NULL);
+    pool->n_threads = n_workers - 1;
+    for (uint32_t i = 0; i < pool->n_threads; i++) {
+        const int err = thread_start(&pool->threads[i], "compute", cores, serve, pool, error);
         if (err) {
-            thread_pool_destroy(threads);
+            thread_pool_destroy(pool);
             return err;
         }
     }
-    *out = threads;
+    *out = pool;
     return 0;
 }
 
-void thread_pool_destroy(struct thread_pool *threads)
+void thread_pool_destroy(struct thread_pool *pool)
 {
-    if (!threads) {
+    if (!pool) {
         return;
     }
-    pthread_mutex_lock(&threads->mutex);
-    threads->stopping = true;
-    pthread_cond_broadcast(&threads->has_tasks);
-    pthread_mutex_unlock(&threads->mutex);
-    for (uint32_t i = 0; i < threads->n_threads; i++) {
-        thread_join(&threads->threads[i]);
+    pthread_mutex_lock(&pool->mutex);
+    pool->stopping = true;
+    pthread_cond_broadcast(&pool->has_tasks);
+    pthread_mutex_unlock(&pool->mutex);
+    for (uint32_t i = 0; i < pool->n_threads; i++) {
+        thread_join(&pool->threads[i]);
     }
-    free(threads);
+    free(pool);
 }
 
-void thread_pool_run(struct thread_pool *threads, uint32_t n_tasks, thread_pool_task *task,
+void thread_pool_run(struct thread_pool *pool, uint32_t n_tasks, thread_pool_task *task,
                      void *context)
 {
-    pthread_mutex_lock(&threads->mutex);
-    threads->task = task;
-    threads->context = context;
-    threads->n_tasks = n_tasks;
-    threads->n_started = threads->n_done = 0;
+    pthread_mutex_lock(&pool->mutex);
+    pool->task = task;
+    pool->context = context;
+    pool->n_tasks = n_tasks;
+    pool->n_started = pool->n_done = 0;
     if (n_tasks > 1) {
-        pthread_cond_broadcast(&threads->has_tasks);
+        pthread_cond_broadcast(&pool->has_tasks);
     }
-    run_tasks_locked(threads, 0);
-    while (threads->n_done < n_tasks) {
-        pthread_cond_wait(&threads->is_done, &threads->mutex);
+    run_tasks_locked(pool, 0);
+    while (pool->n_done < n_tasks) {
+        pthread_cond_wait(&pool->is_done, &pool->mutex);
     }
-    pthread_mutex_unlock(&threads->mutex);
+    pthread_mutex_unlock(&pool->mutex);
 }

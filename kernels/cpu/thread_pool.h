@@ -11,8 +11,8 @@ typedef void thread_pool_task(void *context, uint32_t task, uint32_t worker);
 
 int thread_pool_create(struct thread_pool **out, uint32_t n_workers, struct core_list cores,
                        struct error *error);
-void thread_pool_destroy(struct thread_pool *threads); /* Accepts NULL. */
+void thread_pool_destroy(struct thread_pool *pool); /* Accepts NULL. */
 
 /* Returns when tasks 0 to n_tasks - 1 are done. One caller at a time. */
-void thread_pool_run(struct thread_pool *threads, uint32_t n_tasks, thread_pool_task *task,
+void thread_pool_run(struct thread_pool *pool, uint32_t n_tasks, thread_pool_task *task,
                      void *context);

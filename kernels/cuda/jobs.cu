@@ -14,7 +14,7 @@ namespace
  * take a whole core from the lanes, so polling is also limited to a fraction of the time between
  * waits. */
 constexpr uint64_t MAX_POLL_NS = NS_PER_MS;
-constexpr uint64_t POLL_SHARE = 8;
+constexpr uint64_t POLL_DIVISOR = 8;
 
 packed_store packed_of(const gpu_stream &stream)
 {
@@ -196,7 +196,7 @@ int gpu_wait(backend *backend, uint32_t index, results *results, error *error)
     const gpu_stream &stream = gpu.streams[index];
     const uint64_t now_ns = clock_now_ns();
     const uint64_t patience_ns =
-        now_ns + std::min(MAX_POLL_NS, (now_ns - gpu.waited_ns) / POLL_SHARE);
+        now_ns + std::min(MAX_POLL_NS, (now_ns - gpu.waited_ns) / POLL_DIVISOR);
     while (cudaEventQuery(stream.done.get()) == cudaErrorNotReady && clock_now_ns() < patience_ns) {
     }
     cudaGetLastError(); /* "Not ready" is no failure. */

@@ -17,7 +17,7 @@ enum {
 
 /* The neighbours of a faint box have too few counts to say much, so the box need stand above them
  * by only this fraction of the sieve's sigmas. A larger fraction loses faint returns. */
-#define TOP_SHARE 0.38f
+#define TOP_FRACTION 0.38f
 
 /* A box is ruled out if a box of half its width responds this many times better. With the same
  * excess, the half would respond ROOT_TWO times better; this is midway between that and 1. */
@@ -101,7 +101,7 @@ SEARCH_FN uint32_t bumps_tops(const struct bumps *bumps, int span, float bar, fl
         excess[AT(i)] = own[AT(i)] - beside[AT(i)];
         left |= warp_vote(i, WARP,
                           (own[AT(i)] > bar) &
-                              bump_exceeds(own[AT(i)], beside[AT(i)], TOP_SHARE * sigmas));
+                              bump_exceeds(own[AT(i)], beside[AT(i)], TOP_FRACTION * sigmas));
     }
     const uint32_t run = (1u << span) - 1;
     uint32_t tops = 0;
@@ -166,7 +166,7 @@ SEARCH_FN struct candidate box_as_candidate(const struct prefix_sums *prefix, st
         (bump_exceeds(bump.own, bump.beside, z) ||
          bump.own > sieve_bar(box_ground(prefix, box, bump), box.width, z))) {
         const float sigmas = valleys_sigmas(prefix, box);
-        candidate.sigmas = sigmas > TOP_SHARE * z ? sigmas : 0;
+        candidate.sigmas = sigmas > TOP_FRACTION * z ? sigmas : 0;
     }
     return candidate;
 }

@@ -92,10 +92,10 @@ SEARCH_FN float fit_step(struct pulse *pulse, const struct cells *cells, float l
 }
 
 SEARCH_FN bool fit_is_near(const struct pulse *pulse, float centre, float sigma, float shift,
-                           float stretch)
+                           float change)
 {
     return fabsf(pulse->centre - centre) <= shift * sigma &&
-           fabsf(pulse->sigma - sigma) <= stretch * sigma;
+           fabsf(pulse->sigma - sigma) <= change * sigma;
 }
 
 enum fit_outcome {

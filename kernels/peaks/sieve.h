@@ -16,7 +16,7 @@ enum {
 };
 
 /* A box catches less of a pulse than the fit will, so it needs only this fraction of the sigmas. */
-#define SIEVE_SHARE 0.8f
+#define SIEVE_FRACTION 0.8f
 
 /* Stands for the emptiest box of a tile that has no box inside the gate. Such a tile has no tops,
  * whatever its bar. */
@@ -44,7 +44,7 @@ SEARCH_FN float search_sigmas(const struct search_params *params)
 
 SEARCH_FN float sieve_sigmas(const struct search_params *params)
 {
-    return SIEVE_SHARE * search_sigmas(params);
+    return SIEVE_FRACTION * search_sigmas(params);
 }
 
 /* Bins from one box to the next: 1, 1, 1, 1, 5, 11, 21, 43 ... Being odd, they spread a tile's

@@ -34,7 +34,7 @@ static bool is_overdue(const struct push_socket *push, int64_t waited_ms)
     return push->timeout_ms >= 0 && waited_ms >= push->timeout_ms;
 }
 
-static int watch_connection(struct push_socket *push, struct error *error)
+static int monitor_connection(struct push_socket *push, struct error *error)
 {
     const int events = ZMQ_EVENT_CONNECTED | ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_HANDSHAKE_SUCCEEDED |
                        ZMQ_EVENT_DISCONNECTED;
@@ -69,7 +69,7 @@ int push_socket_open(struct push_socket **out, const char *endpoint, int queue,
     if (!result) {
         client_set(push->socket, ZMQ_SNDHWM, queue);
         client_set(push->socket, ZMQ_SNDTIMEO, NAP_MS);
-        result = watch_connection(push, error);
+        result = monitor_connection(push, error);
     }
     if (!result) {
         result = (settings->bind ? bind_socket : client_connect)(push->socket, endpoint, error);
@@ -163,9 +163,8 @@ static bool flush_queue(struct push_socket *push, int linger_ms)
     if (push->monitor) {
         zmq_close(push->monitor);
     }
-    /* Once the wait has a bound, it runs to its end, since libzmq may still hold the caller's
-     * buffers. */
     bool has_ended;
+    /* A signal does not cut a bounded wait short, since libzmq may still hold lent buffers. */
     while (!(has_ended = zmq_ctx_term(push->zmq) == 0) && errno == EINTR && linger_ms >= 0) {
     }
     return has_ended &&

@@ -62,10 +62,10 @@ static void choose_scale(struct canvas *canvas)
 }
 
 /* Red is near, or bright. */
-static struct color ramp_at(const struct canvas *canvas, double share)
+static struct color ramp_at(const struct canvas *canvas, double fraction)
 {
     const size_t last = ARRAY_SIZE(RAMP) - 1;
-    const double along = canvas->picture->quantity == PICTURE_COUNTS ? 1 - share : share;
+    const double along = canvas->picture->quantity == PICTURE_COUNTS ? 1 - fraction : fraction;
     const double place = CLAMP(along, 0, 1) * (double)last;
     const size_t index = MIN((size_t)place, last - 1);
     const struct color a = RAMP[index], b = RAMP[index + 1];
