@@ -3,6 +3,7 @@ project(pixhist VERSION 0.1.0 DESCRIPTION "Real-time detector histogram streamin
         LANGUAGES C)
 
 option(PIXHIST_CUDA "Build the CUDA back end if a toolkit is found" ON)
+option(PIXHIST_LOCAL_GPU "Compile for this host's GPUs only, not for every generation" OFF)
 option(PIXHIST_WERROR "Treat warnings as errors" OFF)
 set(PIXHIST_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 

@@ -4,6 +4,10 @@ set(share ${CMAKE_INSTALL_DATADIR})
 set(root ${PROJECT_SOURCE_DIR})
 
 install(TARGETS pixhistd pixhist)
+if(PIXHIST_ONLY_LOCAL_GPU)
+    install(CODE [[message(WARNING "This build has machine code for one host's GPUs only. "
+                   "For other hosts, configure with -DPIXHIST_LOCAL_GPU=OFF and build again.")]])
+endif()
 
 install(TARGETS libpixhist EXPORT pixhist)
 install(DIRECTORY ${root}/proto/include/ TYPE INCLUDE)
