@@ -175,6 +175,10 @@ def test_the_units_are_sound_and_leave_the_gpu_in_reach(host):
     host.run("systemd-analyze", "security", "--offline=yes", "--threshold=25", UNITS[0])
 
 
+def test_the_account_has_the_groups_of_a_jetsons_device_nodes(host):
+    assert {"video", "render"} <= set(host.run("id", "--groups", "--name", "pixhist").split())
+
+
 def test_an_upgrade_keeps_the_configuration_and_a_purge_leaves_nothing(package):
     with installed(package) as host:
         assert "pixhist" in host.run("id", "pixhist")
