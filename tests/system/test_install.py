@@ -1,15 +1,19 @@
-"""`cmake --install`, from this build and from a fresh clone, used from outside the checkout."""
+"""`cmake --install`, from this build and from a fresh clone, and the README's commands."""
 
+import contextlib
 import gzip
 import os
 import re
 import shlex
 import shutil
 import subprocess
+import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
-from harness import PIXELS, Events, histogram, pixhist, pixhistd, program
+from harness import PIXELS, Events, histogram, pixhist, pixhistd, program, wait_until
+from harness.sandbox import Sandbox
 
 pytestmark = pytest.mark.no_sanitizer
 
@@ -73,18 +77,71 @@ def test_the_installed_programs_do_the_main_job(prefix, monkeypatch, start_daemo
     assert_main_job(prefix, monkeypatch, start_daemon, rng)
 
 
-@pytest.mark.timeout(900)
-def test_a_clone_builds_installs_and_does_the_main_job(tmp_path, monkeypatch, start_daemon, rng):
+@pytest.fixture(scope="module")
+def clone(tmp_path_factory):
+    """A clone of the last commit. Its build/ is set up without CUDA or optimisation, for speed."""
     if not (ROOT / ".git").exists():
         pytest.skip("this is not a git checkout")
-    clone, build, prefix = tmp_path / "clone", tmp_path / "clone/build", tmp_path / "prefix"
+    clone = tmp_path_factory.mktemp("git") / "clone"
     run("git", "clone", "--depth=1", ROOT.as_uri(), clone)
-    run("cmake", "-S", clone, "-B", build, "-DPIXHIST_CUDA=OFF", "-DCMAKE_BUILD_TYPE=None")
+    run(
+        "cmake", "-S", clone, "-B", clone / "build", "-DPIXHIST_CUDA=OFF", "-DCMAKE_BUILD_TYPE=None"
+    )
+    return clone
+
+
+@contextlib.contextmanager
+def moved_away(path):
+    elsewhere = path.rename(path.with_suffix(".away"))
+    try:
+        yield
+    finally:
+        elsewhere.rename(path)
+
+
+@pytest.mark.timeout(900)
+def test_a_clone_builds_installs_and_does_the_main_job(
+    clone, tmp_path, monkeypatch, start_daemon, rng
+):
+    build, prefix = clone / "build", tmp_path / "prefix"
     targets = ["pixhistd", "pixhist", "libpixhist", *(["man"] if shutil.which("scdoc") else [])]
     run("cmake", "--build", build, "--parallel", os.cpu_count(), "--target", *targets)
     run("cmake", "--install", build, "--prefix", prefix)
-    shutil.rmtree(clone)
-    assert_main_job(prefix, monkeypatch, start_daemon, rng)
+    with moved_away(clone):
+        assert_main_job(prefix, monkeypatch, start_daemon, rng)
+
+
+def offline_pip(folder):
+    """Variables that let pip take the dependencies from the tests' Python, not from an index."""
+    version = ["-c", "import sys; print(sys.version_info[:2])"]
+    if run("/usr/bin/python3", *version) != run(sys.executable, *version):
+        pytest.skip("the tests' Python is not of the system's version")
+    for path in Path(sysconfig.get_path("purelib")).iterdir():
+        if not re.match(r"(pip|pixhist)\b", path.name):
+            (folder / path.name).symlink_to(path)
+    # pip reads the 0 as "no isolation".
+    pip = ["PIP_CONFIG_FILE=/dev/null", "PIP_NO_INDEX=1", "PIP_NO_BUILD_ISOLATION=0"]
+    return [*pip, f"PYTHONPATH={folder}"]
+
+
+@pytest.mark.timeout(900)
+def test_the_commands_of_the_readme_work_as_typed(clone, tmp_path):
+    """With the system's Python and pip, and in a sandbox, since they use the default ports."""
+    blocks = re.findall(r"```\w+\n(.*?)```", (clone / "README.md").read_text(), re.DOTALL)
+    scripts, first_terminal, second_terminal, python = blocks
+    # This suite is what the second runs, and test_cuda_build.py runs the first.
+    assert re.findall(r"^\S+", scripts, re.MULTILINE) == ["tools/run-demo", "tools/run-tests"]
+    shell = ["env", f"--chdir={clone}", *offline_pip(tmp_path), "bash", "-e", "-c"]
+    with Sandbox() as host, host.start(*shell, first_terminal) as terminal:
+
+        def is_watching():
+            terminal.assert_running()
+            return re.search(r"frame \d+", terminal.log)
+
+        wait_until(is_watching, "`pixhist watch` to show a frame", timeout=600)
+        output = host.run(*shell, f'{second_terminal}python -c "$0"', python)
+        assert re.fullmatch(r"\d+ \[ *\d+\.\d.*\]", output.splitlines()[-1]), output
+        terminal.kill()
 
 
 def test_a_c_program_builds_by_pkg_config(prefix, tmp_path):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from .process import PATIENCE_S, wait_until
+from .process import PATIENCE_S, Process, wait_until
 
 SETUP = r"""
 set -e
@@ -94,6 +94,11 @@ class Sandbox:
         )
         assert status in (None, done.returncode), f"{command}: {done.returncode}\n{done.stdout}"
         return done.stdout
+
+    def start(self, *command):
+        """A Process. Stopping it only lets go of the command, which ends with the sandbox."""
+        variables = [f"{name}={value}" for name, value in ENVIRONMENT.items()]
+        return Process(["env", "--ignore-environment", *variables, *self._enter, *command])
 
     def start_systemd(self, *units):
         """The units are all that it will be able to start."""
