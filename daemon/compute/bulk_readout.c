@@ -165,7 +165,7 @@ int bulk_readout_create(struct bulk_readout **out, const struct bulk_readout_con
     const struct backend_config *sizes = &config->backend->config;
     struct bulk_readout *readout = calloc(1, sizeof(*readout));
     if (!readout) {
-        return error_set(error, ENOMEM, "no memory for an exporter");
+        return error_set(error, ENOMEM, "no memory for a read-out");
     }
     readout->config = *config;
     readout->layout = cube_layout_of(sizes->shard.count, sizes->n_bins, sizes->slot_bytes);
@@ -178,7 +178,7 @@ int bulk_readout_create(struct bulk_readout **out, const struct bulk_readout_con
     }
     const int err = allocated ? thread_start(&readout->thread, KINDS[config->kind].name,
                                              config->cores, run, readout, error)
-                              : error_set(error, ENOMEM, "no memory for an exporter");
+                              : error_set(error, ENOMEM, "no memory for a read-out");
     if (err) {
         bulk_readout_destroy(readout);
         return err;

@@ -259,7 +259,7 @@ int submitter_create(struct submitter **out, const struct submitter_config *conf
 {
     struct submitter *submitter = calloc(1, sizeof(*submitter));
     if (!submitter) {
-        return error_set(error, ENOMEM, "no memory for the pipeline");
+        return error_set(error, ENOMEM, "no memory to submit frames");
     }
     submitter->config = *config;
     submitter->live = live_settings_hold(config->live);

@@ -302,7 +302,9 @@ int warm_up(gpu &gpu, error *error)
     for (uint32_t i = 0; !err && i < gpu.config.n_streams; i++) {
         results results;
         err = gpu_submit(&gpu, i, &job, error);
-        err = err ? err : gpu_wait(&gpu, i, &results, error);
+        if (!err) {
+            err = gpu_wait(&gpu, i, &results, error);
+        }
     }
     return err;
 }
@@ -355,9 +357,13 @@ int backend_create_cuda(backend **out, const backend_config *config, error *erro
     }
     const size_t free_bytes = free_device_bytes();
     err = check_memory(*made, shapes, error);
-    err = err ? err : allocate(*made, shapes, error);
+    if (!err) {
+        err = allocate(*made, shapes, error);
+    }
     made->memory_bytes = free_bytes - free_device_bytes();
-    err = err ? err : warm_up(*made, error);
+    if (!err) {
+        err = warm_up(*made, error);
+    }
     if (!err) {
         *out = made.release();
     }

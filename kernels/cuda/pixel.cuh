@@ -6,8 +6,13 @@
 
 /* For histograms of 8192 bins in shared memory; caps the registers. 16-bit counts, which hold any
  * frame that fits a packed_store, leave room for more blocks to cover each other's latency. */
+#if __CUDA_ARCH__ == 750 /* Turing's shared memory has room for fewer. */
+template <typename Count>
+constexpr int BLOCKS_PER_SM = 4;
+#else
 template <typename Count>
 constexpr int BLOCKS_PER_SM = sizeof(Count) == sizeof(uint16_t) ? 9 : 6;
+#endif
 
 constexpr uint32_t QUAD = 4; /* Bins that a thread moves at once. */
 

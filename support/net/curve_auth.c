@@ -88,7 +88,7 @@ static int start(struct curve_auth *auth, void *context, struct error *error)
     if (!auth->socket || zmq_bind(auth->socket, "inproc://zeromq.zap.01")) {
         return error_set(error, EIO, "cannot check client keys: %s", zmq_strerror(errno));
     }
-    return thread_start(&auth->thread, "doorman", (struct core_list){0}, serve, auth, error);
+    return thread_start(&auth->thread, "curve", (struct core_list){0}, serve, auth, error);
 }
 
 int curve_auth_create(struct curve_auth **out, void *context, const struct security *security,
