@@ -23,6 +23,7 @@ static struct forgery {
     const char *left_out;
 
     struct sender_totals sent;
+    struct send_log *log;
     struct observation seen;
     struct error error;
 } forged;
@@ -105,7 +106,7 @@ static void assert_failures(const char *expected)
     score_add(&forged.seen.score, &forged.load, &frame, 2);
     struct report report;
     report_open(&report, stdout);
-    report_seen(&report, &forged.load, &forged.sent, &forged.seen, REPORT_MIN_FOUND);
+    report_seen(&report, &forged.load, &forged.sent, forged.log, &forged.seen, REPORT_MIN_FOUND);
     char failures[256] = "";
     json_dumpb(report.failures, failures, sizeof(failures) - 1, JSON_COMPACT);
     assert_int_equal(report_close(&report, true), strcmp(expected, "[]") == 0);
@@ -116,7 +117,7 @@ static void test_peaks_within_one_bin_pass_in_any_order(void **state)
 {
     (void)state;
     assert_failures("[]");
-    assert_int_equal(forged.seen.score.tally.found, P * K);
+    assert_int_equal(forged.seen.score.accuracy.found, P * K);
 }
 
 static void test_a_peak_further_off_is_a_miss_and_then_false_too(void **state)
@@ -138,14 +139,14 @@ static void test_one_misplaced_event_fails_unless_its_pixel_is_flagged(void **st
     assert_failures("[]");
 }
 
-static struct tally add_frame(uint64_t number)
+static struct accuracy add_frame(uint64_t number)
 {
     struct result_fields frame;
     assert_int_equal(decode(&frame, "peaks"), 0);
     frame.frame = number;
-    forged.seen.score.tally = (struct tally){0};
+    forged.seen.score.accuracy = (struct accuracy){0};
     score_add(&forged.seen.score, &forged.load, &frame, 2);
-    return forged.seen.score.tally;
+    return forged.seen.score.accuracy;
 }
 
 static void test_a_frame_that_comes_again_is_judged_by_what_it_holds_then(void **state)
@@ -181,11 +182,17 @@ static void test_losses_are_allowed_only_with_faults_and_only_if_counted(void **
     forged.sent.events++;
     assert_failures("[\"arrived\",\"frames\"]");
     forged.load.faults.loss = 0.1;
+    forged.log = send_log_create(); /* One frame is lost, and one event sent twice. */
+    send_log_left_out(forged.log, 1, load_blocks(&forged.load, 0, forged.load.modules, NULL));
+    send_log_sent(forged.log, &(struct sent_message){.events = 1, .is_copy = true});
+    forged.seen.rules = (struct loss_rules){.timeout_ns = 1000, .ring = 16};
     forged.seen.counters.value[EVENTS_RECEIVED]++;
     assert_failures("[\"ledger\"]");
     forged.seen.counters.value[EVENTS_LATE]++;
     assert_failures("[]");
     forged.load.faults.loss = 0;
+    send_log_destroy(forged.log);
+    forged.log = NULL;
     assert_failures("[\"losses\",\"frames\"]");
 }
 

@@ -15,11 +15,13 @@ add_library(pixhist_cli STATIC
     loadgen/lane_sender.c
     loadgen/load.c
     loadgen/load_options.c
+    loadgen/loss_bound.c
     loadgen/message_cache.c
     loadgen/report.c
     loadgen/scene.c
     loadgen/scene_fill.c
     loadgen/score.c
+    loadgen/send_log.c
     loadgen/sender.c
     loadgen/verifier.c
     options.c

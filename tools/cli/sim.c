@@ -14,6 +14,7 @@ struct sim {
     double min_found;
 
     struct sender_totals sent;
+    struct send_log *log;
     struct observation seen;
 };
 
@@ -56,25 +57,54 @@ static int parse(struct sim *sim, int argc, char **argv)
                                                           : OPTIONS_PARSED;
 }
 
+static int run_sender(struct sim *sim, struct sender *sender, struct error *error)
+{
+    int result = sim->verify ? sender_keep_log(sender, &sim->log, error) : 0;
+    if (result) {
+        return result;
+    }
+    result = sender_start(sender, error);
+    if (result) {
+        return result;
+    }
+    return sender_finish(sender, &sim->sent, error);
+}
+
 static int send_load(struct sim *sim, struct error *error)
 {
-    struct sender *sender = NULL;
+    struct sender *sender;
     int result = sender_create(&sender, &sim->load, &sim->to, &sim->push, error);
-    result = result ? result : sender_start(sender, error);
-    result = result ? result : sender_finish(sender, &sim->sent, error);
+    if (result) {
+        return result;
+    }
+    result = run_sender(sim, sender, error);
     sender_destroy(sender);
     return result;
 }
 
 static int send_and_verify(struct sim *sim, struct error *error)
 {
-    struct verifier *verifier = NULL;
-    sim->control.zmq = zmq_ctx_new();
+    struct verifier *verifier;
     int result =
         verifier_create(&verifier, &sim->load, sim->from, &sim->control, VERIFY_FRAMES_ONLY, error);
-    result = result ? result : send_load(sim, error);
-    result = result ? result : verifier_finish(verifier, sim->sent.messages, &sim->seen, error);
+    if (result) {
+        return result;
+    }
+    result = send_load(sim, error);
+    if (!result) {
+        result = verifier_finish(verifier, sim->sent.messages, &sim->seen, error);
+    }
     verifier_destroy(verifier);
+    return result;
+}
+
+static int run(struct sim *sim, struct error *error)
+{
+    if (!sim->verify) {
+        return send_load(sim, error);
+    }
+    sim->control.zmq = zmq_ctx_new();
+    const int result = send_and_verify(sim, error);
     zmq_ctx_term(sim->control.zmq);
     return result;
 }
@@ -94,8 +124,9 @@ int sim_main(int argc, char **argv)
     }
     stop_on_signals();
     struct error error;
-    const int result = sim.verify ? send_and_verify(&sim, &error) : send_load(&sim, &error);
+    const int result = run(&sim, &error);
     if (result && !sim.sent.messages) {
+        send_log_destroy(sim.log);
         return command_status(result, &error);
     }
     struct report report;
@@ -103,7 +134,8 @@ int sim_main(int argc, char **argv)
     report_sent(&report, &sim.load, &sim.sent);
     const bool judged = sim.verify && !result;
     if (judged) {
-        report_seen(&report, &sim.load, &sim.sent, &sim.seen, sim.min_found);
+        report_seen(&report, &sim.load, &sim.sent, sim.log, &sim.seen, sim.min_found);
     }
+    send_log_destroy(sim.log);
     return report_close(&report, judged) ? command_status(result, &error) : EXIT_FAILURE;
 }

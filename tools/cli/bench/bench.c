@@ -37,7 +37,7 @@ struct bench {
 typedef int trial_kind(const struct trial *trial, struct measurement *measurement,
                        struct error *error);
 
-/* Returns an outcome with no frames after a failure, which it puts on the sheet. */
+/* A failure is listed among the figures, and gives a measurement with no frames. */
 static struct measurement attempt(struct bench *bench, trial_kind *kind, struct trial trial,
                                   const char *name, const char *label)
 {

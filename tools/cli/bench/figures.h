@@ -1,4 +1,5 @@
-/* figures.h - the benchmark's figures: printed as they come, or as one JSON object at the end. */
+/* figures.h - prints the benchmark's figures, as text when each is measured or as one JSON object
+ * at the end. */
 #pragma once
 #include <jansson.h>
 #include <stdbool.h>
@@ -14,7 +15,7 @@ struct figure {
     const char *label;
     double value;
     const char *unit;
-    const char *base_name; /* An earlier figure to set it against, or NULL. */
+    const char *base_name; /* An earlier figure to compare it with, or NULL. */
 };
 
 struct figures figures_open(bool as_text);
@@ -24,6 +25,6 @@ void figures_add(struct figures *figures, struct figure figure);
 void figures_add_failure(struct figures *figures, const char *name, const char *label,
                          const char *cause);
 
-double figures_value(const struct figures *figures,
-                     const char *name); /* 0 if it was not measured. */
+/* Returns 0 for a figure that was not measured. */
+double figures_value(const struct figures *figures, const char *name);
 void figures_close(struct figures *figures);

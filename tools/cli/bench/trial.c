@@ -62,18 +62,18 @@ int trial_prepare(struct trial_setup *setup, const struct trial *trial, size_t m
     return 0;
 }
 
-int trial_judge(const struct tally *tally, struct error *error)
+int trial_judge(const struct accuracy *accuracy, struct error *error)
 {
-    if (!tally->pixels || tally->wrong_totals) {
+    if (!accuracy->pixels || accuracy->wrong_totals) {
         return error_set(error, EPROTO, "the totals are wrong in %" PRIu64 " of %" PRIu64 " pixels",
-                         tally->wrong_totals, tally->pixels);
+                         accuracy->wrong_totals, accuracy->pixels);
     }
     /* Three standard deviations of slack, for runs so short that one miss would fail them. */
-    const double allowed = (1 - REPORT_MIN_FOUND) * (double)tally->returns;
-    if (tally->events >= EVENTS_FOR_SURE_RETURNS * tally->pixels &&
-        (double)(tally->returns - tally->found) > allowed + 3 * sqrt(allowed) + 1) {
+    const double allowed = (1 - REPORT_MIN_FOUND) * (double)accuracy->returns;
+    if (accuracy->events >= EVENTS_FOR_SURE_RETURNS * accuracy->pixels &&
+        (double)(accuracy->returns - accuracy->found) > allowed + 3 * sqrt(allowed) + 1) {
         return error_set(error, EPROTO, "only %" PRIu64 " of %" PRIu64 " returns were found",
-                         tally->found, tally->returns);
+                         accuracy->found, accuracy->returns);
     }
     return 0;
 }

@@ -13,12 +13,12 @@ enum {
 };
 
 struct trial {
-    struct load load; /* Not yet settled. */
+    struct load load; /* Before load_settle(). */
     double seconds;
     uint64_t lanes;
     enum job_stages stages;
-    const struct text_list *given;        /* The user's KEY=VALUE settings... */
-    const char *settings[TRIAL_SETTINGS]; /* ...and the trial's own, which win. */
+    const struct text_list *given;        /* The user's KEY=VALUE settings. */
+    const char *settings[TRIAL_SETTINGS]; /* The trial's own, which override the user's. */
 };
 
 struct measurement {
@@ -26,34 +26,36 @@ struct measurement {
     double frame_bytes;
     char backend[16], device[256];
 
-    double memory_bytes; /* trial_ring(): the back end's own, on the GPU if it has one. */
+    double memory_bytes; /* From trial_ring(): what the back end takes, on its GPU if any. */
 
-    double p50_ns, p99_ns;         /* trial_daemon(): of latency_ns. */
-    double busy_cores, idle_cores; /* Its processor time per second, under the load and after. */
+    /* The rest come from trial_daemon(). */
+    double p50_ns, p99_ns;         /* Percentiles of the frames' latency_ns. */
+    double busy_cores, idle_cores; /* The daemon's CPU time per second, under load and after. */
 };
 
-/* From the ring to the results on the host: the back end alone, in this process. */
+/* Times the back end alone, in this process, from the ring to the results on the host. */
 int trial_ring(const struct trial *trial, struct measurement *measurement, struct error *error);
 
-/* Over loopback TCP to a receiver that only copies each message once: the daemon's ceiling. */
+/* Times loopback TCP to a receiver that only copies each message once. No daemon can be faster. */
 int trial_bare(const struct trial *trial, struct measurement *measurement, struct error *error);
 
-/* Over loopback TCP, through a pixhistd of its own, to a subscriber. */
+/* Times the whole path: over loopback TCP, through a child pixhistd, to a subscriber. */
 int trial_daemon(const struct trial *trial, struct measurement *measurement, struct error *error);
 
-/* ---- For the three ---- */
+/* ---- Helpers for the three trials ---- */
 
-/* A trial made ready. It must not move. */
+/* A trial's settled load and settings. It points into itself, so do not copy or move it. */
 struct trial_setup {
     struct load load;
-    struct text_list settings; /* The shape's, then the rest; a NULL follows them. */
+    struct text_list settings; /* The detector's shape, then the others, then NULL. */
     char shape[TRIAL_SHAPE_SETTINGS][TRIAL_SETTING_BYTES];
     size_t frame_bytes;
 };
 
-/* Slots are as small as the frame allows, but no smaller than min_slot_mib. */
+/* Fills in the setup. The ring's slots are as small as the frame allows, but no smaller than
+ * min_slot_mib. */
 int trial_prepare(struct trial_setup *setup, const struct trial *trial, size_t min_slot_mib,
                   struct error *error);
 
-/* Were the totals exact, and the returns found? */
-int trial_judge(const struct tally *tally, struct error *error);
+/* Returns 0 if the totals were exact and the true returns were found, and else -EPROTO. */
+int trial_judge(const struct accuracy *accuracy, struct error *error);

@@ -23,7 +23,7 @@ struct loop {
     uint32_t n_batches, window;
     uint64_t n_submitted, n_done;
     uint64_t n_computed; /* Frames that have joined the sum. */
-    struct tally tally;
+    struct accuracy accuracy;
 };
 
 static int fill_slot(struct loop *loop, uint32_t slot, const struct block *blocks, size_t n_blocks,
@@ -78,17 +78,17 @@ static void score_results(struct loop *loop, const struct results *results, uint
     for (uint32_t pixel = 0; pixel < loop->load->pixel_count; pixel++) {
         const struct scene_truth truth = scene_truth(&scene, pixel);
         const float *position = results->position + (size_t)pixel * results->n_peaks;
-        loop->tally.pixels++;
-        loop->tally.events += truth.valid + truth.invalid;
-        loop->tally.wrong_totals += results->valid[pixel] != n_summed * truth.valid ||
-                                    results->invalid[pixel] != n_summed * truth.invalid;
+        loop->accuracy.pixels++;
+        loop->accuracy.events += truth.valid + truth.invalid;
+        loop->accuracy.wrong_totals += results->valid[pixel] != n_summed * truth.valid ||
+                                       results->invalid[pixel] != n_summed * truth.invalid;
         for (unsigned r = 0; r < MIN(truth.n_returns, n_judged); r++) {
             bool found = false;
             for (unsigned p = 0; p < results->count[pixel]; p++) {
                 found |= fabs(position[p] - truth.returns[r].position) <= 1 + truth.slack;
             }
-            loop->tally.returns++;
-            loop->tally.found += found;
+            loop->accuracy.returns++;
+            loop->accuracy.found += found;
         }
     }
 }
@@ -124,13 +124,14 @@ static int run_frames(struct loop *loop, enum job_stages stages, bool scored, ui
         if (loop->n_submitted - loop->n_done == n_streams) {
             result = collect(loop, stages, scored, error);
         }
-        if (!result && stop_requested()) {
-            result = error_set(error, EINTR, "interrupted");
+        if (result) {
+            return result;
+        }
+        if (stop_requested()) {
+            return error_set(error, EINTR, "interrupted");
         }
         job.batch = &loop->batches[loop->n_submitted % loop->n_batches];
-        result = result
-                     ? result
-                     : backend->ops->submit(backend, loop->n_submitted++ % n_streams, &job, error);
+        result = backend->ops->submit(backend, loop->n_submitted++ % n_streams, &job, error);
     }
     while (!result && loop->n_done < loop->n_submitted) {
         result = collect(loop, stages, scored, error);
@@ -144,15 +145,25 @@ static int measure(struct loop *loop, const struct trial *trial, struct measurem
     /* The checked frames fill a sliding window, so that every timed frame also takes one out. */
     const uint64_t span_ns = (uint64_t)(trial->seconds * NS_PER_S);
     int result = run_frames(loop, STAGES_ALL, true, MAX(loop->n_batches, loop->window), 0, error);
-    result = result
-                 ? result
-                 : run_frames(loop, trial->stages, false, 0, clock_now_ns() + span_ns / 10, error);
+    if (result) {
+        return result;
+    }
+    result = run_frames(loop, trial->stages, false, 0, clock_now_ns() + span_ns / 10, error);
+    if (result) {
+        return result;
+    }
     const uint64_t n_before = loop->n_done, start_ns = clock_now_ns();
-    result = result ? result : run_frames(loop, trial->stages, false, 1, start_ns + span_ns, error);
+    result = run_frames(loop, trial->stages, false, 1, start_ns + span_ns, error);
+    if (result) {
+        return result;
+    }
     measurement->frames_per_second =
         (double)(loop->n_done - n_before) * NS_PER_S / (double)(clock_now_ns() - start_ns);
-    result = result ? result : run_frames(loop, STAGES_ALL, true, MIN_DRAWN_FRAMES, 0, error);
-    return result ? result : trial_judge(&loop->tally, error);
+    result = run_frames(loop, STAGES_ALL, true, MIN_DRAWN_FRAMES, 0, error);
+    if (result) {
+        return result;
+    }
+    return trial_judge(&loop->accuracy, error);
 }
 
 static int open_backend(struct loop *loop, const struct settings *settings, struct error *error)
@@ -194,18 +205,37 @@ static void close_backend(struct loop *loop)
     backend->ops->destroy(backend);
 }
 
+static int open_and_measure(struct loop *loop, const struct trial *trial,
+                            const struct settings *settings, size_t frame_bytes,
+                            struct measurement *measurement, struct error *error)
+{
+    int result = open_backend(loop, settings, error);
+    if (result) {
+        return result;
+    }
+    result = fill_ring(loop, frame_bytes, error);
+    if (result) {
+        return result;
+    }
+    return measure(loop, trial, measurement, error);
+}
+
 int trial_ring(const struct trial *trial, struct measurement *measurement, struct error *error)
 {
     struct trial_setup setup;
     struct settings *settings = NULL;
     struct loop loop = {.load = &setup.load};
     int result = trial_prepare(&setup, trial, 1, error);
+    if (result) {
+        return result;
+    }
     setup.load.scene.still = true;
     setup.load.scene.cycle = 0;
-    result = result ? result : settings_load(&settings, NULL, setup.settings.text, error);
-    result = result ? result : open_backend(&loop, settings, error);
-    result = result ? result : fill_ring(&loop, setup.frame_bytes, error);
-    result = result ? result : measure(&loop, trial, measurement, error);
+    result = settings_load(&settings, NULL, setup.settings.text, error);
+    if (result) {
+        return result;
+    }
+    result = open_and_measure(&loop, trial, settings, setup.frame_bytes, measurement, error);
     if (loop.backend) {
         measurement->frame_bytes = (double)setup.frame_bytes;
         measurement->memory_bytes = (double)loop.backend->memory_bytes;

@@ -32,12 +32,21 @@ static int send_load(const struct load *load, const struct text_list *endpoints,
     const struct push_socket_settings push = {.timeout_s = PATIENCE_S};
     struct sender *sender = NULL;
     int result = sender_create(&sender, load, endpoints, &push, error);
+    if (result) {
+        return result;
+    }
     const uint64_t before_ns = clock_read_ns(clock);
-    result = result ? result : sender_start(sender, error);
-    result = result ? result : sender_finish(sender, sent, error);
-    *cores = result ? 0 : (double)(clock_read_ns(clock) - before_ns) / NS_PER_S / sent->seconds;
+    result = sender_start(sender, error);
+    if (!result) {
+        result = sender_finish(sender, sent, error);
+    }
+    const uint64_t busy_ns = clock_read_ns(clock) - before_ns;
     sender_destroy(sender);
-    return !result && stop_requested() ? error_set(error, EINTR, "interrupted") : result;
+    if (result) {
+        return result;
+    }
+    *cores = (double)busy_ns / NS_PER_S / sent->seconds;
+    return stop_requested() ? error_set(error, EINTR, "interrupted") : 0;
 }
 
 /* ---- Bare ZeroMQ ---- */
@@ -94,11 +103,12 @@ static int start_sink(struct sink *sink, int queue, struct error *error)
     zmq_setsockopt(net_socket_handle(sink->socket), ZMQ_RCVHWM, &queue, sizeof(queue));
     zmq_setsockopt(net_socket_handle(sink->socket), ZMQ_RCVTIMEO, &poll_ms, sizeof(poll_ms));
     result = net_socket_bind(sink->socket, "the receiver", "tcp://127.0.0.1:*", error);
+    if (result) {
+        return result;
+    }
     zmq_getsockopt(net_socket_handle(sink->socket), ZMQ_LAST_ENDPOINT, sink->endpoint,
                    &endpoint_bytes);
-    return result
-               ? result
-               : thread_start(&sink->thread, "sink", (struct core_list){0}, run_sink, sink, error);
+    return thread_start(&sink->thread, "sink", (struct core_list){0}, run_sink, sink, error);
 }
 
 int trial_bare(const struct trial *trial, struct measurement *measurement, struct error *error)
@@ -110,7 +120,13 @@ int trial_bare(const struct trial *trial, struct measurement *measurement, struc
     struct sender_totals sent = {0};
     _Atomic uint64_t total_bytes = 0;
     int result = trial_prepare(&setup, trial, DEFAULT_SLOT_MIB, error);
-    result = result ? result : settings_load(&settings, NULL, setup.settings.text, error);
+    if (result) {
+        return result;
+    }
+    result = settings_load(&settings, NULL, setup.settings.text, error);
+    if (result) {
+        return result;
+    }
     while (!result && endpoints.count < trial->lanes) {
         struct sink *sink = &sinks[endpoints.count];
         sink->ring_bytes = settings->frames.ring * setup.frame_bytes / trial->lanes;
@@ -119,9 +135,10 @@ int trial_bare(const struct trial *trial, struct measurement *measurement, struc
         endpoints.text[endpoints.count++] = sink->endpoint;
         result = start_sink(sink, (int)settings->ingest.queue, error);
     }
-    result = result ? result
-                    : send_load(&setup.load, &endpoints, CLOCK_PROCESS_CPUTIME_ID, &sent,
-                                &measurement->busy_cores, error);
+    if (!result) {
+        result = send_load(&setup.load, &endpoints, CLOCK_PROCESS_CPUTIME_ID, &sent,
+                           &measurement->busy_cores, error);
+    }
     for (size_t i = 0; i < endpoints.count; i++) {
         sinks[i].due_bytes = result ? 0 : sent.bytes;
     }
@@ -151,7 +168,7 @@ static int judge(const struct sender_totals *sent, const struct observation *see
                          " events %" PRIu64 " were binned",
                          sent->frames, seen->score.complete, sent->events, n_binned);
     }
-    return trial_judge(&seen->score.tally, error);
+    return trial_judge(&seen->score.accuracy, error);
 }
 
 static double idle_cores(clockid_t clock, double seconds)
@@ -174,10 +191,13 @@ static int drive(struct child_daemon *child, const struct client_control *contro
     }
     int result =
         verifier_create(&verifier, load, child->publish, control, VERIFY_FRAMES_ONLY, error);
-    result = result
-                 ? result
-                 : send_load(load, &child->ingest, clock, &sent, &measurement->busy_cores, error);
-    result = result ? result : verifier_finish(verifier, sent.messages, &seen, error);
+    if (result) {
+        return result;
+    }
+    result = send_load(load, &child->ingest, clock, &sent, &measurement->busy_cores, error);
+    if (!result) {
+        result = verifier_finish(verifier, sent.messages, &seen, error);
+    }
     verifier_destroy(verifier);
     if (result) {
         return result;
@@ -202,23 +222,38 @@ static void close_log(FILE *log, bool shown)
     }
 }
 
+static int start_and_drive(struct child_daemon *child, const struct trial *trial,
+                           const struct trial_setup *setup, struct measurement *measurement,
+                           struct error *error)
+{
+    int result =
+        child_daemon_start(child, trial->lanes, &setup->settings, &(struct text_list){0}, error);
+    if (result) {
+        return result;
+    }
+    const struct client_control control = {zmq_ctx_new(), child->control,
+                                           .timeout_ms = PATIENCE_S * 1000};
+    json_t *status = NULL;
+    result = child_daemon_await(child, control.zmq, &status, error);
+    json_decref(status);
+    if (!result) {
+        result = drive(child, &control, trial, &setup->load, measurement, error);
+    }
+    child_daemon_stop(child);
+    zmq_ctx_term(control.zmq);
+    return result;
+}
+
 int trial_daemon(const struct trial *trial, struct measurement *measurement, struct error *error)
 {
     struct trial_setup setup;
-    struct child_daemon child = {.log = tmpfile()};
-    json_t *status = NULL;
     int result = trial_prepare(&setup, trial, DEFAULT_SLOT_MIB, error);
-    result = result ? result
-                    : child_daemon_start(&child, trial->lanes, &setup.settings,
-                                         &(struct text_list){0}, error);
-    const struct client_control control = {zmq_ctx_new(), child.control,
-                                           .timeout_ms = PATIENCE_S * 1000};
-    result = result ? result : child_daemon_await(&child, control.zmq, &status, error);
-    result = result ? result : drive(&child, &control, trial, &setup.load, measurement, error);
+    if (result) {
+        return result;
+    }
     measurement->frame_bytes = (double)setup.frame_bytes;
-    json_decref(status);
-    child_daemon_stop(&child);
-    zmq_ctx_term(control.zmq);
+    struct child_daemon child = {.log = tmpfile()};
+    result = start_and_drive(&child, trial, &setup, measurement, error);
     close_log(child.log, result != 0);
     return result;
 }

@@ -140,7 +140,10 @@ int child_daemon_await(struct child_daemon *child, void *zmq, json_t **status, s
     int result;
     do {
         result = child_daemon_check(child, error);
-        result = result ? result : client_status(&control, status, error);
+        if (result) {
+            return result;
+        }
+        result = client_status(&control, status, error);
     } while (result == -ETIMEDOUT && !stop_requested() && clock_now_ns() < deadline_ns);
     return result;
 }

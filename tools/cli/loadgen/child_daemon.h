@@ -1,5 +1,5 @@
-/* child_daemon.h - a pixhistd of the caller's own, on free loopback ports. It writes to the
- * caller's stderr, does not get the terminal's signals, and ends when the caller does. */
+/* child_daemon.h - starts a pixhistd as a child process, on free loopback ports. The child writes
+ * to the caller's stderr, does not get the terminal's signals, and ends when the caller does. */
 #pragma once
 #include <stdio.h>
 #include <sys/types.h>
@@ -12,26 +12,27 @@ enum {
     CHILD_ENDPOINT_BYTES = 32,
 };
 
-/* Starts zeroed, and must not move. */
+/* Zero it before use. It points into itself, so do not copy or move it. */
 struct child_daemon {
-    FILE *log;       /* If the caller sets it, it takes the place of stderr. */
-    pid_t pid;       /* 0 unless it runs. */
-    int wait_status; /* Once it has ended. */
+    FILE *log;       /* If the caller sets this, the daemon logs here and not to stderr. */
+    pid_t pid;       /* 0 unless the daemon is running. */
+    int wait_status; /* From waitpid(), once the daemon has ended. */
     struct text_list ingest;
     const char *publish, *control;
     char endpoints[MAX_LANES + 2][CHILD_ENDPOINT_BYTES];
 };
 
-/* Takes the pixhistd beside this program, or else the one on PATH, and hands it each list's
- * KEY=VALUE texts in turn. Call it from the main thread. Returns 0 or a negative errno. */
+/* Runs the pixhistd that lies beside this program, or else the one on PATH. The daemon gets the
+ * KEY=VALUE texts of `settings`, then those of `overrides`. Call this from the main thread. Returns
+ * 0 or a negative errno. */
 int child_daemon_start(struct child_daemon *child, size_t n_lanes, const struct text_list *settings,
                        const struct text_list *overrides, struct error *error);
 
-/* Waits until it answers `status`; the caller owns the reply. */
+/* Waits until the daemon answers `status`. The caller owns the reply. */
 int child_daemon_await(struct child_daemon *child, void *zmq, json_t **status, struct error *error);
 
-/* Returns 0 while it runs; else -ECHILD, and says how it ended. */
+/* Returns 0 while the daemon runs. Otherwise returns -ECHILD, and `error` says how it ended. */
 int child_daemon_check(struct child_daemon *child, struct error *error);
 
-/* Sends SIGTERM, and SIGKILL if that does not do. Says whether it exited with 0. */
+/* Sends SIGTERM, and SIGKILL if the daemon does not stop. Says whether it exited with 0. */
 bool child_daemon_stop(struct child_daemon *child);

@@ -1,6 +1,7 @@
 /* faults.h - what goes wrong in a simulated detector, and when.
- * A tick is one frame period since the start. Each answer depends on the seed and the question
- * alone, so a run repeats whatever the threads do. */
+ * A tick counts frame periods from the start of the sending. Unlike a frame number, it never starts
+ * again. Each function's result depends only on the seed and its arguments, so the same faults
+ * occur however the threads are scheduled. */
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>
@@ -8,28 +9,30 @@
 #include "support/error.h"
 
 enum restart_kind {
-    RESTART_NEW_RUN,  /* No LAST; frame numbers start again under the next run number. */
-    RESTART_SAME_RUN, /* Frame numbers start again, and nothing else tells. */
-    RESTART_BOTH,     /* In turn. */
+    RESTART_NEW_RUN,  /* Frame numbers start again in the next run, with no LAST. */
+    RESTART_SAME_RUN, /* Frame numbers start again, and stay in the same run. */
+    RESTART_BOTH,     /* The two kinds alternate. */
 };
 
-extern const char *const RESTART_NAMES[]; /* By kind; ends with NULL. */
+extern const char *const RESTART_NAMES[]; /* Indexed by kind; ends with NULL. */
 
-/* Zeroed means none. */
+/* The faults to make. If all is zero, there are none. */
 struct faults {
-    double loss, duplicates, reorder; /* Chances for each message. */
-    uint64_t skew;          /* Ticks by which the last module lags; those between lag in step. */
-    uint64_t outage_every;  /* In the middle of each stretch of so many ticks, one module... */
-    uint64_t outage_frames; /* ...sends nothing for this many. */
+    double loss, duplicates, reorder; /* The probability for each message. */
+    /* The last module lags the first by this many ticks, and those between in proportion. */
+    uint64_t skew;
+    /* In the middle of every `outage_every` ticks, one module is silent for `outage_frames`. */
+    uint64_t outage_every, outage_frames;
     uint64_t restart_every;
     int restart_kind;
     uint64_t seed, modules; /* Set by faults_settle(). */
 };
 
+/* Completes and checks the faults. Returns 0, or -EINVAL with a cause that names the flag. */
 int faults_settle(struct faults *faults, uint64_t seed, uint64_t modules, struct error *error);
 bool faults_any(const struct faults *faults);
 
-/* How far a tick is from the first run number and the first frame number. */
+/* What to add to the first run number and to the first frame number at some tick. */
 struct fault_moment {
     uint64_t runs, frames;
 };
@@ -40,9 +43,9 @@ bool faults_module_is_out(const struct faults *faults, uint64_t tick, uint32_t m
 
 struct message_faults {
     bool lost, duplicated;
-    double delay; /* If above 0, it is overtaken by this share of a frame's messages, up to 1. */
+    double delay; /* The fraction of a frame's messages that overtake it, from 0 to 1. */
 };
 
-/* `message` tells apart the messages of one tick. */
+/* `message` is any number that differs between the messages of one tick. */
 struct message_faults faults_of_message(const struct faults *faults, uint64_t tick,
                                         uint64_t message);

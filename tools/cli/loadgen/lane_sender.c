@@ -12,6 +12,8 @@ enum {
     QUEUE_FRAMES = 4, /* Less than a flat-out cycle, so that its buffers come back in time. */
     MIN_QUEUE = 8,
     MAX_QUEUE = 1 << 16,
+    ROOM_POLL_MS = 5,
+    MAX_ROOM_POLLS = 200,
     BURSTS_PER_STEP = 8, /* For free-running blocks: a sleep for each would cost too much. */
 };
 
@@ -28,7 +30,8 @@ int lane_sender_open(struct lane_sender *lane, const struct load *load, uint32_t
     lane->endpoint = endpoint;
     lane->n_blocks = load_blocks(load, begin, end, NULL);
     lane->blocks = calloc(lane->n_blocks, sizeof(*lane->blocks));
-    if (!lane->blocks) {
+    lane->histories = calloc(lane->n_blocks, sizeof(*lane->histories));
+    if (!lane->blocks || !lane->histories) {
         return out_of_memory(lane);
     }
     load_blocks(load, begin, end, lane->blocks);
@@ -47,8 +50,63 @@ int lane_sender_prepare(struct lane_sender *lane)
     return 0;
 }
 
-static int send_message(struct lane_sender *lane, zmq_msg_t *message, uint32_t n_events)
+/* Tells being held back by the daemon from being slow to send: only the latter can make a frame
+ * time out. A longer wait is left to the push socket, which knows when to give up. */
+static void watch_full_queue(struct lane_sender *lane)
 {
+    zmq_pollitem_t item = push_socket_poll_item(lane->push);
+    for (int i = 0; i < MAX_ROOM_POLLS && !stop_requested(); i++) {
+        const uint64_t now_ns = clock_now_ns();
+        if (zmq_poll(&item, 1, 0) != 0) {
+            return;
+        }
+        lane->queue_full_ns = now_ns;
+        zmq_poll(&item, 1, ROOM_POLL_MS);
+    }
+}
+
+static void log_sent(struct lane_sender *lane, struct sent_message note)
+{
+    const struct faults *faults = &lane->load->faults;
+    lane->newest_tick = MAX(lane->newest_tick, note.tick);
+    note.end_ns = clock_now_ns();
+    note.queue_full_ns = lane->queue_full_ns;
+    note.overtaken_ticks = lane->newest_tick - note.tick;
+    note.follows_next_run =
+        faults_moment(faults, lane->newest_tick).runs != faults_moment(faults, note.tick).runs;
+    send_log_sent(lane->log, &note);
+}
+
+static void leave_out(struct lane_sender *lane, size_t block, uint64_t tick, uint64_t n_messages)
+{
+    lane->histories[block].n_left_out += n_messages;
+    send_log_left_out(lane->log, tick, n_messages);
+}
+
+/* Describes a block's next message for the log, and makes it the block's latest. */
+static struct sent_message note_message(struct lane_sender *lane, size_t block, uint64_t tick,
+                                        uint32_t n_events)
+{
+    struct sent_message note = {.tick = tick, .events = n_events};
+    if (!lane->log) {
+        return note;
+    }
+    struct block_history *history = &lane->histories[block];
+    const struct fault_moment before = faults_moment(&lane->load->faults, history->tick);
+    const struct fault_moment now = faults_moment(&lane->load->faults, tick);
+    note.absent_ticks = history->n_left_out / lane->load->parts;
+    note.begins_run = now.runs != before.runs;
+    note.repeats_numbers = !note.begins_run && now.frames - before.frames != tick - history->tick;
+    *history = (struct block_history){.tick = tick};
+    return note;
+}
+
+static int send_message(struct lane_sender *lane, zmq_msg_t *message, struct sent_message note)
+{
+    if (lane->log) {
+        watch_full_queue(lane);
+        note.begin_ns = clock_now_ns();
+    }
     const size_t bytes = zmq_msg_size(message);
     if (!push_socket_send_message(lane->push, message)) {
         return error_set(&lane->error, ETIMEDOUT,
@@ -57,50 +115,61 @@ static int send_message(struct lane_sender *lane, zmq_msg_t *message, uint32_t n
                          lane->endpoint);
     }
     lane->messages++;
-    lane->events += n_events;
+    lane->events += note.events;
     lane->bytes += bytes;
+    if (lane->log) {
+        log_sent(lane, note);
+    }
     return 0;
 }
 
 static int send_held(struct lane_sender *lane)
 {
     lane->held_for = 0;
-    return send_message(lane, &lane->held, lane->held_events);
+    return send_message(lane, &lane->held, lane->held_note);
 }
 
-static int send_now(struct lane_sender *lane, size_t block, const struct pixhist_header *header)
+static int send_now(struct lane_sender *lane, size_t block, const struct pixhist_header *header,
+                    struct sent_message note)
 {
     zmq_msg_t message;
     if (message_cache_take(lane->cache, block, header, &message)) {
         return out_of_memory(lane);
     }
-    const int result = send_message(lane, &message, header->event_count);
+    const int result = send_message(lane, &message, note);
     return !result && lane->held_for && --lane->held_for == 0 ? send_held(lane) : result;
 }
 
 static int hold(struct lane_sender *lane, size_t block, const struct pixhist_header *header,
-                double delay)
+                struct sent_message note, double delay)
 {
     if (message_cache_take(lane->cache, block, header, &lane->held)) {
         return out_of_memory(lane);
     }
-    lane->held_events = header->event_count;
+    lane->held_note = note;
+    lane->held_note.is_reordered = true;
     lane->held_for = (uint64_t)ceil(delay * (double)(lane->n_blocks * lane->load->parts));
     lane->reordered++;
     return 0;
 }
 
-static int send_with_faults(struct lane_sender *lane, size_t block,
+static int send_with_faults(struct lane_sender *lane, size_t block, uint64_t tick,
                             const struct pixhist_header *header, struct message_faults hit)
 {
     if (hit.lost) {
         lane->lost++;
+        leave_out(lane, block, tick, 1);
         return 0;
     }
-    const int result = hit.delay > 0 && !lane->held_for ? hold(lane, block, header, hit.delay)
-                                                        : send_now(lane, block, header);
-    lane->duplicated += hit.duplicated;
-    return !result && hit.duplicated ? send_now(lane, block, header) : result;
+    struct sent_message note = note_message(lane, block, tick, header->event_count);
+    const int result = hit.delay > 0 && !lane->held_for ? hold(lane, block, header, note, hit.delay)
+                                                        : send_now(lane, block, header, note);
+    if (result || !hit.duplicated) {
+        return result;
+    }
+    lane->duplicated++;
+    note.is_copy = true;
+    return send_now(lane, block, header, note);
 }
 
 /* `stamp` has the run, the frame, the time and perhaps LAST. */
@@ -116,8 +185,8 @@ static int send_chunk(struct lane_sender *lane, size_t block, uint64_t tick,
         header.time_ns = stamp->time_ns;
         header.flags |= stamp->flags;
         const uint64_t name = header.frame << 40 | (uint64_t)header.first_pixel << 16 | part;
-        result =
-            send_with_faults(lane, block, &header, faults_of_message(&load->faults, tick, name));
+        result = send_with_faults(lane, block, tick, &header,
+                                  faults_of_message(&load->faults, tick, name));
     }
     return result;
 }
@@ -137,6 +206,7 @@ static int send_block(struct lane_sender *lane, size_t index, const struct lane_
     const uint64_t end = load_chunks(load, block, moment.frames + 1);
     if (faults_module_is_out(&load->faults, tick, block.module)) {
         lane->silenced += (end - begin) * load->parts;
+        leave_out(lane, index, tick, (end - begin) * load->parts);
         return 0;
     }
     const bool last = tick + 1 == step->n_ticks && !load->no_last && !load->free_running;
@@ -185,7 +255,7 @@ int lane_sender_send_last(struct lane_sender *lane, uint64_t n_ticks)
         return out_of_memory(lane);
     }
     pixhist_header_encode(zmq_msg_data(&message), &header);
-    return send_message(lane, &message, 0);
+    return send_message(lane, &message, (struct sent_message){.tick = n_ticks - 1});
 }
 
 int lane_sender_flush(struct lane_sender *lane)
@@ -205,5 +275,6 @@ void lane_sender_close(struct lane_sender *lane)
     }
     push_socket_close(lane->push, &lane->error);
     message_cache_destroy(lane->cache);
+    free(lane->histories);
     free(lane->blocks);
 }

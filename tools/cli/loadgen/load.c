@@ -135,10 +135,22 @@ static int settle_cycle(struct load *load, struct error *error)
 int load_settle(struct load *load, size_t n_endpoints, struct error *error)
 {
     int result = settle_pixels(load, n_endpoints, error);
-    result = result ? result : settle_messages(load, error);
-    result = result ? result : settle_pace(load, error);
-    result = result ? result : settle_cycle(load, error);
-    return result ? result : faults_settle(&load->faults, load->scene.seed, load->modules, error);
+    if (result) {
+        return result;
+    }
+    result = settle_messages(load, error);
+    if (result) {
+        return result;
+    }
+    result = settle_pace(load, error);
+    if (result) {
+        return result;
+    }
+    result = settle_cycle(load, error);
+    if (result) {
+        return result;
+    }
+    return faults_settle(&load->faults, load->scene.seed, load->modules, error);
 }
 
 size_t load_blocks(const struct load *load, uint32_t begin, uint32_t end, struct block *blocks)

@@ -10,7 +10,7 @@
 struct load {
     struct scene scene;
     uint64_t first_pixel, pixel_count; /* The pixels that are sent; a count of 0 means the rest. */
-    uint64_t modules;                  /* Equal shares of them; 0 means one for each endpoint. */
+    uint64_t modules;                  /* They split these equally; 0 means one per endpoint. */
     uint64_t message_pixels;           /* 0 means about 256,000 events, or 1 if free-running. */
     uint64_t parts;
     uint64_t word_bytes; /* 0 means the smaller that holds the bins. */
@@ -22,12 +22,13 @@ struct load {
     uint64_t run, first_frame;
     bool no_last;
 
-    bool free_running;  /* Each block counts its own chunks, for the clock cut... */
-    double rate_spread; /* ...at a rate within this share of `rate`. */
+    bool free_running;  /* Each block numbers its own chunks, as the clock cut expects. */
+    double rate_spread; /* A block's rate then differs from `rate` by up to this fraction. */
     struct faults faults;
 };
 
-/* The pixels that travel in one message, or in one series of parts. */
+/* A block is the pixels that travel in one message, or in one series of parts. Its events of one
+ * frame are a chunk. */
 struct block {
     uint32_t first_pixel, pixel_count, module;
 };
@@ -38,16 +39,16 @@ struct load load_reference(void);
 /* Fills in what was left automatic. Returns 0, or -EINVAL with a cause in terms of sim's flags. */
 int load_settle(struct load *load, size_t n_endpoints, struct error *error);
 
-/* The rest take a settled load. */
+/* The functions below need a load that has been through load_settle(). */
 
 /* Lists the blocks of the modules [begin, end) and returns their number; `blocks` may be NULL. */
 size_t load_blocks(const struct load *load, uint32_t begin, uint32_t end, struct block *blocks);
 
-/* A message's header, but for run, frame, time and LAST. */
+/* Returns a message's header. The caller adds the run, the frame, the time and LAST. */
 struct pixhist_header load_header(const struct load *load, struct block block, uint32_t part);
 
 /* Writes the payload for such a header, with the events of its `frame`. */
 void load_fill(const struct load *load, const struct pixhist_header *header, void *payload);
 
-/* The chunks that a block has sent after this many frame periods. */
+/* Returns how many chunks a block has sent after this many frame periods. */
 uint64_t load_chunks(const struct load *load, struct block block, uint64_t periods);

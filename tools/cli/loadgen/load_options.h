@@ -7,6 +7,6 @@ enum {
     LOAD_OPTIONS_CAPACITY = 64,
 };
 
-/* Fills `table` with a command's own options and then the load's. Both end with {0}. */
+/* Fills `table` with a command's own options and then the load's. Both lists end with {0}. */
 void load_options(struct option_spec table[LOAD_OPTIONS_CAPACITY], const struct option_spec *own,
                   struct load *load);

@@ -121,22 +121,62 @@ static json_t *seen_json(const struct observation *seen)
                              latency_json(&score->end_to_end), "counters", counters);
     put_count(json, "frames", score->frames);
     put_count(json, "complete", score->complete);
-    put_count(json, "pixels", score->tally.pixels);
-    put_count(json, "wrong_totals", score->tally.wrong_totals);
-    put_count(json, "returns", score->tally.returns);
-    put_count(json, "found", score->tally.found);
-    put_count(json, "false_peaks", score->tally.false_peaks);
+    put_count(json, "pixels", score->accuracy.pixels);
+    put_count(json, "wrong_totals", score->accuracy.wrong_totals);
+    put_count(json, "returns", score->accuracy.returns);
+    put_count(json, "found", score->accuracy.found);
+    put_count(json, "false_peaks", score->accuracy.false_peaks);
     return json;
 }
 
-static void check_frames(struct report *report, const struct load *load,
-                         const struct sender_totals *sent, const struct observation *seen)
+static json_t *bound_json(const struct load *load, const struct loss_bound *bound)
+{
+    json_t *counters = json_object();
+    for (int i = 0; i < N_COUNTERS; i++) {
+        if (COUNTERS[i].is_loss) {
+            put_count(counters, COUNTERS[i].name, bound->most.value[i]);
+        }
+    }
+    json_t *json = json_pack("{so}", "counters", counters);
+    put_count(json, "events", bound->most_events);
+    put_count(json, "frames_at_risk", bound->frames_at_risk);
+    put_count(json, "least_published", bound->least_published);
+    if (!load->free_running) {
+        put_count(json, "most_published", bound->most_published);
+    }
+    return json;
+}
+
+static void report_bound(struct report *report, const struct load *load,
+                         const struct loss_bound *bound)
+{
+    char losses[COUNTERS_LIST_BYTES];
+    counters_list_losses(&bound->most, losses);
+    json_object_set_new(report->json, "allowed", bound_json(load, bound));
+    if (faults_any(&load->faults)) {
+        report_line(report, "allowed",
+                    "%s; %" PRIu64 " frames at risk, at least %" PRIu64 " to be published", losses,
+                    bound->frames_at_risk, bound->least_published);
+    }
+}
+
+static void check_losses(struct report *report, const struct loss_bound *bound,
+                         const struct observation *seen)
+{
+    char losses[COUNTERS_LIST_BYTES];
+    counters_list_losses(&seen->counters, losses);
+    report_check(report, "losses", loss_bound_allows_losses(bound, &seen->counters), "%s", losses);
+}
+
+static void check_frames(struct report *report, const struct loss_bound *bound,
+                         const struct observation *seen)
 {
     const struct score *score = &seen->score;
     const uint64_t published = seen->counters.value[FRAMES_PUBLISHED];
-    const bool all_came = score->frames == published && score->complete == published &&
-                          (load->free_running || published == sent->frames);
-    report_check(report, "frames", score->frames && (all_came || faults_any(&load->faults)),
+    const bool all_came = score->frames == published &&
+                          score->complete + seen->counters.value[FRAMES_INCOMPLETE] == published;
+    report_check(report, "frames",
+                 published && all_came && loss_bound_allows_frames(bound, &seen->counters),
                  "%" PRIu64 " published, %" PRIu64 " received, %" PRIu64 " complete", published,
                  score->frames, score->complete);
 }
@@ -146,31 +186,32 @@ static void check_totals(struct report *report, const struct load *load,
 {
     const struct score *score = &seen->score;
     const bool add_up = score->frames != seen->counters.value[FRAMES_PUBLISHED] ||
-                        score->tally.events == seen->counters.value[EVENTS_BINNED];
+                        score->accuracy.events == seen->counters.value[EVENTS_BINNED];
     if (load->free_running) {
         report_check(report, "totals", add_up, "%" PRIu64 " events in all frames",
-                     score->tally.events);
+                     score->accuracy.events);
     } else {
-        report_check(report, "totals", add_up && score->tally.pixels && !score->tally.wrong_totals,
+        report_check(report, "totals",
+                     add_up && score->accuracy.pixels && !score->accuracy.wrong_totals,
                      "exact in %" PRIu64 " of %" PRIu64 " histograms; %" PRIu64 " events in all",
-                     score->tally.pixels - score->tally.wrong_totals, score->tally.pixels,
-                     score->tally.events);
+                     score->accuracy.pixels - score->accuracy.wrong_totals, score->accuracy.pixels,
+                     score->accuracy.events);
     }
 }
 
-static void check_peaks(struct report *report, const struct tally *tally, double min_found)
+static void check_peaks(struct report *report, const struct accuracy *accuracy, double min_found)
 {
-    if (tally->returns) {
-        const double share = (double)tally->found / (double)tally->returns;
+    if (accuracy->returns) {
+        const double share = (double)accuracy->found / (double)accuracy->returns;
         report_check(report, "true peaks", share >= min_found,
                      "%" PRIu64 " of %" PRIu64
                      " found within one bin (%.4f%%), error %.3f bins rms",
-                     tally->found, tally->returns, floor(share * 1e6) / 1e4,
-                     sqrt(tally->squared_error / (double)MAX(tally->found, 1)));
+                     accuracy->found, accuracy->returns, floor(share * 1e6) / 1e4,
+                     sqrt(accuracy->squared_error / (double)MAX(accuracy->found, 1)));
     }
-    const double per_pixel = (double)tally->false_peaks / (double)MAX(tally->pixels, 1);
+    const double per_pixel = (double)accuracy->false_peaks / (double)MAX(accuracy->pixels, 1);
     report_check(report, "false peaks", per_pixel <= MAX_FALSE_PEAKS_PER_PIXEL,
-                 "%" PRIu64 " (%.3f per 1000 histograms)", tally->false_peaks, 1000 * per_pixel);
+                 "%" PRIu64 " (%.3f per 1000 histograms)", accuracy->false_peaks, 1000 * per_pixel);
 }
 
 static void report_latency(struct report *report, const char *label,
@@ -181,8 +222,8 @@ static void report_latency(struct report *report, const char *label,
                 (double)latency_histogram_quantile_ns(latency, 0.99) / NS_PER_MS, span);
 }
 
-static void check_counters(struct report *report, const struct load *load,
-                           const struct sender_totals *sent, const struct observation *seen)
+static void check_counters(struct report *report, const struct sender_totals *sent,
+                           const struct observation *seen)
 {
     const uint64_t *counted = seen->counters.value;
     const bool all_arrived = counted[MESSAGES_RECEIVED] == sent->messages &&
@@ -198,23 +239,26 @@ static void check_counters(struct report *report, const struct load *load,
                  : unplaced  ? "out of balance"
                              : "balanced",
                  counted[EVENTS_BINNED], unplaced);
-    char losses[COUNTERS_LIST_BYTES];
-    const bool has_losses = counters_list_losses(&seen->counters, losses);
-    report_check(report, "losses", !has_losses || faults_any(&load->faults), "%s", losses);
 }
 
 void report_seen(struct report *report, const struct load *load, const struct sender_totals *sent,
-                 const struct observation *seen, double min_found)
+                 struct send_log *log, const struct observation *seen, double min_found)
 {
+    const struct send_entry *entries;
+    const size_t n_entries = send_log_entries(log, &entries);
+    const struct loss_bound bound =
+        loss_bound_of(load, &seen->rules, sent->frames, entries, n_entries);
     json_object_set_new(report->json, "seen", seen_json(seen));
     report_line(report, "daemon", "%s back end on %s", seen->backend, seen->device);
-    check_counters(report, load, sent, seen);
-    check_frames(report, load, sent, seen);
+    check_counters(report, sent, seen);
+    report_bound(report, load, &bound);
+    check_losses(report, &bound, seen);
+    check_frames(report, &bound, seen);
     if (seen->sums) {
         report_line(report, "totals", "not compared, nor are peaks: the daemon sums frames");
     } else {
         check_totals(report, load, seen);
-        check_peaks(report, &seen->score.tally, min_found);
+        check_peaks(report, &seen->score.accuracy, min_found);
     }
     report_latency(report, "latency", &seen->score.in_daemon, "last message in to result out");
     report_latency(report, "end to end", &seen->score.end_to_end,

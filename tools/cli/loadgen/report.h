@@ -1,4 +1,4 @@
-/* report.h - the outcome of a simulated run, for people and as JSON, with its verdict. */
+/* report.h - checks a simulated run, and prints the summary as text or as JSON. */
 #pragma once
 #include <jansson.h>
 #include <stdio.h>
@@ -16,20 +16,22 @@ struct report {
 
 void report_open(struct report *report, FILE *text);
 
-/* A labelled line of the text. */
+/* Prints a line of the text, after its label. */
 void report_line(struct report *report, const char *label, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-/* A line that passes or fails. */
+/* Prints such a line for a check. Unless the check holds, its label joins the failures. */
 void report_check(struct report *report, const char *label, bool holds, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
 
 void report_sent(struct report *report, const struct load *load, const struct sender_totals *sent);
 
-/* `min_found` is the share of the true returns that must be found. With faults in the load, frames
- * and events may be lost, as long as the daemon says so. */
+/* Checks what the daemon did against what was sent. It may have lost only what the faults in the
+ * log explain, and nothing if the log is NULL. `min_found` is the fraction of the true returns that
+ * it must have found. */
 void report_seen(struct report *report, const struct load *load, const struct sender_totals *sent,
-                 const struct observation *seen, double min_found);
+                 struct send_log *log, const struct observation *seen, double min_found);
 
-/* Prints the verdict, if `judged`, or the JSON, and frees the report. Says whether all passed. */
+/* Ends the summary, with "passed" or "FAILED" if `judged`, and frees the report. The JSON is
+ * printed here. Says whether every check held. */
 bool report_close(struct report *report, bool judged);

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 enum scene_kind {
-    SCENE_LIDAR,     /* Balls that move over a landscape, behind veils: zero to four returns. */
+    SCENE_LIDAR,     /* Moving balls behind glass, a net and a cloud: 0 to 4 returns. */
     SCENE_REFERENCE, /* 20% invalid; 60% in four returns of sigma 2; the rest flat. */
     SCENE_SPECTRUM,  /* Four lines on a falling continuum. */
     SCENE_NOISE,     /* Flat; 20% invalid. */
@@ -16,10 +16,10 @@ enum scene_kind {
     SCENE_UNEVEN,    /* The reference scene in bins of 0 to 2 times their nominal width. */
 };
 
-extern const char *const SCENE_NAMES[]; /* By kind; ends with NULL. */
+extern const char *const SCENE_NAMES[]; /* Indexed by kind; ends with NULL. */
 
 enum {
-    SCENE_MAX_RETURNS = 8, /* Fewer fit below 256 bins. */
+    SCENE_MAX_RETURNS = 8, /* A scene with under 256 bins has fewer. */
 };
 
 struct scene {
@@ -31,21 +31,23 @@ struct scene {
     bool still; /* Nothing moves, though each frame has events of its own. */
 };
 
-/* The scene at one frame. It borrows the scene. */
+/* The scene at one frame. It points to the scene, which must outlive it. */
 struct scene_frame {
     const struct scene *scene;
     uint64_t seed;
-    double sway, swing; /* Two oscillations, a quarter period apart, within -1 to 1. */
+    double sway, swing; /* The motion: two waves from -1 to 1, a quarter period apart. */
 };
 
+/* A return is a true peak, such as the echo of one surface. */
 struct scene_return {
     double position, sigma; /* In bins. */
     uint32_t events;
 };
 
+/* What one pixel's histograms should hold in one frame. */
 struct scene_truth {
     uint32_t valid, invalid;
-    double slack; /* Bins by which uneven bins may move a return's peak. */
+    double slack; /* How far uneven bin widths may move a return's peak, in bins. */
     unsigned n_returns;
     struct scene_return returns[SCENE_MAX_RETURNS]; /* Brightest first. */
 };

@@ -6,7 +6,7 @@
 #include "support/numbers.h"
 #include "support/random.h"
 
-static void judge_peaks(struct tally *tally, const struct scene_truth *truth,
+static void judge_peaks(struct accuracy *accuracy, const struct scene_truth *truth,
                         const struct result_fields *frame, size_t index)
 {
     const unsigned n_peaks = ((const uint8_t *)frame->count.data)[index];
@@ -23,24 +23,24 @@ static void judge_peaks(struct tally *tally, const struct scene_truth *truth,
             explained |= (unsigned)(distance <= MAX(3 * wanted->sigma, 1)) << p;
         }
         if (r < frame->max_peaks) { /* With fewer slots than returns, the brightest are due. */
-            tally->returns++;
+            accuracy->returns++;
             const bool is_found = nearest <= 1 + truth->slack;
-            tally->found += is_found;
-            tally->squared_error += is_found ? nearest * nearest : 0;
+            accuracy->found += is_found;
+            accuracy->squared_error += is_found ? nearest * nearest : 0;
         }
     }
-    tally->false_peaks += n_peaks - (unsigned)__builtin_popcount(explained);
+    accuracy->false_peaks += n_peaks - (unsigned)__builtin_popcount(explained);
 }
 
-static struct tally judge_pixels(const struct load *load, const struct scene_frame *scene,
-                                 const struct result_fields *frame)
+static struct accuracy judge_pixels(const struct load *load, const struct scene_frame *scene,
+                                    const struct result_fields *frame)
 {
-    struct tally tally = {0};
+    struct accuracy accuracy = {0};
     for (uint32_t i = 0; i < frame->pixel_count; i++) {
         const uint32_t pixel = frame->first_pixel + i;
         const uint64_t valid = pixhist_array_uint(&frame->valid, i);
         const uint64_t invalid = pixhist_array_uint(&frame->invalid, i);
-        tally.events += valid + invalid;
+        accuracy.events += valid + invalid;
         /* The clock cuts where it likes: a frame may hold several chunks, or a part of one. */
         const bool too_few = load->free_running && valid + invalid < load->scene.events;
         if (((const uint8_t *)frame->flags.data)[i] || too_few ||
@@ -48,12 +48,12 @@ static struct tally judge_pixels(const struct load *load, const struct scene_fra
             continue;
         }
         const struct scene_truth truth = scene_truth(scene, pixel);
-        tally.pixels++;
-        tally.wrong_totals +=
+        accuracy.pixels++;
+        accuracy.wrong_totals +=
             !load->free_running && (valid != truth.valid || invalid != truth.invalid);
-        judge_peaks(&tally, &truth, frame, i);
+        judge_peaks(&accuracy, &truth, frame, i);
     }
-    return tally;
+    return accuracy;
 }
 
 /* A sum over the words, so that none waits for the one before. */
@@ -81,7 +81,7 @@ static uint64_t digest_of(const struct scene_frame *scene, const struct result_f
     return digest_bytes(digest, frame->position.data, n * frame->max_peaks * sizeof(float));
 }
 
-static void merge_tally(struct tally *sum, const struct tally *more)
+static void merge_accuracy(struct accuracy *sum, const struct accuracy *more)
 {
     sum->events += more->events;
     sum->pixels += more->pixels;
@@ -106,11 +106,12 @@ void score_add(struct score *score, const struct load *load, const struct result
     }
     const struct scene_frame scene = scene_at(&load->scene, frame->frame);
     const uint64_t digest = digest_of(&scene, frame);
-    struct memo *memo = &score->memos[frame->frame % MAX(load->scene.cycle, 1) % SCORE_MEMOS];
-    if (memo->digest != digest) {
-        *memo = (struct memo){digest, judge_pixels(load, &scene, frame)};
+    struct cached_accuracy *cached =
+        &score->cache[frame->frame % MAX(load->scene.cycle, 1) % SCORE_CACHE_ENTRIES];
+    if (cached->digest != digest) {
+        *cached = (struct cached_accuracy){digest, judge_pixels(load, &scene, frame)};
     }
-    merge_tally(&score->tally, &memo->tally);
+    merge_accuracy(&score->accuracy, &cached->accuracy);
 }
 
 static void merge_latency(struct latency_histogram *sum, const struct latency_histogram *more)
@@ -126,7 +127,7 @@ void score_merge(struct score *sum, const struct score *more)
 {
     sum->frames += more->frames;
     sum->complete += more->complete;
-    merge_tally(&sum->tally, &more->tally);
+    merge_accuracy(&sum->accuracy, &more->accuracy);
     merge_latency(&sum->in_daemon, &more->in_daemon);
     merge_latency(&sum->end_to_end, &more->end_to_end);
 }

@@ -1,39 +1,40 @@
-/* score.h - compares published frames with the scene that was sent. Pure logic. */
+/* score.h - compares published frames with the scene that was sent. It is pure logic. */
 #pragma once
 #include "proto/decode.h"
 #include "support/latency_histogram.h"
 #include "tools/cli/loadgen/load.h"
 
 enum {
-    SCORE_MEMOS = 128,
+    SCORE_CACHE_ENTRIES = 128,
 };
 
-/* A pixel is judged in a frame if it was sent and has no flag. */
-struct tally {
-    uint64_t events; /* In all totals, judged or not. */
-    uint64_t pixels, wrong_totals;
-    uint64_t returns, found; /* True ones; and those with a peak within one bin. */
-    double squared_error;    /* Of those found, in bins. */
-    uint64_t false_peaks;    /* Further than 3 sigma, and than one bin, from every true return. */
+/* How well the results match the scene. A pixel is judged in a frame only if it was sent and has no
+ * flag. */
+struct accuracy {
+    uint64_t events;               /* The sum of all pixels' totals, judged or not. */
+    uint64_t pixels, wrong_totals; /* Those judged, and those of them with a wrong total. */
+    uint64_t returns, found;       /* The true returns, and those with a peak within one bin. */
+    double squared_error;          /* Summed over the returns found, in bins squared. */
+    uint64_t false_peaks;          /* Peaks over 3 sigma and over one bin from every return. */
 };
 
-/* Starts zeroed, and serves one load. */
+/* The sum over the frames of one load. Zero it before use. */
 struct score {
     uint64_t frames, complete;
-    struct tally tally;
+    struct accuracy accuracy;
     struct latency_histogram in_daemon; /* The frames' own latency_ns. */
-    struct latency_histogram
-        end_to_end; /* From the sending of a frame's first message until now. */
+    /* From the sending of a frame's first message to the scoring of its result. */
+    struct latency_histogram end_to_end;
 
-    /* By place in the scene's cycle. Results that come again unchanged get the same tally, since
-     * to judge them anew flat out would take a core from the daemon under test. */
-    struct memo {
+    /* The latest accuracy for each place in the scene's cycle. It is reused when the same results
+     * come again, because judging every frame flat out would take a core from the daemon. */
+    struct cached_accuracy {
         uint64_t digest;
-        struct tally tally;
-    } memos[SCORE_MEMOS];
+        struct accuracy accuracy;
+    } cache[SCORE_CACHE_ENTRIES];
 };
 
-/* The frame must have the scene's shape. If it sums several, its pixels are passed over. */
+/* The frame must have the scene's shape. If it is a sum of frames, its pixels are not judged. */
 void score_add(struct score *score, const struct load *load, const struct result_fields *frame,
                uint64_t now_unix_ns);
 

@@ -183,6 +183,20 @@ static int open_lanes(struct sender *sender, const struct text_list *endpoints,
     return join_workers(sender, error);
 }
 
+static int prepare(struct sender *sender, const struct text_list *endpoints,
+                   const struct push_socket_settings *settings, struct error *error)
+{
+    int result = open_lanes(sender, endpoints, settings, error);
+    if (result) {
+        return result;
+    }
+    result = start_workers(sender, prepare_worker, error);
+    if (result) {
+        return result;
+    }
+    return join_workers(sender, error);
+}
+
 int sender_create(struct sender **out, const struct load *load, const struct text_list *endpoints,
                   const struct push_socket_settings *settings, struct error *error)
 {
@@ -196,14 +210,28 @@ int sender_create(struct sender **out, const struct load *load, const struct tex
     pthread_mutex_init(&sender->mutex, NULL);
     pthread_cond_init(&sender->stepped, NULL);
     pthread_cond_init(&sender->ended, NULL);
-    int result = open_lanes(sender, endpoints, settings, error);
-    result = result ? result : start_workers(sender, prepare_worker, error);
-    result = result ? result : join_workers(sender, error);
+    const int result = prepare(sender, endpoints, settings, error);
     if (result) {
         sender_destroy(sender);
         return result;
     }
     *out = sender;
+    return 0;
+}
+
+int sender_keep_log(struct sender *sender, struct send_log **log, struct error *error)
+{
+    *log = NULL;
+    if (!faults_any(&sender->load->faults)) {
+        return 0;
+    }
+    *log = send_log_create();
+    if (!*log) {
+        return error_set(error, ENOMEM, "out of memory for the log of what is sent");
+    }
+    for (size_t i = 0; i < sender->n_workers; i++) {
+        sender->worker[i].output.log = *log;
+    }
     return 0;
 }
 

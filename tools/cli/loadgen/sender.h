@@ -1,8 +1,10 @@
-/* sender.h - a simulated detector: sends a load once, with a thread and an I/O thread for each
- * endpoint. The modules are dealt out over the endpoints; those of one share its connection.
- * One thread calls these, in the order given. They return 0 or a negative errno. */
+/* sender.h - a simulated detector that sends a load once. Each endpoint has a sending thread and a
+ * ZeroMQ I/O thread. The modules are spread over the endpoints, and those at one endpoint use the
+ * same connection. One thread calls these functions, in the order given. They return 0 or a
+ * negative errno. */
 #pragma once
 #include "tools/cli/loadgen/load.h"
+#include "tools/cli/loadgen/send_log.h"
 #include "tools/cli/options.h"
 #include "tools/cli/push_socket.h"
 
@@ -16,16 +18,20 @@ struct sender_totals {
     double seconds; /* From the start until the last byte had left. */
 };
 
-/* Draws the load's cycle and waits for a peer at each endpoint. Borrows the settled load.
- * The settings need a timeout. */
+/* Generates the frames that will be repeated, and waits for a peer at each endpoint. The load must
+ * be settled and must outlive the sender. The settings must have a timeout. */
 int sender_create(struct sender **out, const struct load *load, const struct text_list *endpoints,
                   const struct push_socket_settings *settings, struct error *error);
 
-/* The run goes on until the load's end, or until stop_requested(): then all modules finish on the
- * same frame, with LAST. */
+/* Call this before the start to have a load with faults logged. The caller destroys *log after the
+ * sender. Without faults nothing may be lost, so there is no log, and *log is NULL. */
+int sender_keep_log(struct sender *sender, struct send_log **log, struct error *error);
+
+/* Starts the run. It goes on until the load's end, or until stop_requested(): then all modules
+ * finish on the same frame, with LAST. */
 int sender_start(struct sender *sender, struct error *error);
 
-/* Waits for the end of the run, but not past the deadline; says whether it has come. */
+/* Waits for the end of the run, but not past the deadline; says whether the run has ended. */
 bool sender_wait_until(struct sender *sender, uint64_t deadline_ns);
 uint64_t sender_frames_so_far(struct sender *sender);
 

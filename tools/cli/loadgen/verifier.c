@@ -62,13 +62,14 @@ static int check_settings(const struct load *load, const json_t *status, struct 
     return 0;
 }
 
-static int read_start(struct verifier *verifier, struct error *error)
+static int read_start(struct verifier *verifier, const json_t *status, struct error *error)
 {
-    json_t *status;
-    int result = client_status(verifier->control, &status, error);
-    result = result ? result : check_settings(verifier->load, status, error);
-    if (!result && !status_is_idle(status)) {
-        result = error_set(error, EBUSY, "the daemon is busy with another front end's events");
+    const int result = check_settings(verifier->load, status, error);
+    if (result) {
+        return result;
+    }
+    if (!status_is_idle(status)) {
+        return error_set(error, EBUSY, "the daemon is busy with another front end's events");
     }
     verifier->before = status_counters(status);
     verifier->sums = status_number(status, "config.histogram.window") != 1;
@@ -76,8 +77,7 @@ static int read_start(struct verifier *verifier, struct error *error)
     const double wait_ms = status_number(status, "config.frames.timeout_ms") +
                            1e3 / MAX(status_number(status, "config.frames.rate"), 1e-3);
     verifier->patience_ns = (verifier->control->timeout_ms + (uint64_t)wait_ms) * NS_PER_MS;
-    json_decref(status);
-    return result;
+    return 0;
 }
 
 /* Subscriptions travel in order, so any message on the later topics shows that `peaks` is in force.
@@ -85,19 +85,23 @@ static int read_start(struct verifier *verifier, struct error *error)
 int verifier_subscribe(void **socket, const char *endpoint, int queue,
                        const struct client_control *control, struct error *error)
 {
+    static const char *const TOPICS[] = {"peaks", "calibration", "status"};
     int result =
         client_open_subscriber(socket, control->zmq, endpoint, queue, &control->keys, error);
-    result = result ? result : client_subscribe(*socket, "peaks", error);
-    result = result ? result : client_subscribe(*socket, "calibration", error);
-    result = result ? result : client_subscribe(*socket, "status", error);
-    zmq_pollitem_t item = {.socket = *socket, .events = ZMQ_POLLIN};
-    if (!result && zmq_poll(&item, 1, control->timeout_ms + 1000) <= 0) {
-        result = error_set(error, ETIMEDOUT,
-                           "nothing is published at %s: is that the daemon's publish.bind, with "
-                           "the same keys?",
-                           endpoint);
+    for (size_t i = 0; i < ARRAY_SIZE(TOPICS) && !result; i++) {
+        result = client_subscribe(*socket, TOPICS[i], error);
     }
-    return result;
+    if (result) {
+        return result;
+    }
+    zmq_pollitem_t item = {.socket = *socket, .events = ZMQ_POLLIN};
+    if (zmq_poll(&item, 1, control->timeout_ms + 1000) <= 0) {
+        return error_set(error, ETIMEDOUT,
+                         "nothing is published at %s: is that the daemon's publish.bind, with "
+                         "the same keys?",
+                         endpoint);
+    }
+    return 0;
 }
 
 static int score_message(struct scorer *scorer, zmq_msg_t *message)
@@ -153,6 +157,32 @@ static void stop_scorers(struct verifier *verifier)
     }
 }
 
+static int start(struct verifier *verifier, const char *publish_endpoint, enum verifier_scope scope,
+                 struct error *error)
+{
+    json_t *status;
+    int result = client_status(verifier->control, &status, error);
+    if (!result) {
+        result = read_start(verifier, status, error);
+    }
+    json_decref(status);
+    if (result) {
+        return result;
+    }
+    if (verifier->sums && scope == VERIFY_FRAMES_ONLY) {
+        return error_set(error, EINVAL, "frames are verified one by one: set histogram.window = 1");
+    }
+    const struct scene *scene = &verifier->load->scene;
+    const uint64_t message_bytes = PEAKS_BYTES_PER_PIXEL * scene->rows * scene->columns;
+    const int queue = (int)MIN(GIB / message_bytes, MAX_QUEUE);
+    result =
+        verifier_subscribe(&verifier->socket, publish_endpoint, queue, verifier->control, error);
+    if (result) {
+        return result;
+    }
+    return start_scorers(verifier, error);
+}
+
 int verifier_create(struct verifier **out, const struct load *load, const char *publish_endpoint,
                     const struct client_control *control, enum verifier_scope scope,
                     struct error *error)
@@ -164,17 +194,7 @@ int verifier_create(struct verifier **out, const struct load *load, const char *
     pthread_mutex_init(&verifier->mutex, NULL);
     verifier->load = load;
     verifier->control = control;
-    int result = read_start(verifier, error);
-    if (!result && verifier->sums && scope == VERIFY_FRAMES_ONLY) {
-        result =
-            error_set(error, EINVAL, "frames are verified one by one: set histogram.window = 1");
-    }
-    const uint64_t message_bytes = PEAKS_BYTES_PER_PIXEL * load->scene.rows * load->scene.columns;
-    const int queue = (int)MIN(GIB / message_bytes, MAX_QUEUE);
-    result = result
-                 ? result
-                 : verifier_subscribe(&verifier->socket, publish_endpoint, queue, control, error);
-    result = result ? result : start_scorers(verifier, error);
+    const int result = start(verifier, publish_endpoint, scope, error);
     if (result) {
         verifier_destroy(verifier);
         return result;
@@ -192,6 +212,11 @@ static int observe(const struct verifier *verifier, struct observation *seen, st
         seen->counters.value[i] -= verifier->before.value[i];
     }
     seen->idle = status_is_idle(status);
+    seen->rules = (struct loss_rules){
+        .timeout_ns = (uint64_t)(status_number(status, "config.frames.timeout_ms") * NS_PER_MS),
+        .ring = (uint64_t)status_number(status, "config.frames.ring"),
+        .drops = strcmp(status_text(status, "config.ingest.overload"), "drop") == 0,
+    };
     snprintf(seen->backend, sizeof(seen->backend), "%s", status_text(status, "backend"));
     snprintf(seen->device, sizeof(seen->device), "%s", status_text(status, "device"));
     json_decref(status);
@@ -231,6 +256,7 @@ int verifier_finish(struct verifier *verifier, uint64_t n_messages, struct obser
             *error = scorer->error;
         }
     }
+    seen->rules.transit_ns = latency_histogram_quantile_ns(&seen->score.end_to_end, 1);
     return result;
 }
 

@@ -1,17 +1,20 @@
-/* verifier.h - watches a daemon while a load is sent to it: scores each frame on threads of its
- * own, and reads the counters before and after. Functions return 0 or a negative errno. */
+/* verifier.h - watches a daemon while a load is sent to it. It scores each published frame on
+ * threads of its own, and reads the counters before and after. The functions return 0 or a negative
+ * errno. */
 #pragma once
 #include "proto/counters.h"
 #include "support/net/client.h"
+#include "tools/cli/loadgen/loss_bound.h"
 #include "tools/cli/loadgen/score.h"
 
 struct verifier;
 
 struct observation {
     struct score score;
-    struct counters counters; /* What each rose by. */
-    bool idle;                /* The daemon came to rest. */
-    bool sums; /* Its frames are summed, so their totals and peaks were not judged. */
+    struct counters counters; /* How much each rose during the run. */
+    struct loss_rules rules;
+    bool idle; /* The daemon was idle at the end. */
+    bool sums; /* It sums frames, so totals and peaks were not judged. */
     char backend[16], device[128];
 };
 
@@ -26,13 +29,14 @@ int verifier_subscribe(void **socket, const char *endpoint, int queue,
                        const struct client_control *control, struct error *error);
 
 /* Checks that the daemon's settings suit the load, and returns once no frame can be missed.
- * Borrows the settled load and `control`, whose context and keys also serve the subscription. */
+ * The settled load and `control` must outlive the verifier. The subscription uses the context and
+ * the keys of `control`. */
 int verifier_create(struct verifier **out, const struct load *load, const char *publish_endpoint,
                     const struct client_control *control, enum verifier_scope scope,
                     struct error *error);
 
-/* After the sender has finished: waits until the daemon has taken its messages and published what
- * it will, or has made no progress for the control timeout. */
+/* Call this after the sender has finished. It waits until the daemon has received `n_messages` and
+ * published its frames, or has made no progress for the control timeout. */
 int verifier_finish(struct verifier *verifier, uint64_t n_messages, struct observation *seen,
                     struct error *error);
 

@@ -1,10 +1,10 @@
-/* memory.h - a process's memory over time, and whether it grows. */
+/* memory.h - samples a process's memory over time, and finds whether it grows. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
 
-/* The readers give MiB, or NaN if there is no figure. `field` is "VmRSS" or "VmHWM". */
+/* These three return MiB, or NaN if there is no figure. `field` is "VmRSS" or "VmHWM". */
 double memory_of_host(pid_t pid, const char *field);
 
 /* Both ask nvidia-smi. In a container or a virtual machine only the second may have an answer. */
@@ -15,13 +15,14 @@ struct memory_sample {
     double seconds, mib;
 };
 
-/* Starts zeroed; free `samples`. */
+/* Zero it before use, and free `samples` afterwards. */
 struct memory_series {
     struct memory_sample *samples;
     size_t n_samples;
 };
 
-void memory_series_add(struct memory_series *series, double seconds, double mib); /* Not NaN. */
+/* Adds a sample, unless `mib` is NaN. */
+void memory_series_add(struct memory_series *series, double seconds, double mib);
 
 struct memory_trend {
     double from_s;              /* Where the judged stretch starts. */
@@ -29,6 +30,7 @@ struct memory_trend {
     double peak_mib;            /* Of the whole series. */
 };
 
-/* Judges the samples after the warm-up; or, if that leaves less than a fifth of the time, those of
- * the second half. Medians ignore the queues that fill for a moment. Fails on an empty series. */
+/* Judges the samples after the warm-up. If that leaves less than a fifth of the time, it judges the
+ * second half. It takes medians, so a queue that fills for a moment does not count as growth.
+ * Returns false for an empty series. */
 bool memory_trend(struct memory_trend *trend, const struct memory_series *series, double warm_up_s);

@@ -49,6 +49,7 @@ struct soak {
     struct last_result last_result;
     double longest_pause_s, allowed_pause_s;
     struct sender_totals sent;
+    struct send_log *log;
     struct observation seen;
 };
 
@@ -133,8 +134,14 @@ static int start_daemon(struct soak *soak, struct error *error)
     int result = child_daemon_start(&soak->child, soak->lanes, &shape, &soak->settings, error);
     soak->control = (struct client_control){zmq_ctx_new(), soak->child.control,
                                             .timeout_ms = PATIENCE_S * 1000};
+    if (result) {
+        return result;
+    }
     json_t *status = NULL;
-    result = result ? result : child_daemon_await(&soak->child, soak->control.zmq, &status, error);
+    result = child_daemon_await(&soak->child, soak->control.zmq, &status, error);
+    if (result) {
+        return result;
+    }
     soak->uses_gpu = strcmp(status_text(status, "backend"), "cuda") == 0;
     soak->sees_own_gpu_memory =
         soak->uses_gpu && !isnan(memory_of_process_on_gpus(soak->child.pid));
@@ -142,7 +149,7 @@ static int start_daemon(struct soak *soak, struct error *error)
         RECOVERY_S + 3 * status_number(status, "config.frames.timeout_ms") / 1e3 +
         (soak->load.free_running ? 1 / status_number(status, "config.frames.rate") : 0);
     json_decref(status);
-    return result;
+    return 0;
 }
 
 static void sample(struct soak *soak, const struct verifier *verifier, double seconds)
@@ -192,28 +199,52 @@ static void sample_until_sent(struct soak *soak, struct sender *sender,
     stop_request(); /* Should the daemon have died, the sender need not wait for it. */
 }
 
+static int send_and_verify(struct soak *soak, struct sender *sender, struct verifier *verifier,
+                           struct error *error)
+{
+    int result = sender_keep_log(sender, &soak->log, error);
+    if (result) {
+        return result;
+    }
+    result = sender_start(sender, error);
+    if (result) {
+        return result;
+    }
+    sample_until_sent(soak, sender, verifier);
+    result = sender_finish(sender, &soak->sent, error);
+    if (child_daemon_check(&soak->child, error)) { /* Its death explains a sender that failed. */
+        return -ECHILD;
+    }
+    if (result) {
+        return result;
+    }
+    return verifier_finish(verifier, soak->sent.messages, &soak->seen, error);
+}
+
 static int run(struct soak *soak, struct error *error)
 {
-    const struct push_socket_settings push = {.timeout_s = PATIENCE_S};
-    struct verifier *verifier = NULL;
-    struct sender *sender = NULL;
     int result = start_daemon(soak, error);
-    result = result ? result
-                    : verifier_subscribe(&soak->stuck_subscriber, soak->child.publish, 1,
-                                         &soak->control, error);
-    result = result ? result
-                    : verifier_create(&verifier, &soak->load, soak->child.publish, &soak->control,
-                                      VERIFY_SUMS_TOO, error);
-    result =
-        result ? result : sender_create(&sender, &soak->load, &soak->child.ingest, &push, error);
-    result = result ? result : sender_start(sender, error);
-    if (!result) {
-        sample_until_sent(soak, sender, verifier);
-        result = sender_finish(sender, &soak->sent, error);
-        result = child_daemon_check(&soak->child, error) ? -ECHILD : result;
+    if (result) {
+        return result;
     }
-    result = result ? result : verifier_finish(verifier, soak->sent.messages, &soak->seen, error);
-    sender_destroy(sender);
+    result =
+        verifier_subscribe(&soak->stuck_subscriber, soak->child.publish, 1, &soak->control, error);
+    if (result) {
+        return result;
+    }
+    struct verifier *verifier;
+    result = verifier_create(&verifier, &soak->load, soak->child.publish, &soak->control,
+                             VERIFY_SUMS_TOO, error);
+    if (result) {
+        return result;
+    }
+    const struct push_socket_settings push = {.timeout_s = PATIENCE_S};
+    struct sender *sender;
+    result = sender_create(&sender, &soak->load, &soak->child.ingest, &push, error);
+    if (!result) {
+        result = send_and_verify(soak, sender, verifier, error);
+        sender_destroy(sender);
+    }
     verifier_destroy(verifier);
     return result;
 }
@@ -268,7 +299,7 @@ static int conclude(const struct soak *soak, bool stopped_cleanly)
     struct report report;
     report_open(&report, soak->json ? NULL : stdout);
     report_sent(&report, &soak->load, &soak->sent);
-    report_seen(&report, &soak->load, &soak->sent, &soak->seen, soak->min_found);
+    report_seen(&report, &soak->load, &soak->sent, soak->log, &soak->seen, soak->min_found);
     report_check(&report, "recovery", soak->longest_pause_s <= soak->allowed_pause_s,
                  "results paused for %.0f s at most, sampled each second", soak->longest_pause_s);
     check_memory(&report, soak, true);
@@ -310,6 +341,7 @@ int soak_main(int argc, char **argv)
     status = result ? command_status(result, &error) : conclude(&soak, stopped_cleanly);
     zmq_close(soak.stuck_subscriber);
     zmq_ctx_term(soak.control.zmq);
+    send_log_destroy(soak.log);
     free(soak.host.samples);
     free(soak.stuck.samples);
     free(soak.device.samples);
