@@ -27,7 +27,7 @@ struct rig {
     struct error error;
 
     struct flight flights[RIG_MAX_STREAMS + 1]; /* One more, for the open frame. */
-    uint64_t n_submitted, n_checked;
+    uint64_t n_submitted, n_checked, n_preloaded_bytes;
     struct reference total, history[RIG_MAX_WINDOW];
     uint64_t n_summed;
     struct results results;
@@ -124,7 +124,13 @@ void rig_send(struct rig *rig, struct traffic traffic)
         MUST(backend->ops->preload(backend, rig->n_submitted % backend->config.n_streams, piece,
                                    &rig->error));
         batch->preloaded_bytes = batch->payload_bytes;
+        rig->n_preloaded_bytes += piece.bytes;
     }
+}
+
+uint64_t rig_preloaded_bytes(const struct rig *rig)
+{
+    return rig->n_preloaded_bytes;
 }
 
 void rig_seed(struct rig *rig, uint32_t pixel, uint32_t side, uint32_t first_bin,

@@ -33,6 +33,9 @@ struct backend *rig_backend(struct rig *rig);
 void rig_send(struct rig *rig, struct traffic traffic);            /* Adds to the open frame. */
 void rig_submit(struct rig *rig, const struct rig_extras *extras); /* Closes it; NULL for none. */
 
+/* How much of all that was sent went to the back end ahead of its job. */
+uint64_t rig_preloaded_bytes(const struct rig *rig);
+
 /* Sets some bins of the sum. */
 void rig_seed(struct rig *rig, uint32_t pixel, uint32_t side, uint32_t first_bin,
               const uint64_t *counts, uint32_t n_bins);

@@ -1,4 +1,6 @@
 /* Single frames. The rig compares every result with the reference. */
+#include <string.h>
+
 #include "support/numbers.h"
 #include "tests/backend/drawn.h"
 
@@ -133,6 +135,25 @@ static void test_each_pixel_has_its_own_knots(void **state)
     rig_destroy(rig);
 }
 
+/* A job uploads only what was not preloaded, so its results are right only if the pieces came. */
+static void test_a_gpu_preloads(void **state)
+{
+    (void)state;
+    const struct rig_setup setup = rig_setup_of(3, 7, 512);
+    struct rig *rig = rig_create(&setup);
+    const bool is_gpu = strcmp(rig_backend(rig)->name, "cuda") == 0;
+    for (struct traffic traffic = whole(&setup, 500); traffic.seed <= 6; traffic.seed++) {
+        rig_send(rig, traffic);
+        rig_submit(rig, NULL);
+    }
+    const uint64_t n_bytes = rig_preloaded_bytes(rig);
+    rig_destroy(rig);
+    if (!is_gpu) {
+        skip();
+    }
+    assert_true(n_bytes > 0);
+}
+
 static void test_any_mix_of_messages_agrees_with_the_reference(void **state)
 {
     (void)state;
@@ -150,6 +171,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(test_no_count_wraps_over_several_messages),
         cmocka_unit_test(test_the_same_events_give_the_same_bits_however_sent),
         cmocka_unit_test(test_each_pixel_has_its_own_knots),
+        cmocka_unit_test(test_a_gpu_preloads),
         cmocka_unit_test_teardown(test_any_mix_of_messages_agrees_with_the_reference, drawn_report),
     };
     const int status = rig_choose_backend(argc, argv);

@@ -55,5 +55,7 @@ def test_wrong_results_give_no_figure(setting, cause):
 
 
 def test_a_mistake_in_the_command_is_named():
-    assert "no section 'rings'" in bench("--only", "rings").stderr
-    assert "compute.streams" in bench("-s", "compute.stream=2").stderr
+    section, setting = bench("--only", "rings"), bench("-s", "compute.stream=2")
+    assert "no section 'rings'" in section.stderr
+    assert "compute.streams" in setting.stderr
+    assert 0 not in (section.returncode, setting.returncode)

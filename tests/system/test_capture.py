@@ -255,6 +255,7 @@ def test_keys_guard_the_capture_and_admit_a_replay(capture, folder, path):
     with contextlib.suppress(subprocess.TimeoutExpired):
         pixhist("replay", stranger, *target, timeout=0.5, status=1)
     friend = write_capture(folder / "friend", [(0, 0, b"friend")])
+    # The capture leaves once it has the message, so the replay may see its connection break.
     pixhist("replay", friend, *target, "--key", folder / "friend.key", status=None)
     process.wait()
     assert next(read_capture(path)) == (0, MESSAGE, b"friend")

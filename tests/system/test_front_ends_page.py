@@ -41,4 +41,5 @@ def test_the_page_explains_every_counter(daemon):
 def test_the_tools_page_has_every_flag(command):
     flags = re.compile(r"--[a-z][a-z-]+")
     offered = set(flags.findall(pixhist(command, "--help").stdout))
+    assert offered
     assert offered <= set(flags.findall((ROOT / "docs/tools.md").read_text()))

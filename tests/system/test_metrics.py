@@ -106,7 +106,9 @@ def test_it_serves_nothing_else_and_a_silent_client_holds_nothing_up(daemon):
 
 def test_the_alerts_and_the_manual_name_metrics_that_exist(daemon):
     served = {name.partition("{")[0] for name in scrape(daemon)}
-    assert set(re.findall(r"pixhist_\w+", RULES.read_text())) <= served
+    in_alerts = set(re.findall(r"pixhist_\w+", RULES.read_text()))
+    assert in_alerts
+    assert in_alerts <= served
     manual = (ROOT / "docs/control.md").read_text()
     others = {re.sub("_(bucket|sum|count)$", "", n) for n in served if not n.endswith("_total")}
     assert set(re.findall(r"^\| `(pixhist_[a-z_]+)`", manual, re.M)) == others

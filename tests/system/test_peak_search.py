@@ -128,6 +128,7 @@ def test_the_benchmark_prints_every_row_and_draws_its_chart(tmp_path):
 def test_the_benchmark_scores_and_draws_the_measured_files(tmp_path, data):
     options = ["--data", data, "--plot-data", tmp_path / "files.png"]
     done = run_benchmark("scorecard.py", "--trials", "1", *options)
+    assert done.returncode == ("MISSED" in done.stdout), done.stderr
     assert "1582 of 1582 clear tops" in done.stdout, done.stderr
     assert not any(f"MISSED {file.name}" in done.stdout for file in measured.MEASUREMENTS)
     assert (tmp_path / "files.png").read_bytes().startswith(b"\x89PNG")

@@ -1,7 +1,6 @@
 """The Python package's Subscriber, Sender and Control."""
 
 import contextlib
-import itertools
 import subprocess
 import sys
 import time
@@ -135,8 +134,10 @@ def test_latest_skips_to_the_newest_frame(scripted, n_shards):
     for n, publisher in enumerate(publishers):
         publisher.send_frames(range(50), first_pixel=n * size, pixel_count=size)
     time.sleep(0.1)  # A busy reader. If delivery takes longer, it sees a few frames more.
-    seen = list(itertools.takewhile(lambda frame: frame.frame < 49, frames))
-    assert len(seen) < 49
+    seen = [next(frames)]
+    while seen[-1].frame < 49:
+        seen.append(next(frames))
+    assert len(seen) < 50
     assert all(frame.complete for frame in seen)
 
 

@@ -22,6 +22,7 @@ def test_every_topic_matches_the_totals(monkeypatch):
         text=True,
         timeout=120,
     )
+    assert done.returncode == 0, done.stdout + done.stderr
     rows = [line.split() for line in done.stdout.splitlines()]
     assert ["cube", "40", "40", "0", "40", "40"] in rows, done.stdout + done.stderr
     assert ["exposure", "2", "2", "0", "2", "2"] in rows

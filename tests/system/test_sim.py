@@ -1,10 +1,15 @@
 """`pixhist sim` against the daemon: its verifying mode, and each fault in the daemon's counters."""
 
+import contextlib
 import json
+import struct
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
-from harness import COLUMNS, PIXELS, ROWS, free_tcp_endpoint, pixhist
+import zmq
+from harness import COLUMNS, PIXELS, ROWS, free_tcp_endpoint, open_socket, pixhist
 
 BINS, EVENTS = 2048, 1000
 SETTINGS = {"detector.bins": BINS}
@@ -142,3 +147,73 @@ def test_a_restart_within_a_run_is_late_until_it_is_followed(start_daemon):
     counters = verify(start_daemon(IMPATIENT), *restart).seen.counters
     assert counters.restarts == 1
     assert 0 < counters.events_late < 70 * PIXELS * EVENTS
+
+
+# ---- A daemon that loses more than the faults explain ----
+
+
+@contextlib.contextmanager
+def renumbering(daemon, number_of):
+    """Yields an endpoint whose messages reach the daemon with frame n as frame number_of(n).
+
+    Every byte arrives, so to the simulator this is a daemon that assembles its frames wrongly.
+    """
+    endpoint, done, front_end = (
+        f"ipc://{daemon.folder}/relay",
+        threading.Event(),
+        daemon.front_end(),
+    )
+
+    def relay(source):
+        while not done.is_set():
+            if source.poll(20):
+                message = bytearray(source.recv())
+                struct.pack_into(
+                    "<Q", message, 16, number_of(*struct.unpack_from("<Q", message, 16))
+                )
+                front_end.send(message)
+
+    with open_socket(zmq.PULL) as source, ThreadPoolExecutor() as executor:
+        source.bind(endpoint)
+        future = executor.submit(relay, source)
+        try:
+            yield endpoint
+        finally:
+            done.set()
+        future.result()
+
+
+@pytest.mark.parametrize(
+    ("number_of", "failures"),
+    [
+        pytest.param(lambda n: n, [], id="nothing wrong"),
+        pytest.param(lambda n: 0, ["losses", "frames"], id="a single frame"),
+        pytest.param(lambda n: min(n, 18), ["losses", "frames"], id="one frame too few"),
+        pytest.param(lambda n: n + (n == 19), ["losses"], id="one frame skipped"),
+    ],
+)
+@pytest.mark.parametrize("fault", [("--duplicates", 0.3), ("--loss", 0.1)], ids=lambda own: own[0])
+def test_a_fault_excuses_only_its_own_loss(start_daemon, fault, number_of, failures):
+    daemon = start_daemon(IMPATIENT)
+    # One message a frame, so that no timing is in question. The scene is the same in every frame.
+    with renumbering(daemon, number_of) as endpoint:
+        outcome = verify(daemon, *fault, "--cycle", 1, to=[endpoint], status=int(bool(failures)))
+    assert outcome.sent.duplicated + outcome.sent.lost > 0
+    assert outcome.failures == failures
+
+
+def test_a_lost_message_does_not_excuse_other_incomplete_frames(start_daemon):
+    # The daemon also waits for a pixel that is never sent.
+    load = ("--pixel-count", PIXELS - 1, "--loss", 0.1)
+    outcome = verify(start_daemon(IMPATIENT), *load, status=1)
+    assert outcome.sent.lost > 0
+    assert outcome.failures == ["losses", "frames"]
+
+
+def test_a_restart_does_not_excuse_frames_before_it(start_daemon):
+    daemon = start_daemon(IMPATIENT)
+    restart = ("--frames", 25, "--restart-every", 20, "--restart-as", "same-run", "--cycle", 1)
+    with renumbering(daemon, lambda n: min(n, 18)) as endpoint:
+        outcome = verify(daemon, *restart, to=[endpoint], status=1)
+    assert (outcome.allowed.frames_at_risk, outcome.allowed.least_published) == (5, 20)
+    assert "losses" in outcome.failures

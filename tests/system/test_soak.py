@@ -24,8 +24,39 @@ def test_a_soak_has_every_fault_and_balances():
     assert min(sent[fault] for fault in ("lost", "duplicated", "reordered", "silenced")) > 0
     assert (sent["frames"], sent["restarts"]) == (600, 2)
     assert counters["events_received"] == sent["events"] > counters["events_binned"] > 0
+
+
+def test_a_daemon_that_loses_more_than_the_faults_explain_fails_the_soak():
+    # A frame's fourth message does not fit its slot.
+    load = (
+        "--events",
+        40_000,
+        "--frames",
+        10,
+        "--max-growth",
+        1e6,
+        "-s",
+        "frames.timeout_ms=10000",
+    )
+    faults = ("--duplicates", 0.2, "--loss", 0, "--outage-every", 0, "--restart-every", 0)
+    outcome = json.loads(pixhist("soak", *SMALL, *load, *faults, "--json", status=1).stdout)
+    assert outcome["sent"]["duplicated"] > 0
+    assert outcome["seen"]["counters"]["events_dropped"] > 0
+    assert {"losses", "frames"} <= set(outcome["failures"])
+
+
+@pytest.mark.no_sanitizer
+def test_the_memory_that_is_judged_is_the_daemons(start_pixhist):
+    # The long ring makes the daemon far larger than the soak itself.
+    soak = start_pixhist("soak", *SMALL, "--rate", 100, "-s", "frames.ring=256", "--json")
+    pid = re.search(r"process (\d+)", soak.wait_for_line("sending"))[1]
+    status = Path(f"/proc/{pid}/status").read_text()
+    resident_mib = int(re.search(r"VmRSS:\s*(\d+) kB", status)[1]) / 1024
+    soak.stop()
+    outcome, _ = json.JSONDecoder().raw_decode(soak.log, soak.log.index("{\n"))
     memory = outcome["host_memory"]
-    assert 0 < memory["late_mib"] <= memory["peak_mib"]
+    for key in ("early_mib", "late_mib", "peak_mib"):
+        assert memory[key] == pytest.approx(resident_mib, rel=0.25)
 
 
 @pytest.mark.no_sanitizer
@@ -38,11 +69,13 @@ def test_results_that_do_not_resume_fail_the_soak():
 
 @pytest.mark.no_sanitizer
 def test_a_stuck_queue_that_is_still_filling_is_no_leak():
-    load = ("--rows", 16, "--columns", 16, "--bins", 16, "--events", 1, "--scene", "noise")
+    load = ("--rows", 16, "--columns", 16, "--bins", 16, "--events", 50, "--scene", "noise")
     no_faults = ("--loss", 0, "--outage-every", 0, "--restart-every", 0)
     pace = ("--rate", 1000, "--frames", 3000, "--warm-up", 0, "--max-growth", 16)
-    done = pixhist("soak", *load, *no_faults, *pace, "-s", "frames.slot_mib=1")
-    assert re.search(r"host memory +(filling the stuck subscriber's queue|flat)", done.stdout)
+    # A short queue keeps the sender, and so the sampling, from ending long before a slow daemon.
+    settings = ("-s", "frames.slot_mib=1", "-s", "ingest.queue=4")
+    done = pixhist("soak", *load, *no_faults, *pace, *settings)
+    assert re.search(r"host memory +filling the stuck subscriber's queue", done.stdout)
 
 
 def test_settings_reach_the_daemon_and_a_bad_one_is_named():
