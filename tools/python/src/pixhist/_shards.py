@@ -92,27 +92,27 @@ class Matcher:
         return group
 
 
-def join(topic: str, shares: list[Fields], n_shards: int) -> Fields:
+def join(topic: str, shards: list[Fields], n_shards: int) -> Fields:
     """One result for the whole detector. Pixels that no shard holds are flagged missing."""
-    shares = sorted(shares, key=lambda share: share["first_pixel"])
-    _check_fit(shares)
-    joined = _join_scalars(shares)
-    joined["complete"] = len(shares) == n_shards and all(share["complete"] for share in shares)
+    shards = sorted(shards, key=lambda shard: shard["first_pixel"])
+    _check_fit(shards)
+    joined = _join_scalars(shards)
+    joined["complete"] = len(shards) == n_shards and all(shard["complete"] for shard in shards)
     n_pixels = joined["pixel_count"]
     if topic == "cube":
-        return joined | _join_cubes(shares, n_pixels)
+        return joined | _join_cubes(shards, n_pixels)
     if topic.startswith("sum/"):
-        return joined | {key: sum(share[key] for share in shares) for key in ("valid", "invalid")}
-    for key in {key for share in shares for key in share}:
-        if any(_is_per_pixel(share, key) for share in shares):
-            joined[key] = _join_rows(shares, key, n_pixels)
-    if any(share.get("calibration") for share in shares):
-        joined["calibration"] = _join_calibrations(shares, n_pixels)
+        return joined | {key: sum(shard[key] for shard in shards) for key in ("valid", "invalid")}
+    for key in {key for shard in shards for key in shard}:
+        if any(_is_per_pixel(shard, key) for shard in shards):
+            joined[key] = _join_rows(shards, key, n_pixels)
+    if any(shard.get("calibration") for shard in shards):
+        joined["calibration"] = _join_calibrations(shards, n_pixels)
     return joined
 
 
-def _pixels(share: Fields) -> slice:
-    return slice(share["first_pixel"], share["first_pixel"] + share["pixel_count"])
+def _pixels(shard: Fields) -> slice:
+    return slice(shard["first_pixel"], shard["first_pixel"] + shard["pixel_count"])
 
 
 def _the_same(name: str, values: list[Any]) -> Any:
@@ -121,22 +121,22 @@ def _the_same(name: str, values: list[Any]) -> Any:
     return values[0] if values else None
 
 
-def _check_fit(shares: list[Fields]) -> None:
+def _check_fit(shards: list[Fields]) -> None:
     for key in ("rows", "columns", "bins"):
-        _the_same(f"detector.{key}", [share[key] for share in shares])
-    _the_same("peaks.count", [s["position"].shape[1] for s in shares if "position" in s])
-    for share, following in itertools.pairwise(shares):
-        if _pixels(share).stop > following["first_pixel"]:
+        _the_same(f"detector.{key}", [shard[key] for shard in shards])
+    _the_same("peaks.count", [s["position"].shape[1] for s in shards if "position" in s])
+    for shard, following in itertools.pairwise(shards):
+        if _pixels(shard).stop > following["first_pixel"]:
             raise ValueError(f"two shards both have pixel {following['first_pixel']}")
 
 
-def _join_scalars(shares: list[Fields]) -> Fields:
+def _join_scalars(shards: list[Fields]) -> Fields:
     def each(key: str) -> list[Any]:
-        return [share[key] for share in shares if share.get(key) is not None]
+        return [shard[key] for shard in shards if shard.get(key) is not None]
 
-    return shares[0] | {
+    return shards[0] | {
         "first_pixel": 0,
-        "pixel_count": shares[0]["rows"] * shares[0]["columns"],
+        "pixel_count": shards[0]["rows"] * shards[0]["columns"],
         "first_frame": min(each("first_frame")),
         "frames": max(each("frames")),
         "last": any(each("last")),
@@ -147,29 +147,29 @@ def _join_scalars(shares: list[Fields]) -> Fields:
     }
 
 
-def _is_per_pixel(share: Fields, key: str) -> bool:
-    return isinstance(share.get(key), np.ndarray) and len(share[key]) == share["pixel_count"]
+def _is_per_pixel(shard: Fields, key: str) -> bool:
+    return isinstance(shard.get(key), np.ndarray) and len(shard[key]) == shard["pixel_count"]
 
 
-def _join_rows(shares: list[Fields], key: str, n_pixels: int) -> NDArray[Any]:
-    shares = [share for share in shares if _is_per_pixel(share, key)]
-    rows = blank(n_pixels, shares[0][key])
+def _join_rows(shards: list[Fields], key: str, n_pixels: int) -> NDArray[Any]:
+    shards = [shard for shard in shards if _is_per_pixel(shard, key)]
+    rows = blank(n_pixels, shards[0][key])
     if key == "flags":
         rows[:] = MISSING
-    for share in shares:
-        rows[_pixels(share)] = share[key]
+    for shard in shards:
+        rows[_pixels(shard)] = shard[key]
     return rows
 
 
-def _join_cubes(shares: list[Fields], n_pixels: int) -> Fields:
+def _join_cubes(shards: list[Fields], n_pixels: int) -> Fields:
     lengths = np.zeros(n_pixels + 1, np.uint64)
-    for share in shares:
-        lengths[1:][_pixels(share)] = np.diff(share["indptr"])
+    for shard in shards:
+        lengths[1:][_pixels(shard)] = np.diff(shard["indptr"])
     return {
         "indptr": np.cumsum(lengths),
-        "indices": np.concatenate([share["indices"] for share in shares]),
-        "data": np.concatenate([share["data"] for share in shares]),
-        "flags": _join_rows(shares, "flags", n_pixels),
+        "indices": np.concatenate([shard["indices"] for shard in shards]),
+        "data": np.concatenate([shard["data"] for shard in shards]),
+        "flags": _join_rows(shards, "flags", n_pixels),
     }
 
 
@@ -181,19 +181,19 @@ def _as_knots(calibration: Fields) -> Fields:
     return {"knot_start": 0, "knot_count": 2, "knot_bin": bins, "knot_value": values}
 
 
-def _join_calibrations(shares: list[Fields], n_pixels: int) -> Fields:
-    calibrated = [share for share in shares if share.get("calibration")]
-    calibrations: list[Fields] = [share["calibration"] for share in calibrated]
+def _join_calibrations(shards: list[Fields], n_pixels: int) -> Fields:
+    calibrated = [shard for shard in shards if shard.get("calibration")]
+    calibrations: list[Fields] = [shard["calibration"] for shard in calibrated]
     unit = _the_same("calibration.unit", [each.get("unit", "") for each in calibrations])
-    all_linear = len(calibrated) == len(shares) and all("scale" in each for each in calibrations)
+    all_linear = len(calibrated) == len(shards) and all("scale" in each for each in calibrations)
     if all_linear and all(each == calibrations[0] for each in calibrations):
         return calibrations[0]
     knots = [_as_knots(each) for each in calibrations]
     start, count = np.zeros((2, n_pixels), np.uint32)
     n_before = 0
-    for share, own in zip(calibrated, knots, strict=True):
-        start[_pixels(share)] = own["knot_start"] + n_before
-        count[_pixels(share)] = own["knot_count"]
+    for shard, own in zip(calibrated, knots, strict=True):
+        start[_pixels(shard)] = own["knot_start"] + n_before
+        count[_pixels(shard)] = own["knot_count"]
         n_before += len(own["knot_bin"])
     joined = {
         key: np.concatenate([own[key] for own in knots]) for key in ("knot_bin", "knot_value")

@@ -195,8 +195,8 @@ class Subscriber(Connection, Generic[Item]):
                 wake = 0.0  # No shard is given up on while it has messages queued.
                 continue
             discarded = self._matcher.discarded
-            if shares := self._matcher.take(time.monotonic()):
-                return join(self.topic, shares, len(self._streams))
+            if shards := self._matcher.take(time.monotonic()):
+                return join(self.topic, shards, len(self._streams))
             if self._matcher.discarded > discarded:
                 wake = 0.0
             elif deadline is not None and time.monotonic() >= deadline:
