@@ -17,12 +17,13 @@ target_link_libraries(pixhist_config PUBLIC pixhist_kernels pixhist_net PkgConfi
 # The stages that a frame passes, and their wiring.
 add_library(pixhist_daemon STATIC
     assembly/assembly.c
-    assembly/breakaway.c
+    assembly/backlog.c
     assembly/builder.c
+    assembly/front_ends.c
+    assembly/numbering.c
     assembly/open_frames.c
     assembly/pixel_coverage.c
     assembly/ring.c
-    assembly/streaks.c
     compute/bulk_readout.c
     compute/collector.c
     compute/live_settings.c

@@ -59,6 +59,8 @@ static int create_assembly(struct engine *engine, const struct settings *setting
         .memory = engine->backend->ring,
         .n_slots = settings->frames.ring,
         .slot_bytes = engine->backend->config.slot_bytes,
+        .backlog_bytes = settings->ingest.backlog_mib * MIB,
+        .counter_mask = UINT64_MAX >> (64 - settings->frames.counter_bits),
         .timeout_ns = settings->frames.timeout_ms * NS_PER_MS,
         .period_ns = by_clock ? (uint64_t)llround(NS_PER_S / settings->frames.rate) : 0,
         .drop = settings->ingest.overload == OVERLOAD_DROP,
@@ -121,6 +123,7 @@ static int create_lanes(struct engine *engine, const struct settings *settings, 
     const struct string_list bind = settings->ingest.bind, connect = settings->ingest.connect;
     for (size_t i = 0; i < bind.n_items + connect.n_items; i++) {
         const struct lane_config config = {
+            .index = (uint8_t)i,
             .endpoint = i < bind.n_items ? bind.items[i] : connect.items[i - bind.n_items],
             .connects = i >= bind.n_items,
             .queue = settings->ingest.queue,

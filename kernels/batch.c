@@ -54,9 +54,13 @@ bool batch_reserve(struct batch *batch, const struct pixhist_header *header, uin
     return true;
 }
 
-void batch_skip(const struct batch_place *place, uint32_t pixel)
+void batch_skip(const struct batch_place *place, struct pixel_range pixels)
 {
-    place->data[place->skip_offset + pixel / 8] |= 1U << (pixel % 8);
+    const uint32_t end = pixels.first + pixels.count;
+    for (uint32_t pixel = pixels.first; pixel < end; pixel = (pixel | 7) + 1) {
+        const uint32_t n_bits = MIN(end - pixel, 8);
+        place->data[place->skip_offset + pixel / 8] |= ((1U << n_bits) - 1) << (pixel % 8);
+    }
 }
 
 /* Turns counts into running totals, and returns the largest count. */

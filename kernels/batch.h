@@ -103,8 +103,8 @@ bool batch_fits(const struct batch *batch, const struct pixhist_header *header,
 bool batch_reserve(struct batch *batch, const struct pixhist_header *header, uint32_t n_skippable,
                    struct batch_place *place);
 
-/* Marks a pixel's events as duplicates. */
-void batch_skip(const struct batch_place *place, uint32_t pixel);
+/* Marks some pixels' events as duplicates. */
+void batch_skip(const struct batch_place *place, struct pixel_range pixels);
 
 /* Copies the message in. Any number of threads at once, each with a place of its own. */
 void batch_store(const struct batch_place *place, const struct pixhist_events *events);

@@ -33,6 +33,7 @@ const struct counter_info COUNTERS[N_COUNTERS] = {
                           false},
     [TOPICS_REFUSED] = {"topics_refused",
                         "Senseless or surplus subscriptions, and read-outs without memory.", false},
+    [RUNS_UNFINISHED] = {"runs_unfinished", "Runs whose senders left without LAST.", false},
 };
 
 void counters_add(struct counters *sum, const struct counters *more)

@@ -24,6 +24,7 @@ enum counter {
     RESTARTS,
     CONNECTIONS_LOST,
     TOPICS_REFUSED,
+    RUNS_UNFINISHED,
     N_COUNTERS,
 };
 

@@ -50,7 +50,8 @@ void log_line(int priority, const char *format, ...)
     emit(priority, NULL, line);
 }
 
-void log_limited(struct log_limit *limit, const char *counter, const char *format, ...)
+void log_limited_as(int priority, struct log_limit *limit, const char *counter, const char *format,
+                    ...)
 {
     const uint64_t now_ns = clock_now_ns();
     uint64_t next_ns = limit->next_ns;
@@ -72,5 +73,5 @@ void log_limited(struct log_limit *limit, const char *counter, const char *forma
     }
     char line[LINE_BYTES];
     snprintf(line, sizeof(line), "%s: %s%s", counter, cause, more);
-    emit(LOG_WARNING, counter, line);
+    emit(priority, counter, line);
 }

@@ -24,5 +24,6 @@ struct log_limit {
 
 /* Logs a warning that explains `counter`. Each `limit` lets one line through every few seconds, and
  * that line says how many were held back since the last. */
-void log_limited(struct log_limit *limit, const char *counter, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+#define log_limited(...) log_limited_as(LOG_WARNING, __VA_ARGS__)
+void log_limited_as(int priority, struct log_limit *limit, const char *counter, const char *format,
+                    ...) __attribute__((format(printf, 4, 5)));

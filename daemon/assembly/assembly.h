@@ -8,10 +8,11 @@
 #pragma once
 #include "kernels/batch.h"
 #include "proto/counters.h"
+#include "proto/limits.h"
 
 enum {
     ASSEMBLY_MAX_MESSAGES = 64, /* In one reservation. */
-    ASSEMBLY_SPARE_SLOTS = 1,   /* For a message whose frame number is in doubt. */
+    ASSEMBLY_SPARE_SLOTS = 1,   /* So that a full ring of open frames leaves one to compute. */
 };
 
 struct assembly_config {
@@ -19,6 +20,8 @@ struct assembly_config {
     uint8_t *memory;  /* The back end's ring: n_slots, and the spare ones. */
     uint32_t n_slots; /* frames.ring */
     size_t slot_bytes;
+    size_t backlog_bytes;
+    uint64_t counter_mask; /* The bits of a header's `frame` that count. */
     uint64_t timeout_ns;
     uint64_t period_ns; /* Of the clock cut; 0 cuts by number. */
     bool drop;          /* Make room rather than wait for it. */
@@ -38,33 +41,50 @@ struct message {
     size_t bytes;
 };
 
-/* Room for a message's events. `frame` is NULL if they are not wanted: there are none, or they
- * have been counted as a loss. */
-struct ticket {
-    struct frame *frame;
-    struct batch_place place;
+struct lane_id {
+    uint8_t index;  /* Below MAX_LANES. */
+    bool is_shared; /* It has several connections. */
 };
 
-/* Finds the frames of the first few messages, at least one, and returns how many got a ticket. It
- * waits if there is no room for the first, so the lane must hold no other ticket. `lane` is any
- * address that tells this lane from the others. Returns 0 if a stop has cut the wait short: all the
- * messages are then counted as dropped, and the lane must bring no more. */
-size_t assembly_reserve(struct assembly *assembly, const void *lane, const struct message *messages,
-                        size_t n_messages, uint64_t received_ns, struct ticket *tickets);
+/* What is to become of a message's events. Only the assembly looks inside. */
+struct ticket {
+    struct frame *frame; /* They go to this frame's place... */
+    struct batch_place place;
+    struct held *copy;   /* ...or to the backlog... */
+    enum counter loss;   /* ...or to this counter. */
+    struct held *source; /* If they come from the backlog. */
+    uint32_t n_events, n_own;
+    size_t bytes;
+    bool is_aborted;
+};
 
-/* Copies a message's events to its ticket's place. Takes no lock. */
-void assembly_store(const struct ticket *ticket, const struct pixhist_events *events);
+/* Gets tickets for the first few messages, and returns how many. If the first has to wait it does,
+ * so the lane must hold no other ticket. After a few milliseconds of that it returns 0, so that the
+ * lane can look after its connections; the same message must then be offered again. Once the daemon
+ * is stopping it returns -ESHUTDOWN instead: all the messages are then counted as dropped, and the
+ * lane must bring no more. */
+int assembly_reserve(struct assembly *assembly, struct lane_id lane, const struct message *messages,
+                     size_t n_messages, uint64_t received_ns, struct ticket *tickets);
+
+/* Does what the ticket says with a message's events. Takes no lock. */
+void assembly_store(const struct assembly *assembly, struct ticket *ticket,
+                    const struct pixhist_events *events);
 
 /* Every ticket ends in one of these two, and its frame waits until then. Abort is for events that
  * never came or turned out bad: they count as dropped, and their pixels are flagged as missing. */
 void assembly_commit(struct assembly *assembly, const struct ticket *tickets, size_t n_tickets);
-void assembly_abort(struct assembly *assembly, const struct ticket *ticket,
+void assembly_abort(struct assembly *assembly, struct ticket *ticket,
                     const struct pixhist_header *header);
+
+/* A connection has ended, and the lane has delivered all that came by it. `is_empty` says that it
+ * was the last. Returns whether a run on this lane had said LAST. */
+bool assembly_lane_left(struct assembly *assembly, struct lane_id lane, bool is_empty);
 
 /* ---- For compute ---- */
 
 /* What it points to stays as it is until the frame is released. */
 struct assembled_frame {
+    uint64_t sum; /* Changes when a new acquisition begins a new sum. */
     uint64_t run, number;
     uint64_t time_ns;           /* The smallest detector time other than 0, or 0. */
     uint64_t first_ns, last_ns; /* When its first and last messages were received. */

@@ -1,576 +1,379 @@
-/* The rules for a message that arrives. Those for a frame that leaves are in lineup.c. */
 #include "daemon/assembly/builder.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-#include "daemon/assembly/breakaway.h"
-#include "daemon/assembly/streaks.h"
 #include "support/numbers.h"
 
-enum {
-    MAX_ASIDES = 4,
-};
-
-/* A message of a new run or from far ahead. It lies in a frame of its own, outside the lineup,
- * until it is known whether to follow it. */
-struct aside {
-    struct frame *frame;
-    bool contradicted; /* The stream has gone on without it. */
-};
-
-struct builder {
-    struct open_frames frames;
-    struct aside asides[MAX_ASIDES]; /* Oldest first. */
-    uint32_t n_asides, max_asides;
-    struct streaks *streaks;
-    bool making_room; /* Frames were forced out, and compute should be given time to free a slot. */
-};
-
-/* A message on its way in. */
-struct offer {
-    const struct pixhist_events *events;
-    const struct pixhist_header *header;
-    const void *lane;
-    uint64_t received_ns;
-    struct ticket *ticket;
-};
-
-struct builder *builder_create(const struct assembly_config *config, builder_report *report,
-                               void *context)
+bool builder_init(struct builder *builder, const struct assembly_config *config,
+                  loss_report *report, void *context)
 {
-    struct builder *builder = calloc(1, sizeof(*builder));
-    if (!builder) {
-        return NULL;
-    }
-    builder->max_asides = CLAMP(config->n_slots / 4, 1, MAX_ASIDES);
-    builder->streaks = streaks_create(config);
-    if (!builder->streaks ||
-        !open_frames_init(&builder->frames, config, config->n_slots + MAX_ASIDES + 1)) {
-        builder_destroy(builder);
-        return NULL;
-    }
-    builder->frames.report = report;
-    builder->frames.context = context;
-    return builder;
+    builder->n_tickets = 0;
+    return open_frames_init(&builder->frames, config, report, context);
 }
 
-void builder_destroy(struct builder *builder)
+void builder_clear(struct builder *builder)
 {
-    if (builder) {
-        open_frames_clear(&builder->frames);
-        streaks_destroy(builder->streaks);
-        free(builder);
-    }
+    open_frames_clear(&builder->frames);
 }
 
-static uint64_t distance(uint64_t a, uint64_t b)
-{
-    return a > b ? a - b : b - a;
-}
-
-/* ---- Messages that are not kept ---- */
-
-static uint32_t own_events(const struct open_frames *frames, const struct pixhist_events *events)
-{
-    return pixhist_events_within(events, frames->config.shard.first, frames->config.shard.count);
-}
-
-/* Foreign comes first in the ledger, whatever else is wrong with the message. */
+/* The events are counted at the commit, when it is known how many of them are the shard's. */
 static void write_off(struct open_frames *frames, const struct pixhist_header *header,
-                      uint32_t n_own_events, enum counter counter, const char *cause)
+                      struct ticket *ticket, enum counter counter, const char *cause)
 {
-    frames->counters.value[EVENTS_FOREIGN] += header->event_count - n_own_events;
-    open_frames_count(frames, counter, n_own_events, cause, header);
+    ticket->loss = counter;
+    frames->report(frames->context, counter, cause, header);
 }
 
-static enum offer_answer reject(struct open_frames *frames, const struct offer *offer,
-                                enum counter counter, const char *cause)
-{
-    write_off(frames, offer->header, own_events(frames, offer->events), counter, cause);
-    return OFFER_DONE;
-}
+/* ---- A message arrives ---- */
 
-void builder_refuse(struct builder *builder, const struct pixhist_events *events, const char *cause)
+static void split(struct open_frames *frames, uint32_t pixel)
 {
-    struct open_frames *frames = &builder->frames;
-    frames->counters.value[EVENTS_RECEIVED] += events->header.event_count;
-    write_off(frames, &events->header, own_events(frames, events), EVENTS_DROPPED, cause);
-}
-
-static struct frame *remove_aside(struct builder *builder, uint32_t index)
-{
-    struct frame *frame = builder->asides[index].frame;
-    memmove(&builder->asides[index], &builder->asides[index + 1],
-            (--builder->n_asides - index) * sizeof(struct aside));
-    builder->frames.progress++;
-    return frame;
-}
-
-static void write_off_aside(struct open_frames *frames, const struct frame *frame,
-                            const char *cause)
-{
-    write_off(frames, &frame->opener, frame->opener.event_count - frame->n_foreign, EVENTS_DROPPED,
-              cause);
-}
-
-static void drop_aside(struct builder *builder, uint32_t index)
-{
-    struct frame *frame = remove_aside(builder, index);
-    write_off_aside(&builder->frames, frame,
-                    "it is a stray: no other message agrees with its run and frame");
-    ring_abandon(builder->frames.ring, frame);
-}
-
-static void contradict_asides(struct builder *builder)
-{
-    for (uint32_t i = 0; i < builder->n_asides; i++) {
-        builder->asides[i].contradicted = true;
+    const uint32_t first = front_ends_split(&frames->front_ends, pixel);
+    for (uint32_t i = 0; first < pixel && i < frames->config.n_slots; i++) {
+        if (frames->open[i]) {
+            frames->open[i]->marks[pixel] = frames->open[i]->marks[first];
+        }
     }
 }
 
-/* ---- Putting a message into a frame ---- */
-
-/* Reserves room for its events. Returns false if they are lost for want of it. */
-static bool reserve(const struct offer *offer, struct frame *frame, uint32_t n_skippable)
+/* Finds the message's position, and moves its front ends there. Of several, the one heard last
+ * speaks for all. Returns false if it is late. */
+static bool locate(struct open_frames *frames, struct held *message, struct lane_id lane)
 {
-    if (offer->header->event_count == 0) {
-        return true;
+    const struct pixhist_header *header = &message->events.header;
+    const struct front_end_span span = front_ends_of(&frames->front_ends, header);
+    split(frames, (uint32_t)(span.begin - frames->front_ends.all.begin));
+    split(frames, (uint32_t)(span.end - frames->front_ends.all.begin));
+    const struct front_end *latest = span.begin;
+    FOR_FRONT_ENDS (one, span) {
+        latest = one->n_heard > latest->n_heard ? one : latest;
     }
-    if (!batch_reserve(&frame->batch, offer->header, n_skippable, &offer->ticket->place)) {
-        return false;
+    struct track track = latest->track;
+    if (numbering_follow(&frames->numbering, &track, header)) {
+        open_frames_count(frames, RESTARTS, 1, "the front end has restarted", header);
     }
-    offer->ticket->frame = frame;
-    frame->n_writers++;
-    return true;
+    if (!frames->config.period_ns && !open_frames_are_pending(frames)) {
+        front_ends_merge(&frames->front_ends, span);
+        frames->cursor = frames->front_ends.all.begin;
+    }
+    message->position =
+        (struct position){track.at.acquisition, frames->config.period_ns ? 0 : track.at.number};
+    message->n_heard = ++frames->n_heard;
+    message->opens = !latest->n_held || memcmp(&track.at, &latest->track.at, sizeof(track.at)) != 0;
+    const bool is_late = numbering_is_late(&frames->numbering, track.at);
+    FOR_FRONT_ENDS (one, span) {
+        if (one->n_held && position_turns_back(one->track.at, track.at, frames->config.n_slots)) {
+            frames->has_doubts = true;
+            one->turned_at = message->n_heard;
+            one->n_held_frames = 0;
+        }
+        one->track = track;
+        one->n_heard = message->n_heard;
+        one->lane = lane.index;
+        one->is_gone = false;
+        one->n_absent = is_late ? 0 : one->n_absent; /* It may be about to catch up. */
+    }
+    return !is_late;
 }
 
-static enum offer_answer answer_to(const struct offer *offer)
-{
-    return offer->ticket->frame ? OFFER_COPY : OFFER_DONE;
-}
+/* ---- It joins its frame ---- */
 
-static void stamp(const struct open_frames *frames, const struct offer *offer, struct frame *frame)
+static void stamp(struct frame *frame, const struct held *message)
 {
-    const uint64_t time_ns = offer->header->time_ns;
+    const uint64_t time_ns = message->events.header.time_ns;
     if (time_ns && (!frame->time_ns || time_ns < frame->time_ns)) {
         frame->time_ns = time_ns;
     }
-    frame->last |= (offer->header->flags & PIXHIST_LAST) != 0;
-    frame->last_ns = MAX(frame->last_ns, offer->received_ns);
-    frame->active_ns = frames->active_ns;
+    frame->last |= (message->events.header.flags & PIXHIST_LAST) != 0;
+    frame->first_ns = MIN(frame->first_ns, message->received_ns);
+    frame->last_ns = MAX(frame->last_ns, message->received_ns);
+    frame->heard_ns = MAX(frame->heard_ns, message->heard_ns);
 }
 
-static void note_acceptance(struct builder *builder, struct epoch *epoch, const struct frame *frame)
+static const char *cause_of_loss(const struct frame *frame, const struct held *message)
 {
-    epoch->active_ns = MAX(epoch->active_ns, frame->active_ns);
-    epoch->has_last |= frame->last;
-    streaks_end(builder->streaks);
-}
-
-static const char *no_room_cause(const struct frame *frame)
-{
+    if (message->is_aborted) {
+        return "it broke off after its header";
+    }
     return frame->batch.data ? "its frame's slot is full; raise frames.slot_mib"
                              : "its frame was discarded because compute is behind";
 }
 
-static enum offer_answer join(struct builder *builder, const struct offer *offer,
-                              struct epoch *epoch, struct frame *frame, bool has_duplicates)
+/* For a message within the ring. Returns false if its frame has to wait for a slot. */
+static bool join(struct open_frames *frames, const struct held *message, struct ticket *ticket)
 {
-    struct open_frames *frames = &builder->frames;
-    const bool kept = reserve(offer, frame, has_duplicates ? frames->config.shard.count : 0);
-    if (!kept) {
-        reject(frames, offer, EVENTS_DROPPED, no_room_cause(frame));
-    } else if (!epoch->started || epoch->jump) {
-        frame->n_foreign += offer->header->event_count - own_events(frames, offer->events);
+    const struct pixhist_header *header = &message->events.header;
+    const struct front_end_span span = front_ends_of(&frames->front_ends, header);
+    const uint32_t n_duplicates = coverage_n_duplicates(&frames->config, &frames->front_ends,
+                                                        open_frames_find(frames, message), message);
+    if (n_duplicates == span.end - span.begin) {
+        write_off(frames, header, ticket, EVENTS_DUPLICATE, "that part has come before");
+        return true;
     }
-    coverage_mark(frames->coverage, frame, offer->header, !kept,
-                  offer->ticket->frame ? &offer->ticket->place : NULL);
-    stamp(frames, offer, frame);
-    note_acceptance(builder, epoch, frame);
-    breakaway_note_lane(frames, epoch, frame->number, offer->lane);
-    contradict_asides(builder);
-    return answer_to(offer);
-}
-
-/* ---- Opening a frame ---- */
-
-/* With ingest.overload = "drop": lets the oldest frame out early. False if there is none. */
-static bool force_out(struct builder *builder)
-{
-    struct open_frames *frames = &builder->frames;
-    const bool keeping_up = ring_n_finished(frames->ring) <= frames->config.n_slots / 2;
-    if (!frames->config.drop || !open_frames_force(frames)) {
+    const uint32_t n_skippable = n_duplicates ? frames->config.shard.count : 0;
+    struct frame *frame = open_frames_open(frames, message, n_skippable);
+    if (!frame) {
         return false;
     }
-    open_frames_settle(frames);
-    builder->making_room |= keeping_up && ring_n_finished(frames->ring) > 0;
+    const bool is_lost =
+        message->is_aborted ||
+        (header->event_count && !batch_reserve(&frame->batch, header, n_skippable, &ticket->place));
+    if (is_lost) {
+        write_off(frames, header, ticket, EVENTS_DROPPED, cause_of_loss(frame, message));
+    } else if (header->event_count) {
+        ticket->frame = frame;
+        frame->n_writers++;
+    }
+    coverage_mark(&frames->config, &frames->front_ends, frame, message, is_lost,
+                  ticket->frame ? &ticket->place : NULL);
+    stamp(frame, message);
+    frames->numbering.admitted_ns = frames->numbering.now_ns;
+    FOR_FRONT_ENDS (one, span) {
+        one->n_absent = 0;
+        one->held_ns = frames->numbering.now_ns;
+        one->is_astray = false;
+    }
     return true;
 }
 
-enum room {
-    ROOM_FOUND,
-    ROOM_MADE, /* Something gave way, so the message must be looked at afresh. */
-    ROOM_LACKING,
-};
-
-static enum room find_room(struct builder *builder, bool has_place)
+/* A front end's messages join their frames in the order in which it sent them. */
+static bool is_behind_its_own(const struct open_frames *frames, const struct held *message)
 {
-    struct open_frames *frames = &builder->frames;
-    const bool has_slot = ring_n_free_slots(frames->ring) > 0;
-    const bool slot_is_coming = ring_n_leaving(frames->ring) > 0;
-    if (has_place && !has_slot && !slot_is_coming && builder->n_asides) {
-        drop_aside(builder, 0);
-        return ROOM_MADE;
-    }
-    if (!has_place || (!has_slot && !slot_is_coming)) {
-        return force_out(builder) ? ROOM_MADE : ROOM_LACKING;
-    }
-    const bool is_behind = ring_n_finished(frames->ring) > 0 && !builder->making_room;
-    if (has_slot || (frames->config.drop && is_behind)) {
-        return ROOM_FOUND;
-    }
-    frames->paused = true;
-    return ROOM_LACKING;
-}
-
-static struct frame *claim(struct open_frames *frames, const struct offer *offer, uint64_t number)
-{
-    struct frame *frame = ring_claim(frames->ring);
-    frame->run = offer->header->run;
-    frame->number = number;
-    frame->first_ns = offer->received_ns;
-    frame->opener = *offer->header;
-    frame->lane = offer->lane;
-    return frame;
-}
-
-static void line_up(struct open_frames *frames, struct epoch *epoch, struct frame *frame)
-{
-    const uint64_t n_periods = frame->number - epoch->n_early + 1;
-    frame->due_ns = epoch->origin_ns + n_periods * frames->config.period_ns;
-    open_frames_insert(frames, epoch, frame);
-    if (!frame->batch.data) {
-        open_frames_count(frames, FRAMES_DROPPED, 1, "compute is behind", &frame->opener);
-    }
-}
-
-/* The frame that the message joins. A NULL epoch is one about to begin. */
-static uint64_t number_for(const struct open_frames *frames, const struct epoch *epoch,
-                           const struct pixhist_header *header)
-{
-    if (!frames->config.period_ns) {
-        return header->frame;
-    }
-    return epoch ? (frames->now_ns - epoch->origin_ns) / frames->config.period_ns + epoch->n_early
-                 : 0;
-}
-
-/* ---- Messages set aside ---- */
-
-static void follow_aside(struct builder *builder, uint32_t index)
-{
-    struct open_frames *frames = &builder->frames;
-    const struct pixhist_header *header = &builder->asides[index].frame->opener;
-    struct epoch *epoch = open_frames_epoch(frames, header->run);
-    const bool overtaken = epoch ? frames->config.period_ns || header->frame <= epoch->newest
-                                 : open_frames_has_ended(frames, header->run);
-    if (overtaken) {
-        drop_aside(builder, index);
-        return;
-    }
-    struct frame *frame = remove_aside(builder, index);
-    if (!epoch) {
-        epoch = open_frames_begin_epoch(frames, header->run, frame->first_ns);
-    }
-    line_up(frames, epoch, frame);
-    if (!frame->batch.data) {
-        write_off_aside(frames, frame, no_room_cause(frame));
-        frame->n_foreign = 0;
-    }
-    coverage_mark(frames->coverage, frame, header, false, NULL);
-    note_acceptance(builder, epoch, frame);
-}
-
-static void decide_oldest_aside(struct builder *builder)
-{
-    if (builder->asides[0].contradicted) {
-        drop_aside(builder, 0);
-    } else {
-        follow_aside(builder, 0);
-    }
-}
-
-/* Follows a message set aside that this one agrees with. False if there is none. One that is in
- * step agrees only from the same frame on, or the stream would confirm a stray by drawing near. */
-static bool confirm_aside(struct builder *builder, const struct pixhist_header *header,
-                          bool in_step)
-{
-    const struct assembly_config *config = &builder->frames.config;
-    for (uint32_t i = 0; i < builder->n_asides; i++) {
-        const struct pixhist_header *other = &builder->asides[i].frame->opener;
-        if (other->run == header->run && (!in_step || header->frame >= other->frame) &&
-            (config->period_ns || distance(other->frame, header->frame) <= config->n_slots)) {
-            follow_aside(builder, i);
-            return true;
+    const struct held *first = backlog_first(&frames->backlog);
+    const struct front_end_span span = front_ends_of(&frames->front_ends, &message->events.header);
+    if (first && !position_is_before(message->position, first->position)) {
+        FOR_FRONT_ENDS (one, span) {
+            if (one->n_held > 1) {
+                return true;
+            }
         }
     }
     return false;
 }
 
-/* ---- Routing. These return false if they changed things and the message must be routed anew. */
+/* ---- Or it is early ---- */
 
-static bool lacks_room(enum room room, enum offer_answer *answer)
+/* Whether the frames need something that lies further back in this lane. Pixels that have never
+ * sent may be on any lane with several connections. */
+static bool is_needed(const struct open_frames *frames, struct lane_id lane,
+                      struct front_end *start)
 {
-    *answer = OFFER_WAIT;
-    return room == ROOM_LACKING;
-}
-
-static bool set_aside(struct builder *builder, const struct offer *offer, enum offer_answer *answer)
-{
-    struct open_frames *frames = &builder->frames;
-    if (builder->n_asides == builder->max_asides) {
-        drop_aside(builder, 0);
-    }
-    /* It may take the spare slot, unless to follow it would leave the head without a place. */
-    const bool has_place = frames->n_epochs > 1
-                               ? open_frames_has_place(frames, NULL, 0, builder->n_asides)
-                               : frames->n_open <= frames->config.n_slots;
-    const enum room room = find_room(builder, has_place);
-    if (room != ROOM_FOUND) {
-        return lacks_room(room, answer);
-    }
-    struct frame *frame = claim(frames, offer, number_for(frames, NULL, offer->header));
-    reserve(offer, frame, 0);
-    stamp(frames, offer, frame);
-    frame->n_foreign = offer->header->event_count - own_events(frames, offer->events);
-    builder->asides[builder->n_asides++] = (struct aside){frame, false};
-    *answer = answer_to(offer);
-    return true;
-}
-
-/* Into a frame that is not open yet, of `epoch` or, if that is NULL, of a new one. */
-static bool open_frame(struct builder *builder, const struct offer *offer, struct epoch *epoch,
-                       bool has_duplicates, enum offer_answer *answer)
-{
-    struct open_frames *frames = &builder->frames;
-    const uint64_t number = number_for(frames, epoch, offer->header);
-    const enum room room =
-        find_room(builder, open_frames_has_place(frames, epoch, number, builder->n_asides));
-    if (room == ROOM_LACKING && epoch) {
-        epoch->breakaway.held_back |= breakaway_holds(frames, epoch, number);
-        if (!open_frames_is_past_jump(frames, epoch, number)) {
-            epoch->waiting_for = epoch->has_waiter ? MIN(epoch->waiting_for, number) : number;
-            epoch->has_waiter = true;
-        }
-        contradict_asides(builder);
-    }
-    if (room != ROOM_FOUND) {
-        return lacks_room(room, answer);
-    }
-    if (!epoch) {
-        epoch = open_frames_begin_epoch(frames, offer->header->run, frames->now_ns);
-    }
-    struct frame *frame = claim(frames, offer, number);
-    line_up(frames, epoch, frame);
-    *answer = join(builder, offer, epoch, frame, has_duplicates);
-    if (!breakaway_holds(frames, epoch, number)) {
-        builder->making_room = false;
-        breakaway_overtake(frames);
-    }
-    return true;
-}
-
-static bool accept(struct builder *builder, const struct offer *offer, struct epoch *epoch,
-                   enum offer_answer *answer)
-{
-    struct open_frames *frames = &builder->frames;
-    const struct pixhist_header *header = offer->header;
-    const struct pixel_range shard = frames->config.shard;
-    const uint64_t number = number_for(frames, epoch, header);
-    struct frame *frame = open_frames_find(frames, epoch, number);
-
-    const uint32_t n_duplicates =
-        coverage_n_duplicates(frames->coverage, epoch->serial, frame, header);
-    if (n_duplicates == pixel_overlap(shard, header->first_pixel, header->pixel_count).count) {
-        *answer = reject(frames, offer, EVENTS_DUPLICATE, "that part has come before");
-        return true;
-    }
-    if (frames->config.period_ns) {
-        const bool is_full = frame && frame->batch.n_segments > 0 &&
-                             !batch_fits(&frame->batch, header, n_duplicates ? shard.count : 0);
-        if (is_full || (epoch->started && number <= epoch->out)) {
-            if (frame) {
-                frame->due_ns = frames->now_ns;
+    const struct front_end_span all = frames->front_ends.all;
+    const struct front_end_span spans[] = {{start, all.end}, {all.begin, start}};
+    for (size_t i = 0; i < ARRAY_SIZE(spans); i++) {
+        FOR_FRONT_ENDS (one, spans[i]) {
+            const bool is_here =
+                one->lane == lane.index || (one->lane == NO_LANE && lane.is_shared);
+            if (is_here && open_frames_await(frames, one, NULL)) {
+                return true;
             }
-            epoch->n_early++;
-            return false;
         }
     }
-    if (!frame) {
-        return open_frame(builder, offer, epoch, n_duplicates > 0, answer);
-    }
-    *answer = join(builder, offer, epoch, frame, n_duplicates > 0);
-    return true;
+    return false;
 }
 
-static bool route_late(struct builder *builder, const struct offer *offer, const char *cause,
-                       enum offer_answer *answer)
+/* For a message beyond the ring. Returns false if it has to wait in its lane. */
+static bool hold(struct open_frames *frames, struct held *message, struct lane_id lane,
+                 struct ticket *ticket)
 {
-    if (!streaks_show_restart(builder->streaks, offer->header, builder->frames.active_ns)) {
-        *answer = reject(&builder->frames, offer, EVENTS_LATE, cause);
-        return true;
-    }
-    const bool routed = open_frame(builder, offer, NULL, false, answer);
-    if (routed && *answer != OFFER_WAIT) {
-        open_frames_count(&builder->frames, RESTARTS, 1, "the front end has restarted",
-                          offer->header);
-    }
-    return routed;
-}
-
-static bool route(struct builder *builder, const struct offer *offer, enum offer_answer *answer)
-{
-    struct open_frames *frames = &builder->frames;
-    const struct pixhist_header *header = offer->header;
-    const bool by_number = !frames->config.period_ns;
-    struct epoch *epoch = open_frames_epoch(frames, header->run);
-
-    if (!epoch && open_frames_has_ended(frames, header->run)) {
-        return route_late(builder, offer, "its run has ended", answer);
-    }
-    if (epoch && by_number && epoch->started && header->frame <= epoch->out) {
-        return route_late(builder, offer, "its frame is already out", answer);
-    }
-    const bool in_step = epoch && !open_frames_is_far_ahead(frames, epoch, header->frame);
-    if (confirm_aside(builder, header, in_step)) {
+    struct front_end *own = front_ends_of(&frames->front_ends, &message->events.header).begin;
+    const bool is_within_lead = !front_end_is_past_ring(own, frames->config.n_slots);
+    if (!is_within_lead && !frames->config.drop && !is_needed(frames, lane, own)) {
         return false;
     }
-    if (in_step) {
-        return accept(builder, offer, epoch, answer);
+    ticket->copy = backlog_add(&frames->backlog, message);
+    if (ticket->copy) {
+        ticket->copy->heard_ns = frames->numbering.now_ns;
+        return true;
     }
-    /* With no run before it, or one that has said LAST, a new run is no surprise. */
-    if (!epoch && (frames->n_epochs == 0 || frames->epochs[frames->n_epochs - 1].has_last)) {
-        return open_frame(builder, offer, NULL, false, answer);
+    if (frames->config.drop || (own->n_absent > 0 && !is_within_lead)) {
+        write_off(frames, &message->events.header, ticket, EVENTS_DROPPED,
+                  "it is too far ahead of the other front ends for ingest.backlog_mib");
+        frames->has_doubts = true;
+        return true;
     }
-    return set_aside(builder, offer, answer);
+    return false;
 }
 
-enum offer_answer builder_offer(struct builder *builder, const struct pixhist_events *events,
-                                const void *lane, uint64_t received_ns, struct ticket *ticket)
+static bool place(struct open_frames *frames, struct held *message, struct lane_id lane,
+                  struct ticket *ticket)
+{
+    if (frames->config.drop) {
+        open_frames_make_room(frames, message);
+    }
+    if (open_frames_is_out_of_step(frames, message)) {
+        write_off(frames, &message->events.header, ticket, open_frames_loss_for(frames, message),
+                  OUT_OF_STEP);
+        frames->has_doubts = true;
+        return true;
+    }
+    if (!open_frames_reach(frames, message->position)) {
+        return hold(frames, message, lane, ticket);
+    }
+    struct held fresh = *message; /* A lane that had to wait was not silent. */
+    fresh.heard_ns = frames->numbering.now_ns;
+    return !is_behind_its_own(frames, message) && join(frames, &fresh, ticket);
+}
+
+static void issue(struct builder *builder, const struct pixhist_header *header)
+{
+    builder->frames.counters.value[EVENTS_RECEIVED] += header->event_count;
+    builder->n_tickets++;
+}
+
+bool builder_offer(struct builder *builder, const struct pixhist_events *events,
+                   struct lane_id lane, uint64_t received_ns, struct ticket *ticket)
 {
     struct open_frames *frames = &builder->frames;
     const struct pixhist_header *header = &events->header;
-    const struct offer offer = {events, header, lane, received_ns, ticket};
-    enum offer_answer answer = OFFER_DONE;
-    ticket->frame = NULL;
-
-    if (pixel_overlap(frames->config.shard, header->first_pixel, header->pixel_count).count == 0) {
-        reject(frames, &offer, EVENTS_FOREIGN, "none of its pixels is this daemon's");
-    } else {
-        /* Pixels that have broken away will send nothing for the frames that go out next. */
-        if (!breakaway_is_ahead(frames, header)) {
-            coverage_hear(frames->coverage, header);
-        }
-        bool routed;
-        do {
-            routed = route(builder, &offer, &answer);
+    const uint64_t bit = UINT64_C(1) << lane.index;
+    struct held *message = &frames->in_lane[lane.index];
+    *ticket = (struct ticket){.n_events = header->event_count, .n_own = header->event_count};
+    if (!(frames->waiting_lanes & bit)) {
+        *message = (struct held){*events, .received_ns = received_ns,
+                                 .heard_ns = frames->numbering.now_ns};
+        if (pixel_overlap(frames->config.shard, header->first_pixel, header->pixel_count).count ==
+            0) {
+            write_off(frames, header, ticket, EVENTS_FOREIGN,
+                      "none of its pixels is this daemon's");
+        } else if (!locate(frames, message, lane)) {
+            const bool is_over = message->position.acquisition != frames->numbering.current;
+            write_off(frames, header, ticket, EVENTS_LATE,
+                      is_over ? "its run has ended" : "its frame is already out");
+            open_frames_count_held(frames, message, 0);
+        } else {
+            frames->waiting_lanes |= bit;
+            open_frames_count_held(frames, message, 1);
             open_frames_settle(frames);
-        } while (!routed);
+        }
     }
-    if (answer == OFFER_WAIT) {
-        coverage_promise(frames->coverage, header);
-    } else {
-        frames->counters.value[EVENTS_RECEIVED] += header->event_count;
+    if (frames->waiting_lanes & bit) {
+        if (!place(frames, message, lane, ticket)) {
+            return false;
+        }
+        frames->waiting_lanes &= ~bit;
+        open_frames_count_held(frames, message, ticket->copy ? 0 : -1);
+        open_frames_settle(frames);
     }
-    return answer;
+    issue(builder, header);
+    return true;
 }
 
-/* Whoever still lacks a slot will pause the timeouts anew. */
-static void note_free_slot(struct open_frames *frames)
+void builder_refuse(struct builder *builder, const struct pixhist_events *events,
+                    struct lane_id lane, struct ticket *ticket)
 {
-    frames->paused = false;
+    struct open_frames *frames = &builder->frames;
+    if (frames->waiting_lanes >> lane.index & 1) {
+        frames->waiting_lanes ^= UINT64_C(1) << lane.index;
+        open_frames_count_held(frames, &frames->in_lane[lane.index], -1);
+    }
+    *ticket = (struct ticket){.n_events = events->header.event_count};
+    write_off(frames, &events->header, ticket, EVENTS_DROPPED,
+              "the daemon is stopping and has no room");
+    issue(builder, &events->header);
+}
+
+/* ---- Tickets ---- */
+
+bool builder_can_move(const struct builder *builder)
+{
+    const struct held *first = backlog_first(&builder->frames.backlog);
+    return first && first->is_stored && open_frames_reach(&builder->frames, first->position) &&
+           open_frames_can_open(&builder->frames, first);
+}
+
+const struct pixhist_events *builder_move(struct builder *builder, struct ticket *ticket)
+{
+    struct open_frames *frames = &builder->frames;
+    if (!builder_can_move(builder)) {
+        return NULL;
+    }
+    struct held *first = backlog_first(&frames->backlog);
+    *ticket = (struct ticket){
+        .source = first, .n_events = first->events.header.event_count, .n_own = first->n_own};
+    if (!join(frames, first, ticket)) {
+        return NULL;
+    }
+    backlog_take_first(&frames->backlog);
+    open_frames_count_held(frames, first, -1);
+    open_frames_settle(frames);
+    builder->n_tickets++;
     frames->progress++;
+    return &first->events;
+}
+
+void builder_store(struct ticket *ticket, const struct pixhist_events *events,
+                   struct pixel_range shard)
+{
+    if (ticket->frame) {
+        batch_store(&ticket->place, events);
+    } else if (!ticket->source) {
+        ticket->n_own = pixhist_events_within(events, shard.first, shard.count);
+    }
+    if (ticket->copy && ticket->n_events) {
+        const struct pixhist_events *copy = &ticket->copy->events;
+        memcpy((void *)copy->table, events->table, pixhist_table_bytes(&events->header));
+        memcpy((void *)copy->words, events->words, pixhist_words_bytes(&events->header));
+    }
 }
 
 void builder_commit(struct builder *builder, const struct ticket *ticket)
 {
-    if (ticket->frame->abandoned) {
-        note_free_slot(&builder->frames);
+    struct open_frames *frames = &builder->frames;
+    if (ticket->frame) {
+        ring_commit(ticket->frame, &ticket->place);
+    } else if (ticket->copy) {
+        ticket->copy->n_own = ticket->n_own;
+        ticket->copy->is_aborted = ticket->is_aborted;
+        ticket->copy->is_stored = true;
+    } else if (ticket->n_events) { /* Foreign comes first in the ledger, whatever else is wrong. */
+        frames->counters.value[EVENTS_FOREIGN] += ticket->n_events - ticket->n_own;
+        frames->counters.value[ticket->loss] += ticket->n_own;
     }
-    ring_commit(builder->frames.ring, ticket->frame, &ticket->place);
+    if (ticket->source) {
+        backlog_free(&frames->backlog, ticket->source);
+        frames->progress++;
+    }
+    builder->n_tickets--;
 }
 
-/* ---- Time ---- */
+/* ---- Senders that leave ---- */
 
-static uint64_t aside_deadline_ns(const struct builder *builder)
+static struct acquisition *acquisition_of(const struct numbering *numbering,
+                                          const struct front_end *one)
 {
-    return builder->n_asides
-               ? open_frames_expiry_ns(&builder->frames, builder->asides[0].frame->active_ns)
-               : UINT64_MAX;
+    const uint64_t serial = one->track.at.acquisition;
+    return numbering_knows(numbering, serial) ? numbering_get(numbering, serial) : NULL;
 }
 
-void builder_advance(struct builder *builder, uint64_t now_ns)
+bool builder_lane_left(struct builder *builder, struct lane_id lane, bool is_empty)
 {
     struct open_frames *frames = &builder->frames;
-    if (!frames->paused) {
-        frames->active_ns += now_ns - frames->now_ns;
+    bool has_finished = false;
+    FOR_FRONT_ENDS (one, frames->front_ends.all) {
+        struct acquisition *own = acquisition_of(&frames->numbering, one);
+        if (own) {
+            has_finished |= one->lane == lane.index && !one->is_gone && own->has_last;
+            one->is_gone |= one->lane == lane.index && is_empty;
+            own->attended_at = one->is_gone ? own->attended_at : frames->n_heard + 1;
+        }
     }
-    frames->now_ns = now_ns;
-    while (aside_deadline_ns(builder) <= now_ns) {
-        decide_oldest_aside(builder);
+    FOR_FRONT_ENDS (one, frames->front_ends.all) {
+        struct acquisition *own = acquisition_of(&frames->numbering, one);
+        if (own && own->attended_at <= frames->n_heard && !own->has_last && !own->is_unfinished) {
+            own->is_unfinished = true;
+            open_frames_count(
+                frames, RUNS_UNFINISHED, 1,
+                "its senders have left without LAST; what they had yet to send may be lost",
+                &(struct pixhist_header){.run = own->run, .frame = own->newest});
+        }
     }
-    open_frames_settle(frames);
+    frames->n_heard++;
+    return has_finished;
 }
 
-uint64_t builder_deadline_ns(const struct builder *builder)
+bool builder_is_idle(const struct builder *builder)
 {
-    return MIN(aside_deadline_ns(builder), open_frames_deadline_ns(&builder->frames));
-}
-
-void builder_flush(struct builder *builder)
-{
-    while (builder->n_asides) {
-        decide_oldest_aside(builder);
-    }
-    while (open_frames_force(&builder->frames)) {
-    }
-}
-
-void builder_release(struct builder *builder)
-{
-    ring_release(builder->frames.ring);
-    note_free_slot(&builder->frames);
-    builder->making_room &= ring_n_finished(builder->frames.ring) > 0;
-}
-
-void builder_set_mask(struct builder *builder, const uint8_t *mask)
-{
-    coverage_set_mask(builder->frames.coverage, mask);
-    open_frames_settle(&builder->frames);
-}
-
-uint64_t builder_progress(const struct builder *builder)
-{
-    return builder->frames.progress;
-}
-
-struct ring *builder_ring(const struct builder *builder)
-{
-    return builder->frames.ring;
-}
-
-const struct frame *builder_to_preload(const struct builder *builder)
-{
-    const struct open_frames *frames = &builder->frames;
-    if (!frames->config.piece_bytes || frames->n_open == 0 || ring_n_finished(frames->ring) > 0) {
-        return NULL;
-    }
-    const struct frame *frame = frames->open[0];
-    return ring_next_piece(frames->ring, frame).bytes >= frames->config.piece_bytes ? frame : NULL;
-}
-
-struct counters *builder_counters(struct builder *builder)
-{
-    return &builder->frames.counters;
+    return builder->n_tickets == 0 && !open_frames_are_pending(&builder->frames) &&
+           ring_is_empty(builder->frames.ring);
 }

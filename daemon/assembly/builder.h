@@ -1,62 +1,41 @@
-/* builder.h - decides which frame each message joins, and when each frame goes out.
+/* builder.h - decides what becomes of each message: it joins a frame, waits, or counts as a loss.
  *
  * Pure logic: it is handed messages and the time, reads no clock or socket, never waits, and is not
- * thread-safe. It reserves room for a message; the caller copies it in, then commits. Every event
- * that it is offered ends up in a finished frame or in one of its counters. */
+ * thread-safe. It hands out tickets; the caller stores the events, with no lock, and commits.
+ * Every event that it is offered ends up in a finished frame or in one of its counters. */
 #pragma once
-#include "daemon/assembly/assembly.h"
-#include "daemon/assembly/ring.h"
+#include "daemon/assembly/open_frames.h"
 
-/* Told of each loss and restart. `header` is the message concerned; for skipped frames, only its
- * run and frame mean anything. */
-typedef void builder_report(void *context, enum counter counter, const char *cause,
-                            const struct pixhist_header *header);
-
-enum offer_answer {
-    OFFER_DONE, /* It was counted, or has no events to copy. */
-    OFFER_COPY, /* Call batch_store() on the ticket's place, then builder_commit(). */
-    OFFER_WAIT, /* Commit all tickets, and offer it again once builder_progress() has moved. */
+struct builder {
+    struct open_frames frames;
+    uint32_t n_tickets; /* That have yet to be committed. */
 };
 
-struct builder;
+/* It must not move. False without memory; builder_clear() is due either way. */
+bool builder_init(struct builder *builder, const struct assembly_config *config,
+                  loss_report *report, void *context);
+void builder_clear(struct builder *builder);
 
-/* NULL without memory. */
-struct builder *builder_create(const struct assembly_config *config, builder_report *report,
-                               void *context);
-void builder_destroy(struct builder *builder); /* Accepts NULL. */
+/* Acts at the time of the last open_frames_advance(). Returns false if the lane must wait: it then
+ * commits its tickets, and offers the same message again once `frames.progress` has moved. */
+bool builder_offer(struct builder *builder, const struct pixhist_events *events,
+                   struct lane_id lane, uint64_t received_ns, struct ticket *ticket);
 
-/* Moves time on, and finishes the frames that are due. The other calls act at that time. */
-void builder_advance(struct builder *builder, uint64_t now_ns);
+/* In place of a further offer, for a message that will not be taken. */
+void builder_refuse(struct builder *builder, const struct pixhist_events *events,
+                    struct lane_id lane, struct ticket *ticket);
 
-/* When builder_advance() will next have something to do; UINT64_MAX for never. */
-uint64_t builder_deadline_ns(const struct builder *builder);
+/* A ticket for the backlog's next message, and that message's events; NULL until it is its turn. */
+bool builder_can_move(const struct builder *builder);
+const struct pixhist_events *builder_move(struct builder *builder, struct ticket *ticket);
 
-/* The message must be well formed, and no larger than a slot. `lane` tells apart those that can
- * wait independently. */
-enum offer_answer builder_offer(struct builder *builder, const struct pixhist_events *events,
-                                const void *lane, uint64_t received_ns, struct ticket *ticket);
+/* The work that grows with the events. */
+void builder_store(struct ticket *ticket, const struct pixhist_events *events,
+                   struct pixel_range shard);
 void builder_commit(struct builder *builder, const struct ticket *ticket);
 
-/* Counts a message that will not be offered again as dropped. */
-void builder_refuse(struct builder *builder, const struct pixhist_events *events,
-                    const char *cause);
+/* The lane has had all that its connections sent, and with `is_empty` none is left. Returns whether
+ * one of its front ends has come to the end of its run. */
+bool builder_lane_left(struct builder *builder, struct lane_id lane, bool is_empty);
 
-/* Rises whenever a message that had to wait may have room. */
-uint64_t builder_progress(const struct builder *builder);
-
-/* Finishes every open frame, as if all timeouts had passed. */
-void builder_flush(struct builder *builder);
-
-/* See coverage_set_mask(). */
-void builder_set_mask(struct builder *builder, const uint8_t *mask);
-
-/* Take finished frames from the ring, but release them here. */
-struct ring *builder_ring(const struct builder *builder);
-void builder_release(struct builder *builder);
-
-/* The open frame to take a piece of, or NULL. That is the next to go out, while compute has nothing
- * to do: what is on the GPU by the time that a frame is complete adds nothing to its latency. */
-const struct frame *builder_to_preload(const struct builder *builder);
-
-/* The caller adds what only it knows: messages, bytes, and what became of finished frames. */
-struct counters *builder_counters(struct builder *builder);
+bool builder_is_idle(const struct builder *builder);

@@ -1,290 +1,536 @@
 #include "daemon/assembly/open_frames.h"
 
 #include <stdlib.h>
-#include <string.h>
 
+#include "support/clock.h"
 #include "support/numbers.h"
 
+enum {
+    LOOKS_PER_TIMEOUT = 8,
+    PATIENCE_MS = 1000, /* With front ends that part ways. */
+    MAX_LEAD = 10000,   /* Frames by which one may be ahead in its run, and wait for ever. */
+};
+
 bool open_frames_init(struct open_frames *frames, const struct assembly_config *config,
-                      uint32_t max_open)
+                      loss_report *report, void *context)
 {
     *frames = (struct open_frames){
-        .config = *config,
+        *config,
+        report,
+        context,
         .ring = ring_create(config->memory, config->n_slots + ASSEMBLY_SPARE_SLOTS,
-                            config->slot_bytes, max_open, config->shard.count),
-        .coverage = coverage_create(config->shard, config->period_ns != 0),
-        .epochs = calloc(max_open + 1, sizeof(struct epoch)),
-        .open = calloc(max_open, sizeof(struct frame *)),
+                            config->slot_bytes, config->n_slots, config->shard.count),
+        .open = (struct frame **)calloc(config->n_slots, sizeof(struct frame *)),
+        .backlog.capacity_bytes = config->backlog_bytes,
+        .last_is_out = true,
     };
-    return frames->ring && frames->coverage && frames->epochs && frames->open;
+    const bool has_memory =
+        front_ends_init(&frames->front_ends, config->shard) &&
+        numbering_init(&frames->numbering, &frames->config, &frames->front_ends);
+    frames->cursor = frames->front_ends.all.begin;
+    return has_memory && frames->ring && frames->open;
 }
 
 void open_frames_clear(struct open_frames *frames)
 {
     ring_destroy(frames->ring);
-    coverage_destroy(frames->coverage);
-    free(frames->epochs);
-    free(frames->open);
+    front_ends_clear(&frames->front_ends);
+    backlog_clear(&frames->backlog);
+    free(frames->numbering.history);
+    free((void *)frames->open);
 }
 
 void open_frames_count(struct open_frames *frames, enum counter counter, uint64_t amount,
                        const char *cause, const struct pixhist_header *header)
 {
-    frames->counters.value[counter] += amount;
+    /* A jump can be of any size, and JSON's readers stop at 63 bits. */
+    frames->counters.value[counter] += MIN(amount, INT64_MAX - frames->counters.value[counter]);
     frames->report(frames->context, counter, cause, header);
 }
 
-struct epoch *open_frames_epoch(const struct open_frames *frames, uint64_t run)
+static struct acquisition *current(const struct open_frames *frames)
 {
-    for (uint32_t i = frames->n_epochs; i > 0; i--) {
-        if (frames->epochs[i - 1].run == run) {
-            return &frames->epochs[i - 1];
+    return numbering_get(&frames->numbering, frames->numbering.current);
+}
+
+static struct position next_position(const struct open_frames *frames)
+{
+    return (struct position){frames->numbering.current,
+                             frames->config.period_ns ? 0 : acquisition_next(current(frames))};
+}
+
+static uint64_t look_ns(const struct open_frames *frames)
+{
+    return MAX(frames->config.timeout_ns / LOOKS_PER_TIMEOUT, NS_PER_MS);
+}
+
+static uint64_t patience_ns(const struct open_frames *frames)
+{
+    return MAX(frames->config.timeout_ns, PATIENCE_MS * NS_PER_MS);
+}
+
+bool open_frames_reach(const struct open_frames *frames, struct position position)
+{
+    const struct position next = next_position(frames);
+    return position.acquisition == next.acquisition &&
+           position.number - next.number < frames->config.n_slots;
+}
+
+bool open_frames_are_pending(const struct open_frames *frames)
+{
+    return frames->n_open || frames->backlog.count || frames->waiting_lanes;
+}
+
+static struct frame **place_of(const struct open_frames *frames, uint64_t number)
+{
+    return &frames->open[frames->config.period_ns ? 0 : number % frames->config.n_slots];
+}
+
+static struct frame *earliest_open(const struct open_frames *frames)
+{
+    struct frame *frame = NULL;
+    for (uint64_t number = next_position(frames).number; frames->n_open && !frame; number++) {
+        frame = *place_of(frames, number);
+    }
+    return frame;
+}
+
+static const struct held *earliest_held(const struct open_frames *frames)
+{
+    const struct held *earliest = backlog_first(&frames->backlog);
+    for (uint64_t rest = frames->waiting_lanes; rest; rest &= rest - 1) {
+        const struct held *held = &frames->in_lane[__builtin_ctzll(rest)];
+        earliest =
+            !earliest || position_is_before(held->position, earliest->position) ? held : earliest;
+    }
+    return earliest;
+}
+
+/* ---- Whom a frame waits for ---- */
+
+bool open_frames_await(const struct open_frames *frames, const struct front_end *one,
+                       const struct frame *frame)
+{
+    const uint32_t mark = frame ? frame->marks[one - frames->front_ends.all.begin] : 0;
+    const bool is_expected =
+        mark || front_end_is_live(one) || !current(frames)->has_begun || frames->config.period_ns;
+    const bool has_gone_by = front_end_is_past_ring(one, frames->config.n_slots) &&
+                             position_is_before(next_position(frames), one->track.at);
+    return is_expected && !has_gone_by && !one->is_masked && !coverage_is_final(mark);
+}
+
+static bool awaits_anyone(struct open_frames *frames, const struct frame *frame)
+{
+    while (frames->cursor < frames->front_ends.all.end &&
+           !open_frames_await(frames, frames->cursor, frame)) {
+        frames->cursor += frames->cursor->count;
+    }
+    return frames->cursor < frames->front_ends.all.end;
+}
+
+void open_frames_count_held(struct open_frames *frames, const struct held *message, int change)
+{
+    const struct frame *next = *place_of(frames, next_position(frames).number);
+    const struct front_end_span span = front_ends_of(&frames->front_ends, &message->events.header);
+    numbering_get(&frames->numbering, message->position.acquisition)->n_held += change;
+    FOR_FRONT_ENDS (one, span) {
+        one->held_ns =
+            one->n_held == 0 && !one->is_astray ? frames->numbering.now_ns : one->held_ns;
+        one->n_held += change;
+        one->n_held_frames += message->opens && message->n_heard >= one->turned_at ? change : 0;
+        if (one < frames->cursor && open_frames_await(frames, one, next)) {
+            frames->cursor = one;
         }
     }
-    return NULL;
 }
 
-bool open_frames_has_ended(const struct open_frames *frames, uint64_t run)
+/* ---- Front ends that part ways ---- */
+
+/* Whether its front end has since gone back to earlier frames. */
+static bool is_disowned(const struct open_frames *frames, const struct held *message)
 {
-    for (uint64_t i = 0; i < MIN(frames->n_ended, OPEN_FRAMES_ENDED_RUNS); i++) {
-        if (frames->ended_runs[i] == run) {
-            return true;
+    const struct position at =
+        front_ends_of(&frames->front_ends, &message->events.header).begin->track.at;
+    return position_turns_back(message->position, at, frames->config.n_slots);
+}
+
+bool open_frames_is_out_of_step(const struct open_frames *frames, const struct held *message)
+{
+    const struct front_end *own = front_ends_of(&frames->front_ends, &message->events.header).begin;
+    const bool has_waited = frames->is_flushing || frames->numbering.now_ns - message->heard_ns >=
+                                                       frames->config.timeout_ns;
+    const bool is_overtaken = own->is_astray && message->n_heard <= frames->astray_up_to;
+    return !open_frames_reach(frames, message->position) &&
+           (is_overtaken || (has_waited && is_disowned(frames, message)));
+}
+
+enum counter open_frames_loss_for(const struct open_frames *frames, const struct held *message)
+{
+    const uint64_t serial = message->position.acquisition;
+    return serial != frames->numbering.current &&
+                   numbering_get(&frames->numbering, serial)->reuses_run
+               ? EVENTS_LATE
+               : EVENTS_DROPPED;
+}
+
+static bool drops(void *context, struct held *message)
+{
+    struct open_frames *frames = context;
+    const struct pixhist_header *header = &message->events.header;
+    if (!message->is_stored || !open_frames_is_out_of_step(frames, message)) {
+        frames->has_doubts |= is_disowned(frames, message);
+        return false;
+    }
+    frames->counters.value[EVENTS_FOREIGN] += header->event_count - message->n_own;
+    open_frames_count(frames, open_frames_loss_for(frames, message), message->n_own, OUT_OF_STEP,
+                      header);
+    open_frames_count_held(frames, message, -1);
+    return true;
+}
+
+/* For a front end that is to be read afresh, from where the daemon is. */
+static struct track fresh_track(const struct open_frames *frames)
+{
+    return (struct track){.at = next_position(frames), .fell_back = true};
+}
+
+/* Drops the messages that are out of step, and forgets the acquisitions that only they began. */
+static void sift(struct open_frames *frames)
+{
+    struct numbering *numbering = &frames->numbering;
+    frames->has_doubts = false;
+    frames->sift_ns = numbering->now_ns + look_ns(frames);
+    frames->progress++;
+    backlog_sift(&frames->backlog, drops, frames);
+    while (numbering->newest > numbering->current &&
+           !numbering_get(numbering, numbering->newest)->n_held) {
+        numbering->newest--;
+    }
+    FOR_FRONT_ENDS (one, frames->front_ends.all) {
+        if (one->track.at.acquisition > numbering->newest) {
+            one->track = fresh_track(frames);
         }
     }
-    return false;
 }
 
-struct epoch *open_frames_begin_epoch(struct open_frames *frames, uint64_t run, uint64_t origin_ns)
+/* After a frame has gone out. Front ends that have long been elsewhere while the others go on can't
+ * wait for ever, and the side with more pixels wins. */
+static void judge_absentees(struct open_frames *frames)
 {
-    struct epoch *epoch = &frames->epochs[frames->n_epochs++];
-    *epoch = (struct epoch){.serial = ++frames->n_epochs_begun, .run = run, .origin_ns = origin_ns};
-    return epoch;
-}
-
-/* How many open frames go out before such a one. */
-static uint32_t rank_of(const struct open_frames *frames, uint64_t serial, uint64_t number)
-{
-    uint32_t rank = frames->n_open;
-    while (rank > 0) {
-        const struct frame *other = frames->open[rank - 1];
-        if (other->epoch < serial || (other->epoch == serial && other->number < number)) {
-            break;
-        }
-        rank--;
+    const struct position next = next_position(frames);
+    int64_t lead = 0;
+    bool is_due = false;
+    FOR_FRONT_ENDS (one, frames->front_ends.all) {
+        const struct position at = one->track.at;
+        const bool is_elsewhere = one->n_held && one->n_absent &&
+                                  (at.acquisition > next.acquisition ||
+                                   (at.number > next.number && at.number - next.number > MAX_LEAD &&
+                                    !frames->config.period_ns));
+        one->is_astray = is_elsewhere && !front_end_is_live(one) &&
+                         frames->numbering.now_ns - one->held_ns >= patience_ns(frames);
+        is_due |= one->is_astray;
+        lead += is_elsewhere                             ? one->count
+                : one->n_heard && front_end_is_live(one) ? -(int64_t)one->count
+                                                         : 0;
     }
-    return rank;
+    frames->is_overruled |= is_due && lead > 0;
+    if (!is_due || frames->is_overruled) {
+        return;
+    }
+    FOR_FRONT_ENDS (one, frames->front_ends.all) {
+        one->track = one->is_astray ? fresh_track(frames) : one->track;
+    }
+    frames->astray_up_to = frames->n_heard;
+    sift(frames);
 }
 
-struct frame *open_frames_find(const struct open_frames *frames, const struct epoch *epoch,
-                               uint64_t number)
+static bool most_have_reached(const struct open_frames *frames, struct position position)
 {
-    const uint32_t rank = rank_of(frames, epoch->serial, number);
-    struct frame *frame = rank < frames->n_open ? frames->open[rank] : NULL;
-    return frame && frame->epoch == epoch->serial && frame->number == number ? frame : NULL;
-}
-
-static void begin_breakaway(const struct open_frames *frames, struct epoch *epoch,
-                            const struct frame *frame)
-{
-    epoch->breakaway =
-        (struct breakaway){frame->opener, frame->lane, .since_ns = frames->active_ns};
-}
-
-static void find_jump(struct open_frames *frames)
-{
-    struct epoch *head = &frames->epochs[0];
-    const uint64_t known = head->jump;
-    head->jump = 0;
-    for (uint32_t i = !head->started; i < frames->n_open && !frames->config.period_ns; i++) {
-        const struct frame *frame = frames->open[i];
-        if (frame->epoch != head->serial) {
-            return;
-        }
-        if (frame->number - (i ? frames->open[i - 1]->number : head->out) >
-            frames->config.n_slots) {
-            head->jump = frame->number;
-            if (head->jump != known) {
-                begin_breakaway(frames, head, frame);
-            }
-            return;
+    int64_t lead = 0;
+    FOR_FRONT_ENDS (one, frames->front_ends.all) {
+        if (one->n_heard && (one->n_held || front_end_is_live(one))) {
+            lead += position_is_before(one->track.at, position) ? -(int64_t)one->count : one->count;
         }
     }
+    return lead > 0;
 }
 
-void open_frames_insert(struct open_frames *frames, struct epoch *epoch, struct frame *frame)
+/* ---- Going out ---- */
+
+static void moved_on(struct open_frames *frames)
 {
-    const uint32_t rank = rank_of(frames, epoch->serial, frame->number);
-    memmove(&frames->open[rank + 1], &frames->open[rank],
-            (frames->n_open++ - rank) * sizeof(struct frame *));
-    frames->open[rank] = frame;
-    frame->epoch = epoch->serial;
-    epoch->newest = MAX(epoch->newest, frame->number);
-    if (epoch->breakaway.opener.pixel_count == 0) {
-        begin_breakaway(frames, epoch, frame);
-    }
-    find_jump(frames);
+    frames->cursor = frames->front_ends.all.begin;
+    frames->progress++;
 }
 
-static struct frame *next_out(const struct open_frames *frames)
+/* Leaves out the numbers before this one. */
+static void skip_to(struct open_frames *frames, uint64_t number)
 {
-    const bool any = frames->n_open > 0 && frames->open[0]->epoch == frames->epochs[0].serial;
-    return any ? frames->open[0] : NULL;
-}
-
-static bool is_in_window(const struct open_frames *frames, uint64_t number)
-{
-    const struct epoch *head = &frames->epochs[0];
-    const uint32_t size = frames->config.n_slots;
-    if (frames->config.period_ns) {
-        return true;
+    struct acquisition *own = current(frames);
+    const uint64_t next = acquisition_next(own);
+    if (own->has_begun && !frames->config.period_ns && number > next) {
+        open_frames_count(frames, FRAMES_SKIPPED, number - next, "no message came for it",
+                          &(struct pixhist_header){.run = own->run, .frame = next});
     }
-    if (head->started) {
-        return number - head->out <= size;
+    if (number > next) {
+        own->passed = number - 1;
+        own->has_passed = true;
     }
-    const struct frame *first = next_out(frames);
-    return !first || number < first->number || number - first->number < size;
-}
-
-bool open_frames_is_far_ahead(const struct open_frames *frames, const struct epoch *epoch,
-                              uint64_t number)
-{
-    return !frames->config.period_ns && number > epoch->newest &&
-           number - epoch->newest > frames->config.n_slots;
-}
-
-bool open_frames_is_past_jump(const struct open_frames *frames, const struct epoch *epoch,
-                              uint64_t number)
-{
-    return epoch->jump && number > epoch->jump - frames->config.n_slots;
-}
-
-bool open_frames_has_place(const struct open_frames *frames, const struct epoch *epoch,
-                           uint64_t number, uint32_t n_asides)
-{
-    const uint32_t size = frames->config.n_slots;
-    if (epoch == &frames->epochs[0]) {
-        if (is_in_window(frames, number)) {
-            return frames->n_open < size;
-        }
-        if (!open_frames_is_past_jump(frames, epoch, number)) {
-            return false;
-        }
-    }
-    /* Frames after a jump or of a later epoch leave a slot to those that must go out first. */
-    return frames->n_open + n_asides < size - 1;
-}
-
-uint64_t open_frames_expiry_ns(const struct open_frames *frames, uint64_t active_ns)
-{
-    const uint64_t elapsed_ns = frames->active_ns - active_ns;
-    if (elapsed_ns >= frames->config.timeout_ns) {
-        return frames->now_ns;
-    }
-    return frames->paused ? UINT64_MAX : frames->now_ns + frames->config.timeout_ns - elapsed_ns;
-}
-
-uint64_t open_frames_deadline_ns(const struct open_frames *frames)
-{
-    const struct epoch *head = &frames->epochs[0];
-    const struct frame *frame = next_out(frames);
-    if (frame && frames->config.period_ns) {
-        return frame->due_ns;
-    }
-    if (frame) {
-        const uint64_t active_ns = MAX(frame->active_ns, head->out_active_ns);
-        const bool skips_waiter =
-            head->started && frame->number - head->out > 1 && head->waited_for < frame->number;
-        return open_frames_expiry_ns(frames,
-                                     skips_waiter ? MAX(active_ns, head->waited_ns) : active_ns);
-    }
-    if (frames->n_epochs < 2) {
-        return UINT64_MAX;
-    }
-    return head->last_is_out ? frames->now_ns
-                             : open_frames_expiry_ns(frames, MAX(head->active_ns, head->waited_ns));
+    moved_on(frames);
 }
 
 static void let_out(struct open_frames *frames, struct frame *frame)
 {
-    struct epoch *head = &frames->epochs[0];
-    if (head->started && !frames->config.period_ns && frame->number - head->out > 1) {
-        const struct pixhist_header skipped = {.run = head->run, .frame = head->out + 1};
-        /* A jump can be of any size, and JSON's readers stop at 63 bits. */
-        const uint64_t room = INT64_MAX - frames->counters.value[FRAMES_SKIPPED];
-        open_frames_count(frames, FRAMES_SKIPPED, MIN(frame->number - head->out - 1, room),
-                          "no message came for it", &skipped);
-    }
-    if (head->jump && frame->number == head->jump) {
-        open_frames_count(frames, RESTARTS, 1, "the frame number jumped ahead", &frame->opener);
-    }
-    head->started = true;
-    head->out = frame->number;
-    head->out_active_ns = MAX(head->out_active_ns, frame->active_ns);
-    head->last_is_out = frame->last;
-    memmove(&frames->open[0], &frames->open[1], --frames->n_open * sizeof(struct frame *));
-    find_jump(frames);
-
-    coverage_finish(frames->coverage, frame);
-    frame->finished_ns = frames->now_ns;
-    if (frame->batch.data) {
-        ring_finish(frames->ring, frame);
-    } else {
-        ring_abandon(frames->ring, frame);
+    struct acquisition *own = current(frames);
+    skip_to(frames, frame->number);
+    own->passed = frame->number;
+    own->has_passed = own->has_begun = true;
+    *place_of(frames, frame->number) = NULL;
+    frames->n_open--;
+    frames->numbering.n_out++;
+    frames->heard_ns = MAX(frames->heard_ns, frame->heard_ns);
+    frames->last_is_out = frame->last;
+    frame->finished_ns = frames->real_ns;
+    coverage_finish(&frames->config, &frames->front_ends, frame);
+    ring_finish(frames->ring, frame);
+    if (frames->backlog.count || frames->waiting_lanes) {
+        judge_absentees(frames);
     }
 }
 
-void open_frames_remove_epoch(struct open_frames *frames, uint32_t index)
+/* Goes on to a message beyond the ring: to the start of its acquisition, or else to its frame. */
+static void jump_to(struct open_frames *frames, const struct held *message)
 {
-    memmove(&frames->epochs[index], &frames->epochs[index + 1],
-            (--frames->n_epochs - index) * sizeof(struct epoch));
+    const struct position from = next_position(frames), to = message->position;
+    frames->is_overruled = frames->last_is_out = false;
+    numbering_jump(&frames->numbering, to);
+    if (to.acquisition != from.acquisition) {
+        frames->origin_ns = message->received_ns;
+        frames->n_early = 0;
+        moved_on(frames);
+        return;
+    }
+    if (current(frames)->has_begun) {
+        open_frames_count(frames, RESTARTS, 1, "the frame number jumped ahead",
+                          &message->events.header);
+    }
+    skip_to(frames, to.number);
 }
 
-static void end_head(struct open_frames *frames)
+/* Whether the wait for what comes before a message is over. If it is not, sets `due_ns`. */
+static bool has_timed_out(struct open_frames *frames, uint64_t heard_ns, uint64_t wait_ns)
 {
-    struct epoch *head = &frames->epochs[0];
-    const uint64_t active_ns = head->active_ns;
-    frames->ended_runs[frames->n_ended++ % OPEN_FRAMES_ENDED_RUNS] = head->run;
-    open_frames_remove_epoch(frames, 0);
-    /* A front end that was busy with the old run has not been silent. */
-    head->out_active_ns = active_ns;
-    head->active_ns = MAX(head->active_ns, active_ns);
-    find_jump(frames);
-    /* A module that was dead may well be back for the new run. */
-    coverage_expect_all(frames->coverage);
+    frames->due_ns = MAX(frames->heard_ns, heard_ns) + wait_ns;
+    return frames->is_flushing || frames->is_overruled ||
+           frames->due_ns <= frames->numbering.now_ns;
 }
 
-bool open_frames_force(struct open_frames *frames)
+static bool may_jump(struct open_frames *frames, const struct held *message)
 {
-    struct frame *frame = next_out(frames);
-    if (frame) {
-        let_out(frames, frame);
-    } else if (frames->n_epochs > 1) {
-        end_head(frames);
-    } else {
+    const uint64_t now_ns = frames->numbering.now_ns;
+    frames->due_ns = UINT64_MAX;
+    if (is_disowned(frames, message) || open_frames_is_out_of_step(frames, message)) {
+        frames->has_doubts = true;
         return false;
     }
-    struct epoch *head = &frames->epochs[0];
-    if (head->has_waiter) {
-        head->has_waiter = false;
-        head->waited_ns = frames->active_ns;
-        head->waited_for = head->waiting_for;
+    const bool is_new_run = message->position.acquisition != frames->numbering.current;
+    if ((is_new_run && frames->last_is_out) || !awaits_anyone(frames, NULL)) {
+        return true;
     }
-    frames->progress++;
-    return true;
+    if (!has_timed_out(frames, message->heard_ns, frames->config.timeout_ns)) {
+        return false;
+    }
+    if (now_ns >= frames->vote_ns) {
+        if (most_have_reached(frames, message->position)) {
+            return true;
+        }
+        frames->vote_ns = now_ns + look_ns(frames);
+    }
+    return has_timed_out(frames, message->heard_ns, patience_ns(frames));
 }
 
-static bool next_is_ready(struct open_frames *frames)
+static uint64_t closes_ns(const struct open_frames *frames, const struct frame *frame)
 {
-    const struct epoch *head = &frames->epochs[0];
-    const struct frame *frame = next_out(frames);
-    return frame && !frames->config.period_ns &&
-           frame->number == (head->started ? head->out + 1 : 0) &&
-           coverage_is_ready(frames->coverage, frame);
+    return frames->origin_ns + (frame->number - frames->n_early + 1) * frames->config.period_ns;
+}
+
+static bool is_due(struct open_frames *frames, const struct frame *frame)
+{
+    if (frames->config.period_ns) {
+        return frames->is_flushing || closes_ns(frames, frame) <= frames->real_ns;
+    }
+    const bool is_next = frame->number == next_position(frames).number;
+    return !awaits_anyone(frames, is_next ? frame : NULL) ||
+           has_timed_out(frames, frame->heard_ns, frames->config.timeout_ns);
+}
+
+/* Returns false if nothing is due. */
+static bool take_step(struct open_frames *frames)
+{
+    const struct held *held = earliest_held(frames);
+    struct frame *frame = earliest_open(frames);
+    frames->due_ns = UINT64_MAX;
+    if (held && open_frames_reach(frames, held->position) &&
+        (!frame || held->position.number <= frame->number)) {
+        return false; /* It joins first. */
+    }
+    if (frame ? !is_due(frames, frame) : !held || !may_jump(frames, held)) {
+        return false;
+    }
+    if (!frame) {
+        jump_to(frames, held);
+    } else if (frame->number > next_position(frames).number && !frames->config.period_ns) {
+        skip_to(frames, frame->number);
+    } else {
+        let_out(frames, frame);
+    }
+    return true;
 }
 
 void open_frames_settle(struct open_frames *frames)
 {
-    while (next_is_ready(frames) || open_frames_deadline_ns(frames) <= frames->now_ns) {
-        open_frames_force(frames);
+    while (take_step(frames)) {
     }
+}
+
+void open_frames_make_room(struct open_frames *frames, const struct held *message)
+{
+    const struct front_end *own = front_ends_of(&frames->front_ends, &message->events.header).begin;
+    while (front_end_is_past_ring(own, frames->config.n_slots) &&
+           !open_frames_reach(frames, message->position)) {
+        struct frame *frame = earliest_open(frames);
+        const struct held *held = earliest_held(frames);
+        if (!frame || !frame->marks[own - frames->front_ends.all.begin] ||
+            open_frames_reach(frames, held->position)) {
+            return;
+        }
+        let_out(frames, frame);
+        open_frames_settle(frames);
+    }
+}
+
+/* ---- Opening ---- */
+
+struct frame *open_frames_find(const struct open_frames *frames, const struct held *message)
+{
+    return *place_of(frames, message->position.number);
+}
+
+/* With "drop", a frame may open without a slot, to be discarded. What is in the backlog is safe. */
+static bool has_room(const struct open_frames *frames, const struct held *message)
+{
+    return ring_n_free_slots(frames->ring) || frames->is_flushing ||
+           (frames->config.drop && frames->is_behind && !message->is_stored);
+}
+
+bool open_frames_can_open(const struct open_frames *frames, const struct held *message)
+{
+    return open_frames_find(frames, message) || has_room(frames, message);
+}
+
+/* The clock cut: closes the open frame if it is over or full, and returns the message's number. */
+static uint64_t cut(struct open_frames *frames, const struct held *message, uint32_t n_skippable)
+{
+    struct frame *frame = frames->open[0];
+    const uint64_t came_ns =
+        message->is_stored ? MAX(message->received_ns, frames->origin_ns) : frames->real_ns;
+    const uint64_t n_periods = (came_ns - frames->origin_ns) / frames->config.period_ns;
+    const bool is_over = frame && frame->number < n_periods + frames->n_early;
+    if (is_over || (frame && frame->batch.n_segments &&
+                    !batch_fits(&frame->batch, &message->events.header, n_skippable))) {
+        frames->n_early += !is_over;
+        let_out(frames, frame);
+    }
+    return MAX(n_periods + frames->n_early, acquisition_next(current(frames)));
+}
+
+struct frame *open_frames_open(struct open_frames *frames, const struct held *message,
+                               uint32_t n_skippable)
+{
+    const uint64_t number =
+        frames->config.period_ns ? cut(frames, message, n_skippable) : message->position.number;
+    struct frame **place = place_of(frames, number);
+    if (*place || !has_room(frames, message)) {
+        return *place;
+    }
+    struct frame *frame = *place = ring_claim(frames->ring);
+    frame->acquisition = frames->numbering.current;
+    frame->sum = current(frames)->sum;
+    frame->run = current(frames)->run;
+    frame->number = number;
+    frame->first_ns = message->received_ns;
+    frames->n_open++;
+    frames->is_behind =
+        !message->is_stored && ring_n_finished(frames->ring) > frames->config.n_slots / 2;
+    if (!frame->batch.data) {
+        open_frames_count(frames, FRAMES_DROPPED, 1, "compute is behind", &message->events.header);
+    }
+    return frame;
+}
+
+/* ---- Time ---- */
+
+/* While a message waits only for a slot or to be copied, the timeouts stand still. */
+static bool is_daemons_turn(const struct open_frames *frames)
+{
+    const struct held *held = earliest_held(frames);
+    return held && open_frames_reach(frames, held->position);
+}
+
+void open_frames_advance(struct open_frames *frames, uint64_t now_ns)
+{
+    const uint64_t elapsed_ns = now_ns - frames->real_ns;
+    frames->real_ns = now_ns;
+    if (!open_frames_are_pending(frames)) {
+        frames->numbering.now_ns += elapsed_ns;
+    } else if (!is_daemons_turn(frames)) {
+        frames->numbering.now_ns += MIN(elapsed_ns, 2 * look_ns(frames));
+    }
+    if (frames->has_doubts &&
+        (frames->numbering.now_ns >= frames->sift_ns || frames->is_flushing)) {
+        sift(frames);
+    }
+    open_frames_settle(frames);
+}
+
+uint64_t open_frames_deadline_ns(const struct open_frames *frames)
+{
+    if (!open_frames_are_pending(frames)) {
+        return UINT64_MAX;
+    }
+    const uint64_t left_ns =
+        is_daemons_turn(frames) ? UINT64_MAX : frames->due_ns - frames->numbering.now_ns;
+    const uint64_t deadline_ns = frames->real_ns + MIN(left_ns, look_ns(frames));
+    const struct frame *frame = frames->config.period_ns ? frames->open[0] : NULL;
+    return frame && closes_ns(frames, frame) > frames->real_ns
+               ? MIN(deadline_ns, closes_ns(frames, frame))
+               : deadline_ns;
+}
+
+void open_frames_flush(struct open_frames *frames)
+{
+    frames->is_flushing = true;
+    sift(frames);
+    open_frames_settle(frames);
+}
+
+void open_frames_set_mask(struct open_frames *frames, const uint8_t *mask)
+{
+    front_ends_set_mask(&frames->front_ends, mask);
+    moved_on(frames);
+    open_frames_settle(frames);
+}
+
+void open_frames_release(struct open_frames *frames)
+{
+    ring_release(frames->ring);
+    frames->progress++;
+}
+
+const struct frame *open_frames_to_preload(const struct open_frames *frames)
+{
+    const size_t least = frames->config.piece_bytes;
+    const struct frame *frame =
+        least && !ring_n_finished(frames->ring) ? earliest_open(frames) : NULL;
+    return frame && ring_next_piece(frames->ring, frame).bytes >= least ? frame : NULL;
 }

@@ -1,109 +1,92 @@
-/* open_frames.h - the open frames in the order in which they will go out, and the rules for when.
+/* open_frames.h - the frames that have not gone out yet, and the rules for when each does.
  *
- * An epoch is a stretch of rising frame numbers: a run, or what is left of one after a restart.
- * Several can be open at once, so that a module that has begun the next run does not hold up one
- * that is still finishing the last. Only the oldest, the head, lets frames out. */
+ * Only the next frames.ring numbers of the current acquisition can be open. A message for any later
+ * frame is held: it waits in the backlog, or in its lane. When the next frame is not coming, the
+ * daemon moves on to the earliest that it has. */
 #pragma once
-#include "daemon/assembly/builder.h"
+#include "daemon/assembly/numbering.h"
 #include "daemon/assembly/pixel_coverage.h"
 
-enum {
-    OPEN_FRAMES_ENDED_RUNS =
-        16, /* How many are remembered, so that their stragglers count as late. */
-};
+#define OUT_OF_STEP "it is out of step: the detector did not follow its run and frame"
 
-/* Frames that wait for the stream to reach them; see breakaway.h. */
-struct breakaway {
-    struct pixhist_header opener; /* Its first message, and where that came from. */
-    const void *lane;
-    uint64_t since_ns; /* By the clock of the timeouts. */
-    uint32_t n_overtakes;
-    bool shares_lane; /* The stream that it left comes by its lane too. */
-    bool held_back;   /* One of its messages has had to wait. */
-};
-
-struct epoch {
-    uint64_t serial; /* From 1. */
-    uint64_t run;
-    uint64_t newest;    /* The highest frame number accepted. */
-    uint64_t active_ns; /* Its last message, by the clock of the timeouts. */
-    bool has_last;      /* A message has said LAST. */
-
-    /* A front end that has to wait is not silent. Its timeout starts when room is made for it. */
-    bool has_waiter;
-    uint64_t waiting_for; /* The lowest frame number among them. */
-    uint64_t waited_ns, waited_for;
-
-    bool started; /* A frame has gone out; only then do the next three count. */
-    uint64_t out;
-    uint64_t out_active_ns; /* The last message of any frame that has gone out. */
-    bool last_is_out;
-
-    uint64_t jump; /* In the head: the first open frame that lies more than a ring past the one
-                      before, or 0. */
-    struct breakaway breakaway; /* Of the epoch itself until it is the head, then of its jump. */
-
-    uint64_t origin_ns; /* The clock cut: when frame 0 began, and how many closed early. */
-    uint64_t n_early;
-};
+/* Told of each loss and restart. If `header` has no pixels, only its run and frame mean anything.
+ */
+typedef void loss_report(void *context, enum counter counter, const char *cause,
+                         const struct pixhist_header *header);
 
 struct open_frames {
     struct assembly_config config;
-    builder_report *report;
+    loss_report *report;
     void *context;
-    struct ring *ring;
-    struct coverage *coverage;
     struct counters counters;
-    uint64_t progress;
+    uint64_t progress; /* Rises whenever a lane that waits should try again. */
 
-    uint64_t now_ns;
-    uint64_t active_ns; /* The clock of the timeouts: it stands still while `paused`. */
-    bool paused;
-
-    struct epoch *epochs; /* Oldest first; each but the head has an open frame. */
-    uint32_t n_epochs;
-    struct frame **open; /* By epoch, then by number. */
+    struct ring *ring;
+    struct front_ends front_ends;
+    struct numbering numbering; /* Its `now_ns` is the clock of the timeouts. */
+    struct frame **open;        /* By number, modulo n_slots. The clock cut uses only the first. */
     uint32_t n_open;
-    uint64_t n_epochs_begun, n_ended;
-    uint64_t run_dropped_ns; /* When a breakaway to another run was last dropped, or 0. */
-    uint64_t ended_runs[OPEN_FRAMES_ENDED_RUNS];
+    struct backlog backlog;
+    struct held in_lane[MAX_LANES];
+    uint64_t waiting_lanes; /* A bit for each of those that is in use. */
+
+    uint64_t n_heard;      /* Messages so far. */
+    uint64_t astray_up_to; /* What that was when front ends were last found astray. */
+    uint64_t real_ns;
+    uint64_t heard_ns;         /* The last message of any frame that has gone out. */
+    uint64_t due_ns;           /* The next timeout. */
+    uint64_t vote_ns, sift_ns; /* Neither is worth doing again before this. */
+    struct front_end *cursor;  /* The next frame does not wait for those before it. */
+    bool last_is_out;
+    bool has_doubts;   /* A held message may be out of step. */
+    bool is_overruled; /* Most pixels have moved on: nothing before them waits any longer. */
+    bool is_behind;    /* Compute was, when the last frame opened: so this is no mere burst. */
+    bool is_flushing;
+    uint64_t origin_ns, n_early; /* The clock cut: when frame 0 began, and how many closed early. */
 };
 
-/* For up to max_open frames. False without memory; open_frames_clear() is due either way. */
 bool open_frames_init(struct open_frames *frames, const struct assembly_config *config,
-                      uint32_t max_open);
+                      loss_report *report, void *context);
 void open_frames_clear(struct open_frames *frames);
 
-/* The run's newest epoch, or NULL. Epochs move when a frame goes out. */
-struct epoch *open_frames_epoch(const struct open_frames *frames, uint64_t run);
-bool open_frames_has_ended(const struct open_frames *frames, uint64_t run);
-struct epoch *open_frames_begin_epoch(struct open_frames *frames, uint64_t run, uint64_t origin_ns);
-void open_frames_remove_epoch(struct open_frames *frames, uint32_t index); /* One without frames. */
-
-struct frame *open_frames_find(const struct open_frames *frames, const struct epoch *epoch,
-                               uint64_t number);
-void open_frames_insert(struct open_frames *frames, struct epoch *epoch, struct frame *frame);
-
-/* Is the number more than a ring past the newest? Is it near, or past, a jump still waiting? */
-bool open_frames_is_far_ahead(const struct open_frames *frames, const struct epoch *epoch,
-                              uint64_t number);
-bool open_frames_is_past_jump(const struct open_frames *frames, const struct epoch *epoch,
-                              uint64_t number);
-
-/* May a frame of this number open now? A NULL epoch is one about to begin. */
-bool open_frames_has_place(const struct open_frames *frames, const struct epoch *epoch,
-                           uint64_t number, uint32_t n_asides);
-
-/* Lets out every frame that is due, and ends the epochs that are over. */
-void open_frames_settle(struct open_frames *frames);
-
-/* One step of that, due or not. False if there is nothing left to let out or end. */
-bool open_frames_force(struct open_frames *frames);
-
+/* Moves time on, and lets out what is due. Call it by the deadline, which is UINT64_MAX for never.
+ * Time that passes much beyond that is the daemon's own delay, and does not count. */
+void open_frames_advance(struct open_frames *frames, uint64_t now_ns);
 uint64_t open_frames_deadline_ns(const struct open_frames *frames);
 
-/* When, by the real clock, a timeout that began at `active_ns` passes; UINT64_MAX while paused. */
-uint64_t open_frames_expiry_ns(const struct open_frames *frames, uint64_t active_ns);
+void open_frames_settle(struct open_frames *frames); /* Lets out what is due after a change. */
+void open_frames_flush(struct open_frames *frames);  /* From now on, no frame waits. */
+void open_frames_set_mask(struct open_frames *frames, const uint8_t *mask);
+void open_frames_release(struct open_frames *frames); /* The oldest frame taken from the ring. */
+bool open_frames_are_pending(const struct open_frames *frames); /* Or messages held. */
+
+/* The next frame, if compute has nothing to do and enough of it has come to be worth preloading. */
+const struct frame *open_frames_to_preload(const struct open_frames *frames);
+
+/* ---- For the builder ---- */
+
+bool open_frames_reach(const struct open_frames *frames,
+                       struct position position); /* Is it within the ring? */
+
+/* These three are for a message within the ring. The last returns NULL if there is no slot yet. */
+struct frame *open_frames_find(const struct open_frames *frames, const struct held *message);
+bool open_frames_can_open(const struct open_frames *frames, const struct held *message);
+struct frame *open_frames_open(struct open_frames *frames, const struct held *message,
+                               uint32_t n_skippable);
+
+/* Does the next frame wait for this front end? `frame` is NULL if no message has come for it. */
+bool open_frames_await(const struct open_frames *frames, const struct front_end *one,
+                       const struct frame *frame);
+
+/* A message begins (1) or ends (-1) its wait. With 0, only its front ends have changed. */
+void open_frames_count_held(struct open_frames *frames, const struct held *message, int change);
+
+/* For ingest.overload = "drop": lets frames out early for a front end that would be held back. */
+void open_frames_make_room(struct open_frames *frames, const struct held *message);
+
+/* Whether a held message is to be given up, and under which counter. */
+bool open_frames_is_out_of_step(const struct open_frames *frames, const struct held *message);
+enum counter open_frames_loss_for(const struct open_frames *frames, const struct held *message);
 
 /* Adds to a counter and reports the cause. */
 void open_frames_count(struct open_frames *frames, enum counter counter, uint64_t amount,

@@ -1,43 +1,26 @@
-/* pixel_coverage.h - which pixels have sent what: parts, duplicates, gaps and dead modules.
- * Assembly decides which frame a message joins; this keeps track within the frame. */
+/* pixel_coverage.h - what each front end has sent for a frame: parts, duplicates and gaps.
+ * A frame has a mark for each front end, at the place of its first pixel. */
 #pragma once
+#include "daemon/assembly/assembly.h"
+#include "daemon/assembly/backlog.h"
 #include "daemon/assembly/ring.h"
 
-enum {
-    COVERAGE_DEAD_AFTER = 10, /* Frames in a row without a message. */
-};
+/* For how many of its front ends' pixels a message is a duplicate. `frame` is NULL if that is not
+ * open yet. */
+uint32_t coverage_n_duplicates(const struct assembly_config *config, const struct front_ends *table,
+                               const struct frame *frame, const struct held *message);
 
-struct coverage;
+/* Notes that the message has joined the frame. `place` is where its events go, with the duplicates
+ * among them marked; or NULL if it has none. With `is_lost` they were not kept. */
+void coverage_mark(const struct assembly_config *config, const struct front_ends *table,
+                   struct frame *frame, const struct held *message, bool is_lost,
+                   const struct batch_place *place);
 
-/* With by_clock, a message's `frame` is the chunk counter of its pixels. NULL without memory. */
-struct coverage *coverage_create(struct pixel_range shard, bool by_clock);
-void coverage_destroy(struct coverage *coverage); /* Accepts NULL. */
+bool coverage_is_final(uint32_t mark); /* No further part is to come. */
 
-/* Non-zero for each pixel of the share that no frame should wait for; NULL for none. */
-void coverage_set_mask(struct coverage *coverage, const uint8_t *mask);
+/* Closes the frame: works out each front end's flag, and counts those that were absent. */
+void coverage_finish(const struct assembly_config *config, const struct front_ends *table,
+                     struct frame *frame);
 
-/* The message's pixels are alive, whatever becomes of it. */
-void coverage_hear(struct coverage *coverage, const struct pixhist_header *header);
-
-/* The message has to wait. Its frame expects its pixels, even if they count as dead by then. */
-void coverage_promise(struct coverage *coverage, const struct pixhist_header *header);
-
-/* Makes the next frame to finish wait for dead pixels too. */
-void coverage_expect_all(struct coverage *coverage);
-
-/* For how many of its pixels in the share the message is a duplicate. `frame` is the open frame
- * that it would join, or NULL. */
-uint32_t coverage_n_duplicates(const struct coverage *coverage, uint64_t epoch,
-                               const struct frame *frame, const struct pixhist_header *header);
-
-/* Notes that the message has come. With `lost`, its events were not kept and its pixels will be
- * flagged. Pixels for which it is a duplicate are marked in `place` instead, unless that is NULL.
- */
-void coverage_mark(struct coverage *coverage, struct frame *frame,
-                   const struct pixhist_header *header, bool lost, const struct batch_place *place);
-
-/* Has every expected pixel had its final part? Cheap when asked of one frame again and again. */
-bool coverage_is_ready(struct coverage *coverage, const struct frame *frame);
-
-/* Writes the frame's flags. Frames must finish in order. */
-void coverage_finish(struct coverage *coverage, struct frame *frame);
+/* Gives a closed frame's flags to all their pixels, and clears its marks. Needs no lock. */
+void coverage_write_flags(struct frame *frame, uint32_t n_pixels);

@@ -2,7 +2,6 @@
 
 #include <assert.h>
 #include <stdlib.h>
-#include <string.h>
 
 struct ring {
     uint32_t n_slots, n_frames, n_pixels;
@@ -15,7 +14,6 @@ struct ring {
     struct frame **free_frames;
     uint8_t **free_slots;
     uint32_t n_free_frames, n_free_slots;
-    uint32_t n_abandoned; /* And not yet free. */
 
     struct frame **queue; /* Of n_slots; the counts below index it, modulo that. */
     uint64_t n_finished, n_taken, n_released;
@@ -87,11 +85,6 @@ uint32_t ring_n_finished(const struct ring *ring)
     return (uint32_t)(ring->n_finished - ring->n_released);
 }
 
-uint32_t ring_n_leaving(const struct ring *ring)
-{
-    return ring_n_finished(ring) + ring->n_abandoned;
-}
-
 bool ring_is_empty(const struct ring *ring)
 {
     return ring->n_free_frames == ring->n_frames;
@@ -108,7 +101,6 @@ struct frame *ring_claim(struct ring *ring)
     struct frame *frame = ring->free_frames[--ring->n_free_frames];
     const size_t first_pixel = (size_t)(frame - ring->frames) * ring->n_pixels;
     *frame = (struct frame){.marks = ring->marks + first_pixel, .flags = ring->flags + first_pixel};
-    memset(frame->marks, 0, ring->n_pixels * sizeof(*frame->marks));
     if (ring->n_free_slots) {
         frame->batch.data = ring->free_slots[--ring->n_free_slots];
         frame->batch.capacity = ring->slot_bytes;
@@ -129,21 +121,14 @@ static void put_back(struct ring *ring, struct frame *frame)
 
 void ring_finish(struct ring *ring, struct frame *frame)
 {
-    assert(frame->batch.data);
-    ring->queue[ring->n_finished++ % ring->n_slots] = frame;
-}
-
-void ring_abandon(struct ring *ring, struct frame *frame)
-{
-    if (frame->n_writers == 0) {
+    if (frame->batch.data) {
+        ring->queue[ring->n_finished++ % ring->n_slots] = frame;
+    } else {
         put_back(ring, frame);
-        return;
     }
-    frame->abandoned = true;
-    ring->n_abandoned++;
 }
 
-void ring_commit(struct ring *ring, struct frame *frame, const struct batch_place *place)
+void ring_commit(struct frame *frame, const struct batch_place *place)
 {
     frame->n_writers--;
     frame->n_next_writers -= place->offset < frame->next_bytes;
@@ -151,10 +136,6 @@ void ring_commit(struct ring *ring, struct frame *frame, const struct batch_plac
         frame->stored_bytes = frame->n_writers ? frame->next_bytes : frame->batch.payload_bytes;
         frame->next_bytes = frame->batch.payload_bytes;
         frame->n_next_writers = frame->n_writers;
-    }
-    if (frame->n_writers == 0 && frame->abandoned) {
-        ring->n_abandoned--;
-        put_back(ring, frame);
     }
 }
 

@@ -7,6 +7,7 @@
 #include "kernels/batch.h"
 
 struct frame {
+    uint64_t acquisition, sum; /* See struct acquisition. */
     uint64_t run, number;
     uint64_t time_ns;           /* The smallest non-zero detector time, or 0. */
     uint64_t first_ns, last_ns; /* When its first and last messages were received. */
@@ -14,18 +15,10 @@ struct frame {
     struct batch batch; /* Its data is NULL if the frame has no slot and will be discarded. */
     uint8_t *flags;     /* Once finished: PIXHIST_MISSING and PIXHIST_NO_CHUNK, for each pixel. */
 
-    /* The rest is for assembly. */
-    uint32_t *marks;    /* For each pixel; see coverage.c. */
-    uint64_t epoch;     /* Which stretch of numbering it belongs to. */
-    uint64_t active_ns; /* Its last message, by the clock of the timeouts. */
-    uint64_t due_ns;    /* The clock cut: when it closes. */
+    uint32_t *marks;   /* See pixel_coverage.h. All 0 again by the time that it is free. */
+    uint64_t heard_ns; /* Its last message, by the clock of the timeouts. */
     uint64_t finished_ns;
-    struct pixhist_header opener; /* Its first message, and where that came from. */
-    const void *lane;
-    uint32_t n_covered; /* Pixels for which a message has come. */
-    uint32_t n_foreign; /* Events in the batch; counted only while it might yet be dropped. */
-    uint32_t n_writers; /* Lanes that are still copying into it. */
-    bool abandoned;
+    uint32_t n_writers; /* Threads that are still copying into it. */
 
     /* Its batch is written up to `stored_bytes`, and will be up to `next_bytes` once the writers
      * that began below that are done. */
@@ -44,18 +37,16 @@ void ring_destroy(struct ring *ring); /* Accepts NULL. */
 uint32_t ring_n_free_slots(const struct ring *ring);
 uint32_t ring_n_used_slots(const struct ring *ring);
 uint32_t ring_n_finished(const struct ring *ring); /* And not yet released. */
-uint32_t ring_n_leaving(const struct ring *ring);  /* Those, and abandoned ones being written to. */
 bool ring_is_empty(const struct ring *ring);
 const struct frame *ring_oldest_finished(const struct ring *ring); /* Or NULL. */
 
 /* An empty frame, with a slot if one is free. */
 struct frame *ring_claim(struct ring *ring);
 
-void ring_finish(struct ring *ring, struct frame *frame);  /* It must have a slot. */
-void ring_abandon(struct ring *ring, struct frame *frame); /* Frees it once nobody writes to it. */
+void ring_finish(struct ring *ring, struct frame *frame); /* One without a slot is just freed. */
 
 /* The writer of that place is done. */
-void ring_commit(struct ring *ring, struct frame *frame, const struct batch_place *place);
+void ring_commit(struct frame *frame, const struct batch_place *place);
 
 /* The bytes that lanes have stored in an open frame since its last piece was taken. Taken pieces
  * add up to its preloaded_bytes, and start again if another frame or its piece is taken first. */

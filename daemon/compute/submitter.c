@@ -175,7 +175,7 @@ static int submit_frame(struct submitter *submitter, const struct assembled_fram
                         struct error *error)
 {
     const struct sum_step sum_step =
-        sum_position_advance(&submitter->position, submitter->live->accumulator->window, frame->run,
+        sum_position_advance(&submitter->position, submitter->live->accumulator->window, frame->sum,
                              frame->number, frame->last);
     int err = sum_step.closes_before ? close_exposure(submitter, error) : 0;
     if (!err) {

@@ -14,11 +14,11 @@ bool sum_position_reset(struct sum_position *position, struct sum_window window)
 }
 
 struct sum_step sum_position_advance(struct sum_position *position, struct sum_window window,
-                                     uint64_t run, uint64_t number, bool last)
+                                     uint64_t sum, uint64_t number, bool last)
 {
     struct sum_step sum_step = {0};
     const bool bounded = window.block && window.length > 0;
-    if (run != position->run) {
+    if (sum != position->sum) {
         sum_step.closes_before = sum_position_reset(position, window);
     }
     if (!position->on_grid) {
@@ -38,7 +38,7 @@ struct sum_step sum_position_advance(struct sum_position *position, struct sum_w
         window.block && (last || (bounded && position->in_block == window.length - 1));
     position->growing = !sum_step.closes_after;
     position->on_grid = !last;
-    position->run = run;
+    position->sum = sum;
     position->number = number;
     return sum_step;
 }

@@ -13,7 +13,7 @@ struct sum_window {
 struct sum_position {
     bool growing; /* The next frame may join the sum. Clear it to reset. */
     bool on_grid; /* The next block starts where the last one ended. */
-    uint64_t run, number;
+    uint64_t sum, number;
     uint64_t in_block; /* The place of the newest frame within its block. */
 };
 
@@ -24,7 +24,7 @@ struct sum_step {
 };
 
 struct sum_step sum_position_advance(struct sum_position *position, struct sum_window window,
-                                     uint64_t run, uint64_t number, bool last);
+                                     uint64_t sum, uint64_t number, bool last);
 
 /* Ends the sum. Returns whether that closes an exposure. */
 bool sum_position_reset(struct sum_position *position, struct sum_window window);

@@ -77,14 +77,14 @@ struct settings {
     struct {
         struct string_list bind, connect; /* Together 1 to MAX_LANES. */
         enum ingest_overload overload;
-        uint32_t queue;
+        uint32_t queue, backlog_mib;
         struct core_list cores;
         struct security security;
     } ingest;
     struct {
         enum frames_cut cut;
         double rate;
-        uint32_t timeout_ms, ring, slot_mib;
+        uint32_t timeout_ms, counter_bits, ring, slot_mib;
     } frames;
     struct {
         enum histogram_mode mode;

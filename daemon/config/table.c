@@ -73,6 +73,8 @@ const struct setting SETTINGS[] = {
     SETTING(ingest.queue, KIND_INTEGER, 0,
             "Messages queued for each connection; 0 takes 1 GiB / frames.slot_mib.",
             RANGE(0, 1000000)),
+    SETTING(ingest.backlog_mib, KIND_INTEGER, 256, "Room for messages that come before their turn.",
+            RANGE(1, 65536)),
     CORES(ingest, "Cores for the lanes: two for each in turn, its own thread's and ZeroMQ's."),
     SECURITY(ingest),
 
@@ -84,6 +86,8 @@ const struct setting SETTINGS[] = {
     SETTING(frames.timeout_ms, KIND_INTEGER, 100,
             "How long an unfinished frame waits. Set it above any pause or lag of a front end.",
             RANGE(1, 3600000)),
+    SETTING(frames.counter_bits, KIND_INTEGER, 64,
+            "The width of the front ends' frame counter, if it wraps.", RANGE(4, 64)),
     SETTING(frames.ring, KIND_INTEGER, 16, "Frames held at once.", RANGE(2, 1024)),
     SETTING(frames.slot_mib, KIND_INTEGER, 32,
             "Room for one frame's messages, which is also the largest message.", RANGE(1, 1024)),

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "support/clock.h"
 #include "support/numbers.h"
 #include "support/trace.h"
 
@@ -31,25 +30,19 @@ void lane_close(struct lane *lane)
     lane->transport->close(lane);
 }
 
-bool lane_deliver(const struct lane *lane, struct assembly *assembly,
-                  const struct message *messages, size_t n_messages)
+int lane_deliver(struct assembly *assembly, struct lane_id lane, const struct message *messages,
+                 size_t n_messages, uint64_t received_ns)
 {
-    const uint64_t received_ns = clock_now_ns();
     struct ticket tickets[ASSEMBLY_MAX_MESSAGES];
     trace_begin("deliver");
-    while (n_messages > 0) {
-        const size_t n_reserved =
-            assembly_reserve(assembly, lane, messages, n_messages, received_ns, tickets);
-        if (n_reserved == 0) {
-            break;
-        }
-        for (size_t i = 0; i < n_reserved; i++) {
-            assembly_store(&tickets[i], &messages[i].events);
-        }
-        assembly_commit(assembly, tickets, n_reserved);
-        messages += n_reserved;
-        n_messages -= n_reserved;
+    const int n_reserved =
+        assembly_reserve(assembly, lane, messages, n_messages, received_ns, tickets);
+    for (int i = 0; i < n_reserved; i++) {
+        assembly_store(assembly, &tickets[i], &messages[i].events);
+    }
+    if (n_reserved > 0) {
+        assembly_commit(assembly, tickets, (size_t)n_reserved);
     }
     trace_end();
-    return n_messages == 0;
+    return n_reserved;
 }

@@ -7,6 +7,7 @@
 
 /* A lane copies what it needs of this. */
 struct lane_config {
+    uint8_t index; /* Among the lanes. */
     const char *endpoint;
     bool connects;  /* Otherwise it binds. */
     uint32_t queue; /* Messages that may wait on each connection. */
@@ -36,7 +37,7 @@ int lane_open(struct lane **out, const struct lane_config *config, struct error 
 void lane_stop(struct lane *lane);  /* Only asks, so that several can stop at once. */
 void lane_close(struct lane *lane); /* After assembly_unblock(). */
 
-/* For a transport that receives into buffers of its own: reserves, copies and commits up to
- * ASSEMBLY_MAX_MESSAGES. Returns false if the daemon is stopping and will take no more. */
-bool lane_deliver(const struct lane *lane, struct assembly *assembly,
-                  const struct message *messages, size_t n_messages);
+/* For a transport that receives into buffers of its own: reserves, stores and commits as many of
+ * the messages as it can. Returns what assembly_reserve() does. */
+int lane_deliver(struct assembly *assembly, struct lane_id lane, const struct message *messages,
+                 size_t n_messages, uint64_t received_ns);

@@ -24,6 +24,7 @@ static const char MONITOR_ENDPOINT[] = "inproc://monitor";
 struct zmq_lane {
     struct lane base;
     struct assembly *assembly;
+    uint8_t index;
     char *endpoint;
     bool connects, refused;
     struct net_socket *socket;
@@ -31,9 +32,11 @@ struct zmq_lane {
     int stop_fd;
     struct thread thread;
 
+    int n_connections;
+    int n_left;         /* Connections that have ended, and have not been reported yet. */
     uint64_t redial_ns; /* When to connect anew, unless ZeroMQ does so first; or 0. */
     zmq_msg_t buffers[ASSEMBLY_MAX_MESSAGES];
-    struct log_limit malformed_limit, lost_limit;
+    struct log_limit malformed_limit, lost_limits[2];
 };
 
 /* Returns the bytes in the parts that follow a message's first. */
@@ -66,6 +69,61 @@ static bool check(struct zmq_lane *lane, zmq_msg_t *buffer, struct message *mess
     return !fault;
 }
 
+static void read_monitor(struct zmq_lane *lane)
+{
+    uint16_t event; /* An event is two parts, and its number comes first. */
+    while (zmq_recv(lane->monitor, &event, sizeof(event), ZMQ_DONTWAIT) >= 0 &&
+           zmq_recv(lane->monitor, NULL, 0, 0) >= 0) {
+        if (event == ZMQ_EVENT_CONNECT_RETRIED) {
+            lane->redial_ns = 0;
+        } else if (event == ZMQ_EVENT_DISCONNECTED) {
+            lane->n_connections--;
+            lane->n_left++;
+            lane->redial_ns = lane->connects ? clock_now_ns() + REDIAL_AFTER_MS * NS_PER_MS : 0;
+        } else {
+            lane->n_connections++;
+        }
+    }
+}
+
+/* A sender that has left may still have messages in the queue. */
+static struct lane_id id_of(const struct zmq_lane *lane)
+{
+    return (struct lane_id){lane->index, lane->n_connections + lane->n_left > 1};
+}
+
+/* Whether they left in good order shows only once their last messages have been read. */
+static void report_departures(struct zmq_lane *lane)
+{
+    const bool has_finished =
+        assembly_lane_left(lane->assembly, id_of(lane), lane->n_connections == 0);
+    assembly_count(lane->assembly, &(struct counters){.value[CONNECTIONS_LOST] = lane->n_left});
+    lane->n_left = 0;
+    log_limited_as(
+        has_finished ? LOG_INFO : LOG_WARNING, &lane->lost_limits[has_finished],
+        COUNTERS[CONNECTIONS_LOST].name,
+        has_finished
+            ? "a front end on %s has left after LAST, or has since sent a message larger than "
+              "frames.slot_mib"
+            : "a front end on %s is gone: it closed, died, failed the handshake, or sent a "
+              "message larger than frames.slot_mib",
+        lane->endpoint);
+}
+
+static void deliver(struct zmq_lane *lane, const struct message *messages, size_t n_messages)
+{
+    const uint64_t received_ns = clock_now_ns();
+    for (size_t n_done = 0; n_done < n_messages && !lane->refused;) {
+        const int count = lane_deliver(lane->assembly, id_of(lane), messages + n_done,
+                                       n_messages - n_done, received_ns);
+        if (count == 0) {
+            read_monitor(lane);
+        }
+        lane->refused = count < 0;
+        n_done += (size_t)MAX(count, 0);
+    }
+}
+
 /* Delivers what is waiting, up to a limit. Returns false if nothing was. */
 static bool receive(struct zmq_lane *lane)
 {
@@ -78,7 +136,7 @@ static bool receive(struct zmq_lane *lane)
         bytes += zmq_msg_size(&lane->buffers[n_buffers]);
         n_messages += check(lane, &lane->buffers[n_buffers++], &messages[n_messages], &malformed);
     }
-    lane->refused = !lane_deliver(&lane->base, lane->assembly, messages, n_messages);
+    deliver(lane, messages, n_messages);
     if (n_messages < n_buffers) {
         assembly_count(lane->assembly, &malformed);
     }
@@ -87,24 +145,6 @@ static bool receive(struct zmq_lane *lane)
         zmq_msg_init(&lane->buffers[i]);
     }
     return n_buffers > 0;
-}
-
-static void read_monitor(struct zmq_lane *lane)
-{
-    uint16_t event; /* An event is two parts, and its number comes first. */
-    while (zmq_recv(lane->monitor, &event, sizeof(event), ZMQ_DONTWAIT) >= 0 &&
-           zmq_recv(lane->monitor, NULL, 0, 0) >= 0) {
-        if (event == ZMQ_EVENT_CONNECT_RETRIED) {
-            lane->redial_ns = 0;
-            continue;
-        }
-        assembly_count(lane->assembly, &(struct counters){.value[CONNECTIONS_LOST] = 1});
-        log_limited(&lane->lost_limit, COUNTERS[CONNECTIONS_LOST].name,
-                    "a front end on %s is gone: it closed, died, failed the handshake, or sent a "
-                    "message larger than frames.slot_mib",
-                    lane->endpoint);
-        lane->redial_ns = lane->connects ? clock_now_ns() + REDIAL_AFTER_MS * NS_PER_MS : 0;
-    }
 }
 
 /* ZeroMQ reconnects by itself, except after it has cut a connection for an oversize message.
@@ -127,7 +167,14 @@ static bool do_chores(struct zmq_lane *lane, bool dry)
         {.socket = lane->monitor, .events = ZMQ_POLLIN},
         {.fd = lane->stop_fd, .events = ZMQ_POLLIN},
     };
-    zmq_poll(items, ARRAY_SIZE(items), !dry ? 0 : lane->redial_ns ? CHORES_PERIOD_MS : -1);
+    zmq_poll(items, ARRAY_SIZE(items),
+             !dry || lane->n_left ? 0
+             : lane->redial_ns    ? CHORES_PERIOD_MS
+                                  : -1);
+    /* On a lane that other senders keep busy, it is no use to wait for an empty queue. */
+    if (lane->n_left && (!items[0].revents || lane->n_connections > 0)) {
+        report_departures(lane);
+    }
     if (items[1].revents) {
         read_monitor(lane);
     }
@@ -167,7 +214,8 @@ static int configure(struct zmq_lane *lane, const struct lane_config *config, st
         zmq_setsockopt(handle, ZMQ_RCVHWM, &queue, sizeof(queue)) ||
         zmq_setsockopt(handle, ZMQ_MAXMSGSIZE, &largest, sizeof(largest)) ||
         zmq_socket_monitor(handle, MONITOR_ENDPOINT,
-                           ZMQ_EVENT_DISCONNECTED | ZMQ_EVENT_CONNECT_RETRIED) ||
+                           ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_CONNECTED | ZMQ_EVENT_DISCONNECTED |
+                               ZMQ_EVENT_CONNECT_RETRIED) ||
         zmq_setsockopt(lane->monitor, ZMQ_RCVHWM, &unbounded, sizeof(unbounded)) ||
         zmq_connect(lane->monitor, MONITOR_ENDPOINT)) {
         return error_set(error, errno, "cannot set up %s: %s", lane->endpoint, zmq_strerror(errno));
@@ -211,6 +259,7 @@ static int open_lane(struct lane **out, const struct lane_config *config, struct
     }
     lane->base.transport = &ZMQ_TRANSPORT;
     lane->assembly = config->assembly;
+    lane->index = config->index;
     lane->endpoint = endpoint;
     lane->connects = config->connects;
     lane->stop_fd = -1;

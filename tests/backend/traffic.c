@@ -76,7 +76,7 @@ static void store(const struct traffic *traffic, const struct pixhist_events *me
         batch_reserve(batch, &message->header, traffic->duplicate_1_in ? shard.count : 0, &place));
     for (uint32_t pixel = 0; pixel < shard.count; pixel++) {
         if (is_duplicate(traffic, shard.first + pixel)) {
-            batch_skip(&place, pixel);
+            batch_skip(&place, (struct pixel_range){pixel, 1});
         }
     }
     batch_store(&place, message);

@@ -100,7 +100,7 @@ static void store(struct batch *batch, struct tally *tally, const struct pixhist
         return;
     }
     if (header->part) {
-        batch_skip(&place, DUPLICATE_PIXEL);
+        batch_skip(&place, (struct pixel_range){DUPLICATE_PIXEL, 1});
     }
     batch_store(&place, events);
 

@@ -9,13 +9,16 @@
 struct holding {
     uint8_t parts[MOST_PIXELS]; /* A bit for each. */
     bool broken[MOST_PIXELS];   /* The clock cut: a message is not the one after the last. */
+    uint32_t identity;
     bool calm;
 };
 
 void audit_start(struct audit *audit, const struct schedule *schedule)
 {
     audit->schedule = schedule;
-    audit->n_offered = audit->n_gaps = audit->n_falls = audit->epoch = 0;
+    audit->n_offered = audit->n_gaps = audit->n_falls = audit->acquisition = 0;
+    audit->identity = 0;
+    audit->culprit = NULL;
     audit->outcome = (struct counters){0};
     memset(audit->n_times_binned, 0, schedule->n_posts);
     memset(audit->next_serial, 0, sizeof(audit->next_serial));
@@ -23,59 +26,64 @@ void audit_start(struct audit *audit, const struct schedule *schedule)
 
 static const char *check_order(struct audit *audit, const struct frame *frame)
 {
-    if (frame->epoch < audit->epoch) {
+    if (frame->acquisition < audit->acquisition) {
         return "a frame came out after one of a later run";
     }
-    if (frame->epoch == audit->epoch) {
+    if (frame->acquisition == audit->acquisition) {
         if (frame->run != audit->run || frame->number <= audit->number) {
             return "frames came out of order, or twice";
         }
         audit->n_gaps += frame->number - audit->number - 1;
     }
-    audit->n_falls += audit->epoch && frame->run == audit->run && frame->number <= audit->number;
-    audit->epoch = frame->epoch;
+    audit->n_falls +=
+        audit->acquisition && frame->sum == audit->sum && frame->number <= audit->number;
+    audit->acquisition = frame->acquisition;
+    audit->sum = frame->sum;
     audit->run = frame->run;
     audit->number = frame->number;
     return NULL;
 }
 
-static bool is_intact(const struct batch *batch, const struct segment *chunk,
+static bool is_intact(const struct batch *batch, const struct segment *segment,
                       const struct schedule *schedule, uint32_t index)
 {
     if (index >= schedule->n_posts ||
-        chunk->event_count != schedule->posts[index].header.event_count ||
-        chunk->first_pixel != schedule->posts[index].header.first_pixel) {
+        segment->event_count != schedule->posts[index].header.event_count ||
+        segment->first_pixel != schedule->posts[index].header.first_pixel) {
         return false;
     }
-    return segment_word(batch->data, chunk, chunk->event_count - 1) == index;
+    return segment_word(batch->data, segment, segment->event_count - 1) == index;
 }
 
-static const char *check_chunk(struct audit *audit, const struct frame *frame,
-                               const struct segment *chunk, struct holding *holding)
+static const char *check_message(struct audit *audit, const struct frame *frame,
+                                 const struct segment *segment, struct holding *holding)
 {
     const struct schedule *schedule = audit->schedule;
     const struct assembly_config *config = &schedule->config;
     const uint32_t index =
-        chunk->event_count ? segment_word(frame->batch.data, chunk, 0) : MAX_POSTS;
-    if (!is_intact(&frame->batch, chunk, schedule, index)) {
+        segment->event_count ? segment_word(frame->batch.data, segment, 0) : MAX_POSTS;
+    if (!is_intact(&frame->batch, segment, schedule, index)) {
         return "a message was overwritten, or not yet copied";
     }
     const struct post *post = &schedule->posts[index];
     if (post->header.run != frame->run ||
-        (!config->period_ns && post->header.frame != frame->number)) {
+        (!config->period_ns && post->header.frame != (frame->number & config->counter_mask)) ||
+        (holding->identity && post->identity != holding->identity)) {
         return "a message leaked into another frame or run";
     }
     if (audit->n_times_binned[index]++) {
         return "a message came out twice";
     }
+    holding->identity = post->identity;
     holding->calm |= post->calm;
 
     const struct pixel_range own =
-        pixel_overlap(config->shard, chunk->first_pixel, chunk->pixel_count);
-    audit->outcome.value[EVENTS_FOREIGN] += chunk->event_count - own.count * chunk->most_per_pixel;
+        pixel_overlap(config->shard, segment->first_pixel, segment->pixel_count);
+    audit->outcome.value[EVENTS_FOREIGN] +=
+        segment->event_count - own.count * segment->most_per_pixel;
     for (uint32_t pixel = own.first; pixel < own.first + own.count; pixel++) {
-        const bool skipped = segment_skips(frame->batch.data, chunk, pixel);
-        audit->outcome.value[skipped ? EVENTS_DUPLICATE : EVENTS_BINNED] += chunk->most_per_pixel;
+        const bool skipped = segment_skips(frame->batch.data, segment, pixel);
+        audit->outcome.value[skipped ? EVENTS_DUPLICATE : EVENTS_BINNED] += segment->most_per_pixel;
         if (skipped) {
             continue;
         }
@@ -93,11 +101,12 @@ static const char *check_chunk(struct audit *audit, const struct frame *frame,
 static const char *check_numbered_flags(const struct schedule *schedule, const struct frame *frame,
                                         const struct holding *holding)
 {
-    unsigned all_parts = 0;
-    for (uint32_t part = schedule_n_parts(schedule, frame->run, frame->number); part-- > 0;) {
-        all_parts = all_parts << 1 | (schedule_per_pixel(schedule, frame->number, part) > 0);
-    }
     for (uint32_t pixel = 0; pixel < schedule->config.shard.count; pixel++) {
+        const struct pixhist_header header = {frame->run, frame->number, .first_pixel = pixel};
+        unsigned all_parts = 0;
+        for (uint32_t part = schedule_n_parts(schedule, &header); part-- > 0;) {
+            all_parts = all_parts << 1 | (schedule_per_pixel(schedule, frame->number, part) > 0);
+        }
         if (!frame->flags[pixel] && holding->parts[pixel] != all_parts) {
             return "a pixel lacks a part and is not flagged";
         }
@@ -131,12 +140,16 @@ const char *audit_frame(struct audit *audit, const struct frame *frame,
     struct holding holding = {0};
     const char *fault = check_order(audit, frame);
     for (uint32_t i = frame->batch.n_segments; i > 0 && !fault; i--) {
-        fault = check_chunk(audit, frame, &batch_segments(&frame->batch)[i - 1], &holding);
+        fault = check_message(audit, frame, &batch_segments(&frame->batch)[i - 1], &holding);
     }
     if (!fault) {
         fault = by_clock ? check_clock_flags(schedule, frame, &holding, counters)
                          : check_numbered_flags(schedule, frame, &holding);
     }
+    if (!fault && holding.identity && holding.identity <= audit->identity) {
+        fault = "a frame that was taken once came out twice, or out of order";
+    }
+    audit->identity = MAX(audit->identity, holding.identity);
     const bool incomplete = memchr(frame->flags, PIXHIST_MISSING, schedule->config.shard.count);
     audit->outcome.value[FRAMES_PUBLISHED]++;
     audit->outcome.value[FRAMES_INCOMPLETE] += incomplete;
@@ -149,7 +162,7 @@ const char *audit_frame(struct audit *audit, const struct frame *frame,
     return fault;
 }
 
-static const char *check_due(const struct audit *audit)
+static const char *check_due(struct audit *audit)
 {
     const struct schedule *schedule = audit->schedule;
     if (schedule->has[FAULT_SMALL_SLOTS] &&
@@ -162,16 +175,18 @@ static const char *check_due(const struct audit *audit)
         const bool is_own =
             pixel_overlap(schedule->config.shard, header->first_pixel, header->pixel_count).count;
         if (post->due && is_own && header->event_count && !audit->n_times_binned[i]) {
+            audit->culprit = header;
             return schedule->mild ? "good data was lost" : "it did not recover";
         }
         if (schedule->mild && post->extra && audit->n_times_binned[i]) {
+            audit->culprit = header;
             return "a duplicate or a stray was binned";
         }
     }
     return NULL;
 }
 
-const char *audit_end(const struct audit *audit, const struct counters *counters)
+const char *audit_end(struct audit *audit, const struct counters *counters)
 {
     const struct schedule *schedule = audit->schedule;
     const bool by_clock = schedule->config.period_ns != 0;
@@ -180,10 +195,11 @@ const char *audit_end(const struct audit *audit, const struct counters *counters
     if (all.value[EVENTS_RECEIVED] != audit->n_offered || counters_unplaced(&all) != 0) {
         return "the ledger does not balance";
     }
-    if (all.value[FRAMES_DROPPED] && !schedule->config.drop) {
+    if (all.value[FRAMES_DROPPED] && !schedule->config.drop && !schedule->has[FAULT_STOP]) {
         return "a frame was dropped although the lanes could wait";
     }
-    if (!by_clock && !all.value[FRAMES_DROPPED] && all.value[FRAMES_SKIPPED] != audit->n_gaps) {
+    if (!by_clock && !all.value[FRAMES_DROPPED] && !schedule->has[FAULT_STOP] &&
+        all.value[FRAMES_SKIPPED] != audit->n_gaps) {
         return "frames_skipped is not the sum of the gaps";
     }
     if (!all.value[FRAMES_DROPPED] && audit->n_falls > all.value[RESTARTS]) {
@@ -191,7 +207,7 @@ const char *audit_end(const struct audit *audit, const struct counters *counters
     }
     const char *fault = check_due(audit);
     if (!fault && schedule->mild && !schedule->has[FAULT_LOSS] && !schedule->has[FAULT_BREAKAWAY] &&
-        !schedule->has[FAULT_LEAD] &&
+        !schedule->has[FAULT_LEAD] && !schedule->has[FAULT_STALL] &&
         (all.value[FRAMES_INCOMPLETE] ||
          (!by_clock && all.value[FRAMES_PUBLISHED] != schedule->n_frames))) {
         fault = "all was sent, yet a frame is incomplete or absent";

@@ -9,8 +9,11 @@ struct audit {
 
     struct counters outcome; /* What a back end would add to the ledger. */
     uint8_t n_times_binned[MAX_POSTS];
-    uint64_t run, number, epoch; /* Of the newest frame. */
-    uint64_t n_gaps, n_falls;    /* In the numbers within a run. */
+    uint64_t run, number, acquisition; /* Of the newest frame. */
+    uint64_t n_gaps, n_falls;          /* In the numbers within a run. */
+    uint32_t identity;                 /* The highest that has come out. */
+    uint64_t sum;
+    const struct pixhist_header *culprit; /* The message that audit_end() found wrong, or NULL. */
     uint32_t next_serial[MOST_PIXELS];
 };
 
@@ -21,4 +24,4 @@ const char *audit_frame(struct audit *audit, const struct frame *frame,
                         const struct counters *counters);
 
 /* Once all is idle. */
-const char *audit_end(const struct audit *audit, const struct counters *counters);
+const char *audit_end(struct audit *audit, const struct counters *counters);

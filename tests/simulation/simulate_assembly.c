@@ -1,10 +1,12 @@
 /* Drives frame assembly through many random fault schedules, or through one, step by step. */
 #include <inttypes.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sysexits.h>
 
 #include "support/clock.h"
+#include "support/numbers.h"
 #include "tests/simulation/world.h"
 
 enum {
@@ -12,7 +14,8 @@ enum {
 };
 
 static const char USAGE[] = "Usage: simulate_assembly COUNT [FIRST_SEED]\n"
-                            "Plays COUNT schedules. With a COUNT of 1, prints every step.\n";
+                            "Plays a storm and a scan for each of COUNT seeds.\n"
+                            "With a COUNT of 1, prints every step.\n";
 
 static bool read_number(const char *text, uint64_t *number)
 {
@@ -26,7 +29,10 @@ static void show(const struct schedule *schedule, const char *fault)
     const struct assembly_config *config = &schedule->config;
     printf("seed %" PRIu64 ": %s (%s; by %s, %s, ring %u, timeout %" PRIu64
            " ms, %u modules on %u lanes",
-           schedule->seed, fault, schedule->mild ? "mild" : "wild",
+           schedule->seed, fault,
+           schedule->is_scan ? "scan"
+           : schedule->mild  ? "mild storm"
+                             : "wild storm",
            config->period_ns ? "clock" : "number", config->drop ? "drop" : "block", config->n_slots,
            config->timeout_ns / NS_PER_MS, schedule->n_modules, schedule->n_lanes);
     for (enum fault kind = 0; kind < N_FAULTS; kind++) {
@@ -46,10 +52,14 @@ int main(int argc, char **argv)
         fputs(USAGE, stderr);
         return EX_USAGE;
     }
+    mallopt(M_MMAP_THRESHOLD, MIB); /* Or every schedule would clear the whole history of runs. */
     struct counters totals = {0};
     uint64_t n_failed = 0;
-    for (uint64_t i = 0; i < count; i++) {
-        schedule_draw(&schedule, first_seed + i);
+    for (uint64_t i = 0; i < 2 * count; i++) {
+        (i % 2 ? schedule_draw_scan : schedule_draw_storm)(&schedule, first_seed + i / 2);
+        if (count == 1) {
+            show(&schedule, "begins");
+        }
         const char *fault = world_play(&schedule, &totals, count == 1);
         if (fault && n_failed++ < MAX_SHOWN) {
             show(&schedule, fault);
@@ -59,7 +69,7 @@ int main(int argc, char **argv)
     counters_list_losses(&totals, losses);
     printf("%" PRIu64 " of %" PRIu64 " schedules failed. They had %" PRIu64 " messages, %" PRIu64
            " frames and %" PRIu64 " restarts; losses: %s\n",
-           n_failed, count, totals.value[MESSAGES_RECEIVED], totals.value[FRAMES_PUBLISHED],
+           n_failed, 2 * count, totals.value[MESSAGES_RECEIVED], totals.value[FRAMES_PUBLISHED],
            totals.value[RESTARTS], losses);
     return n_failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -20,18 +20,21 @@ enum {
 };
 
 struct lane {
-    uint32_t next; /* Its next post; n_posts when it has none. */
+    struct lane_id id;
+    uint32_t turn;    /* The connection that it looks at first. */
+    uint32_t offered; /* The post that it waits with. */
     uint32_t n_held;
     uint32_t held[MAX_DELIVERY];
     struct ticket tickets[MAX_DELIVERY];
     uint64_t copied_ns;
-    bool waits;
-    uint64_t progress; /* When it began to wait. */
+    bool waits, is_parked; /* It is parked unless it still has tickets to commit. */
+    uint64_t progress;     /* When it began to wait. */
 };
 
 struct world {
     const struct schedule *schedule;
-    struct builder *builder;
+    struct builder builder;
+    struct open_frames *frames; /* The builder's. */
     struct audit *audit;
     struct random random;
     bool verbose;
@@ -40,6 +43,10 @@ struct world {
     bool reported[N_COUNTERS];
 
     struct lane lanes[MAX_MODULES];
+    uint32_t next_post[MAX_MODULES];     /* Of each connection; n_posts when it has none. */
+    const struct pixhist_events *moving; /* From the backlog. */
+    struct ticket move;
+    uint64_t moved_ns;
     struct frame *computing[MAX_STREAMS];
     uint32_t n_computing, n_streams;
     uint8_t preloaded[MAX_SLOT_BYTES]; /* The next stream's copy of a batch. */
@@ -73,13 +80,29 @@ static uint64_t done_ns(struct world *world, uint64_t longest_ns)
 
 /* ---- Lanes ---- */
 
-static void seek(const struct world *world, struct lane *lane, uint32_t from)
+static void seek(struct world *world, uint32_t connection, uint32_t from)
 {
     const struct schedule *schedule = world->schedule;
-    while (from < schedule->n_posts && schedule->posts[from].lane != lane - world->lanes) {
+    while (from < schedule->n_posts && schedule->posts[from].connection != connection) {
         from++;
     }
-    lane->next = from;
+    world->next_post[connection] = from;
+}
+
+/* The next post of the lane's connections in turn, or else the earliest still to come; or NULL. */
+static const struct post *next_post(const struct world *world, const struct lane *lane)
+{
+    const struct post *earliest = NULL;
+    for (uint32_t i = 0; i < MAX_MODULES; i++) {
+        const uint32_t index = world->next_post[(lane->turn + i) % MAX_MODULES];
+        const struct post *post = &world->schedule->posts[index];
+        if (index < world->schedule->n_posts && post->lane == lane->id.index &&
+            (!earliest ||
+             (earliest->send_ns > world->now_ns && post->send_ns < earliest->send_ns))) {
+            earliest = post;
+        }
+    }
+    return earliest;
 }
 
 static uint64_t lane_wakes_ns(const struct world *world, const struct lane *lane)
@@ -88,12 +111,12 @@ static uint64_t lane_wakes_ns(const struct world *world, const struct lane *lane
         return lane->copied_ns;
     }
     if (lane->waits) {
-        const bool woken = world->stopping || lane->progress != builder_progress(world->builder);
+        const bool woken =
+            !lane->is_parked || world->stopping || lane->progress != world->frames->progress;
         return woken ? world->now_ns : NEVER;
     }
-    return lane->next == world->schedule->n_posts || world->stopping
-               ? NEVER
-               : MAX(world->now_ns, world->schedule->posts[lane->next].send_ns);
+    const struct post *post = next_post(world, lane);
+    return !post || world->stopping ? NEVER : MAX(world->now_ns, post->send_ns);
 }
 
 static void lane_commit(struct world *world, struct lane *lane)
@@ -105,44 +128,61 @@ static void lane_commit(struct world *world, struct lane *lane)
         for (uint32_t event = 0; event < events.header.event_count; event++) {
             words[event] = (uint16_t)lane->held[i];
         }
-        batch_store(&lane->tickets[i].place, &events);
-        builder_commit(world->builder, &lane->tickets[i]);
+        builder_store(&lane->tickets[i], &events, world->schedule->config.shard);
+        builder_commit(&world->builder, &lane->tickets[i]);
     }
     lane->n_held = 0;
 }
 
-/* False if it must wait. */
+/* False if there is no message, or it must wait. */
 static bool offer_next(struct world *world, struct lane *lane)
 {
-    const struct pixhist_events events = {.header = world->schedule->posts[lane->next].header};
-    const enum offer_answer answer =
-        builder_offer(world->builder, &events, lane, world->now_ns, &lane->tickets[lane->n_held]);
-    tell(world, answer == OFFER_WAIT ? "waits" : "offered", &events.header);
-    if (answer == OFFER_WAIT && !world->stopping) {
+    const struct post *post =
+        lane->waits ? &world->schedule->posts[lane->offered] : next_post(world, lane);
+    if (!post || post->send_ns > world->now_ns) {
         return false;
     }
-    if (answer == OFFER_WAIT) {
-        builder_refuse(world->builder, &events, "stopping");
-    } else if (answer == OFFER_COPY) {
-        lane->held[lane->n_held++] = lane->next;
+    const struct pixhist_events events = {.header = post->header};
+    struct ticket *ticket = &lane->tickets[lane->n_held];
+    lane->offered = (uint32_t)(post - world->schedule->posts);
+    tell(world, "offered", &events.header);
+    lane->waits = !builder_offer(&world->builder, &events, lane->id, world->now_ns, ticket);
+    if (lane->waits && !world->stopping) {
+        tell(world, "waits", &events.header);
+        return false;
     }
+    if (lane->waits) {
+        builder_refuse(&world->builder, &events, lane->id, ticket);
+        lane->waits = false;
+    }
+    lane->held[lane->n_held++] = lane->offered;
+    lane->turn = post->connection + 1;
     world->audit->n_offered += events.header.event_count;
-    seek(world, lane, lane->next + 1);
+    seek(world, post->connection, lane->offered + 1);
     return true;
 }
 
 static void lane_deliver(struct world *world, struct lane *lane)
 {
-    const struct schedule *schedule = world->schedule;
-    uint32_t n_left = 1 + random_below(&world->random, MAX_DELIVERY);
-    bool settled;
-    do {
-        settled = offer_next(world, lane);
-    } while (settled && --n_left && lane->next < schedule->n_posts &&
-             schedule->posts[lane->next].send_ns <= world->now_ns);
-    lane->waits = !settled && !lane->n_held;
-    lane->progress = builder_progress(world->builder);
-    lane->copied_ns = done_ns(world, schedule->copy_ns[lane - world->lanes]);
+    for (uint32_t n_left = 1 + random_below(&world->random, MAX_DELIVERY);
+         n_left > 0 && offer_next(world, lane); n_left--) {
+    }
+    lane->is_parked = !lane->n_held;
+    lane->progress = world->frames->progress;
+    lane->copied_ns = done_ns(world, world->schedule->copy_ns[lane->id.index]);
+}
+
+static void move_from_backlog(struct world *world)
+{
+    if (world->moving && world->moved_ns <= world->now_ns) {
+        builder_store(&world->move, world->moving, world->schedule->config.shard);
+        builder_commit(&world->builder, &world->move);
+        world->moving = NULL;
+    }
+    if (!world->moving) {
+        world->moving = builder_move(&world->builder, &world->move);
+        world->moved_ns = world->moving ? done_ns(world, QUICK_NS) : NEVER;
+    }
 }
 
 /* ---- Compute and the main thread ---- */
@@ -150,8 +190,8 @@ static void lane_deliver(struct world *world, struct lane *lane)
 static void take_frames(struct world *world)
 {
     struct frame *frame;
-    while (world->n_computing < world->n_streams &&
-           (frame = ring_take(builder_ring(world->builder)))) {
+    while (world->n_computing < world->n_streams && (frame = ring_take(world->frames->ring))) {
+        coverage_write_flags(frame, world->schedule->config.shard.count);
         tell(world, "out", &(struct pixhist_header){.run = frame->run, .frame = frame->number});
         if (memcmp(world->preloaded, frame->batch.data, frame->batch.preloaded_bytes) != 0) {
             world->fault = "what was preloaded is not what the frame holds";
@@ -166,17 +206,17 @@ static void take_frames(struct world *world)
 
 static void preload(struct world *world)
 {
-    const struct frame *frame = builder_to_preload(world->builder);
+    const struct frame *frame = open_frames_to_preload(world->frames);
     if (frame) {
-        const struct batch_piece piece = ring_take_piece(builder_ring(world->builder), frame);
+        const struct batch_piece piece = ring_take_piece(world->frames->ring, frame);
         memcpy(world->preloaded + piece.offset, piece.data + piece.offset, piece.bytes);
     }
 }
 
 static void release_frame(struct world *world)
 {
-    world->fault = audit_frame(world->audit, world->computing[0], builder_counters(world->builder));
-    builder_release(world->builder);
+    world->fault = audit_frame(world->audit, world->computing[0], &world->frames->counters);
+    open_frames_release(world->frames);
     memmove(world->computing, world->computing + 1, --world->n_computing * sizeof(struct frame *));
     world->computed_ns = world->n_computing ? done_ns(world, world->schedule->compute_ns) : NEVER;
 }
@@ -187,9 +227,9 @@ static void change_mask(struct world *world)
     const bool over = world->now_ns >= world->schedule->storm_ns;
     uint8_t mask[MOST_PIXELS];
     for (uint32_t pixel = 0; pixel < MOST_PIXELS; pixel++) {
-        mask[pixel] = random_chance(&world->random, 0.4);
+        mask[pixel] = random_chance(&world->random, 0.4) && !over;
     }
-    builder_set_mask(world->builder, over ? NULL : mask);
+    open_frames_set_mask(world->frames, mask);
     world->mask_ns = over ? NEVER : done_ns(world, 400 * NS_PER_MS);
 }
 
@@ -200,11 +240,8 @@ static void stop_when_lanes_have(struct world *world)
             return;
         }
     }
-    builder_flush(world->builder);
+    open_frames_flush(world->frames);
     world->flushed = true;
-    if (builder_deadline_ns(world->builder) != NEVER) {
-        world->fault = "a flush left something open";
-    }
 }
 
 /* ---- Time ---- */
@@ -213,8 +250,9 @@ static void stop_when_lanes_have(struct world *world)
 static bool step(struct world *world)
 {
     const uint32_t n_lanes = world->schedule->n_lanes;
-    uint64_t next_ns = MIN(MIN(builder_deadline_ns(world->builder), world->computed_ns),
+    uint64_t next_ns = MIN(MIN(open_frames_deadline_ns(world->frames), world->computed_ns),
                            MIN(world->mask_ns, world->stop_ns));
+    next_ns = MIN(next_ns, world->moved_ns);
     struct lane *lane = NULL;
     for (uint32_t i = 0, turn = random_below(&world->random, n_lanes); i < n_lanes; i++, turn++) {
         struct lane *candidate = &world->lanes[turn < n_lanes ? turn : turn - n_lanes];
@@ -228,7 +266,10 @@ static bool step(struct world *world)
         return false;
     }
     world->now_ns = MAX(world->now_ns, next_ns);
-    builder_advance(world->builder, world->now_ns);
+    if (world->now_ns >= world->schedule->pause_ns && world->now_ns < world->schedule->resume_ns) {
+        world->now_ns = world->schedule->resume_ns;
+    }
+    open_frames_advance(world->frames, world->now_ns);
     if (lane) {
         (lane->n_held ? lane_commit : lane_deliver)(world, lane);
     } else if (next_ns == world->computed_ns) {
@@ -242,6 +283,7 @@ static bool step(struct world *world)
     if (world->stopping && !world->flushed) {
         stop_when_lanes_have(world);
     }
+    move_from_backlog(world);
     take_frames(world);
     preload(world);
     return true;
@@ -254,10 +296,10 @@ static const char *check_idle(const struct world *world)
             return "a lane waits for ever";
         }
     }
-    if (!ring_is_empty(builder_ring(world->builder))) {
-        return "a frame stays in the ring for ever";
+    if (!builder_is_idle(&world->builder) || world->frames->backlog.used_bytes) {
+        return "a frame or a message stays for ever";
     }
-    const struct counters *counters = builder_counters(world->builder);
+    const struct counters *counters = &world->frames->counters;
     for (enum counter counter = EVENTS_LATE; counter < N_COUNTERS; counter++) {
         if (counters->value[counter] && !world->reported[counter]) {
             return "a loss was counted but not reported";
@@ -271,13 +313,15 @@ static const char *play(struct world *world)
     const struct schedule *schedule = world->schedule;
     const uint64_t start_ns = schedule->n_posts ? schedule->posts[0].send_ns : 0;
     world->n_streams = 1 + random_below(&world->random, MAX_STREAMS);
-    world->computed_ns = NEVER;
+    world->computed_ns = world->moved_ns = NEVER;
     world->mask_ns = schedule->has[FAULT_MASK] ? start_ns : NEVER;
     world->stop_ns = schedule->has[FAULT_STOP]
                          ? start_ns + random_below(&world->random, schedule->config.timeout_ns * 8)
                          : NEVER;
-    for (uint32_t i = 0; i < schedule->n_lanes; i++) {
-        seek(world, &world->lanes[i], 0);
+    for (uint32_t i = 0; i < MAX_MODULES; i++) {
+        seek(world, i, 0);
+        world->lanes[i].id =
+            (struct lane_id){i, schedule->is_scan && i + schedule->n_lanes < schedule->n_modules};
     }
     for (uint32_t n_steps = 0; !world->fault && step(world); n_steps++) {
         if (n_steps == MAX_STEPS) {
@@ -300,15 +344,18 @@ const char *world_play(const struct schedule *schedule, struct counters *totals,
     struct assembly_config config = schedule->config;
     config.memory = memory;
     config.piece_bytes = 1 + schedule->seed % 2 * BATCH_ALIGN;
-    world.builder = builder_create(&config, report, &world);
-    if (!world.builder) {
+    world.frames = &world.builder.frames;
+    if (!builder_init(&world.builder, &config, report, &world)) {
         return "there is no memory";
     }
     audit_start(&audit, schedule);
     const char *fault = play(&world);
-    counters_add(totals, builder_counters(world.builder));
+    if (audit.culprit) {
+        tell(&world, "THIS ONE", audit.culprit);
+    }
+    counters_add(totals, &world.frames->counters);
     counters_add(totals, &audit.outcome);
     totals->value[MESSAGES_RECEIVED] += schedule->n_posts;
-    builder_destroy(world.builder);
+    builder_clear(&world.builder);
     return fault;
 }

@@ -12,7 +12,7 @@ enum {
     MAX_SLOTS = 16 + ASSEMBLY_SPARE_SLOTS,
 };
 
-struct builder *rig_assembly;
+struct builder rig_builder;
 static uint32_t n_pixels;
 static uint64_t now_ns;
 
@@ -29,24 +29,32 @@ void rig_start(struct assembly_config config)
     config.memory = memory;
     config.slot_bytes = RIG_SLOT_BYTES;
     config.timeout_ns = RIG_TIMEOUT_MS * NS_PER_MS;
-    builder_destroy(rig_assembly);
-    rig_assembly = builder_create(&config, ignore, NULL);
-    assert_non_null(rig_assembly);
+    config.backlog_bytes = config.backlog_bytes ? config.backlog_bytes : 1 << 20;
+    config.counter_mask = config.counter_mask ? config.counter_mask : UINT64_MAX;
+    builder_clear(&rig_builder);
+    assert_true(builder_init(&rig_builder, &config, ignore, NULL));
     rig_pass_ms(1);
 }
 
 int rig_stop(void **state)
 {
     (void)state;
-    builder_destroy(rig_assembly);
-    rig_assembly = NULL;
+    builder_clear(&rig_builder);
     return 0;
 }
 
-enum offer_answer rig_offer(struct note note)
+static void move_from_backlog(void)
+{
+    struct ticket ticket;
+    for (const struct pixhist_events *events; (events = builder_move(&rig_builder, &ticket));) {
+        builder_store(&ticket, events, rig_builder.frames.config.shard);
+        builder_commit(&rig_builder, &ticket);
+    }
+}
+
+bool rig_offer(struct note note)
 {
     static const uint16_t WORDS[RIG_PIXELS * RIG_PER_PIXEL];
-    static const char LANES[2];
     const uint32_t count = note.pixels.count ? note.pixels.count : RIG_PIXELS;
     const struct pixhist_events events = {
         {note.run, note.frame, note.time_ns, note.pixels.first, count, count * RIG_PER_PIXEL,
@@ -55,18 +63,30 @@ enum offer_answer rig_offer(struct note note)
         WORDS,
     };
     struct ticket ticket;
-    const enum offer_answer answer =
-        builder_offer(rig_assembly, &events, &LANES[note.lane], now_ns, &ticket);
-    if (answer == OFFER_COPY) {
-        batch_store(&ticket.place, &events);
-        builder_commit(rig_assembly, &ticket);
+    const struct lane_id lane = {note.lane, false};
+    if (!builder_offer(&rig_builder, &events, lane, now_ns, &ticket)) {
+        move_from_backlog();
+        if (!builder_offer(&rig_builder, &events, lane, now_ns, &ticket)) {
+            return false;
+        }
     }
-    return answer;
+    builder_store(&ticket, &events, rig_builder.frames.config.shard);
+    builder_commit(&rig_builder, &ticket);
+    move_from_backlog();
+    return true;
 }
 
 void rig_pass_ms(uint64_t ms)
 {
-    builder_advance(rig_assembly, now_ns += ms * NS_PER_MS);
+    for (; ms > 0; ms--) {
+        open_frames_advance(&rig_builder.frames, now_ns += NS_PER_MS);
+        move_from_backlog();
+    }
+}
+
+void rig_pause_ms(uint64_t ms)
+{
+    open_frames_advance(&rig_builder.frames, now_ns += ms * NS_PER_MS);
 }
 
 static void describe(FILE *out, const struct frame *frame)
@@ -92,10 +112,13 @@ const char *rig_collect(void)
     text[0] = '\0';
     FILE *out = fmemopen(text, sizeof(text), "w");
     assert_non_null(out);
-    for (const struct frame *frame; (frame = ring_take(builder_ring(rig_assembly)));) {
+    move_from_backlog();
+    for (struct frame *frame; (frame = ring_take(rig_builder.frames.ring));) {
+        coverage_write_flags(frame, n_pixels);
         fputs(ftell(out) ? " " : "", out);
         describe(out, frame);
-        builder_release(rig_assembly);
+        open_frames_release(&rig_builder.frames);
+        move_from_backlog();
     }
     fclose(out);
     return text;

@@ -17,7 +17,7 @@ static void test_a_frame_goes_out_once_it_and_all_earlier_ones_are_ready(void **
     assert_out("");
     send(RIGHT, .part = 1);
     assert_out("0 1");
-    assert_int_equal(builder_deadline_ns(rig_assembly), UINT64_MAX);
+    assert_int_equal(open_frames_deadline_ns(&rig_builder.frames), UINT64_MAX);
 }
 
 static void test_only_its_own_or_an_earlier_frames_message_holds_off_the_timeout(void **state)
@@ -83,7 +83,7 @@ static void test_a_frames_time_is_the_smallest_that_is_not_zero(void **state)
     send(.pixels = {0, 1}, .time_ns = 9);
     send(.pixels = {1, 1}, .time_ns = 5);
     send(RIGHT, .time_ns = 0);
-    assert_int_equal(ring_take(builder_ring(rig_assembly))->time_ns, 5);
+    assert_int_equal(ring_take(rig_builder.frames.ring)->time_ns, 5);
 }
 
 static void test_a_module_is_not_awaited_after_ten_frames_until_it_sends(void **state)
@@ -108,9 +108,9 @@ static void test_masked_pixels_are_not_awaited(void **state)
     (void)state;
     rig_start(BLOCK);
     send(LEFT);
-    builder_set_mask(rig_assembly, (const uint8_t[]){0, 0, 1, 1});
+    open_frames_set_mask(&rig_builder.frames, (const uint8_t[]){0, 0, 1, 1});
     assert_out("0[..mm]"); /* The mask's own flag is put on later. */
-    builder_set_mask(rig_assembly, NULL);
+    open_frames_set_mask(&rig_builder.frames, (const uint8_t[RIG_PIXELS]){0});
     send(.frame = 1, LEFT);
     assert_out("");
 }
@@ -148,9 +148,9 @@ static void test_block_waits_beyond_the_ring_and_counts_nothing_meanwhile(void *
     }
     assert_waits(.frame = 4, LEFT);
     assert_counter(EVENTS_RECEIVED, 4 * 4);
-    const uint64_t progress = builder_progress(rig_assembly);
-    send(.frame = 0, RIGHT);
-    assert_true(builder_progress(rig_assembly) > progress);
+    const uint64_t progress = rig_builder.frames.progress;
+    send(.frame = 0, RIGHT, .lane = 1);
+    assert_true(rig_builder.frames.progress > progress);
     send(.frame = 4, LEFT);
 }
 
@@ -166,10 +166,68 @@ static void test_timeouts_pause_while_finished_frames_fill_the_slots(void **stat
     assert_waits(.frame = 5, LEFT);
     rig_pass_ms(5000);
     assert_out("0 1 2 3");
+    send(.frame = 5, LEFT);
     rig_pass_ms(69);
     assert_out("");
     rig_pass_ms(1);
     assert_out("4[..mm]");
+}
+
+static void test_time_in_which_the_daemon_does_not_run_is_nobodys_silence(void **state)
+{
+    (void)state;
+    rig_start(BLOCK);
+    send(LEFT);
+    rig_pause_ms(300);
+    rig_pass_ms(30);
+    send(RIGHT, .lane = 1);
+    assert_out("0");
+}
+
+static void test_a_gap_is_given_up_once_everyone_is_a_ring_past_it(void **state)
+{
+    (void)state;
+    rig_start(BLOCK);
+    for (uint64_t frame = 1; frame <= 4; frame++) {
+        send(.frame = frame);
+    }
+    assert_out("");
+    send(.frame = 5);
+    assert_out("1 2 3 4 5");
+}
+
+static void test_a_shared_lane_reads_on_while_the_lead_fits_the_backlog(void **state)
+{
+    (void)state;
+    const size_t message_bytes = sizeof(struct held) + PIXHIST_HEADER_BYTES + 2 * RIG_PER_PIXEL * 2;
+    rig_start((struct assembly_config){.n_slots = 4, .backlog_bytes = 3 * message_bytes});
+    send(LEFT);
+    send(RIGHT);
+    assert_out("0");
+    for (uint64_t frame = 1; frame <= 4 + 3; frame++) {
+        send(.frame = frame, LEFT);
+    }
+    assert_waits(.frame = 8, LEFT);
+    for (uint64_t frame = 1; frame <= 4; frame++) {
+        send(.frame = frame, RIGHT, .lane = 1);
+    }
+    assert_out("1 2 3 4");
+    send(.frame = 8, LEFT);
+}
+
+static void test_a_message_for_many_pixels_is_one_front_end(void **state)
+{
+    (void)state;
+    rig_start(BLOCK);
+    const struct front_end *first = rig_builder.frames.front_ends.all.begin;
+    send(LEFT);
+    assert_int_equal(first->count, 2);
+    send(.pixels = {1, 3});
+    assert_int_equal(first->count, 1);
+    assert_out("0");
+    send(.frame = 1);
+    assert_int_equal(first->count, RIG_PIXELS);
+    assert_out("1");
 }
 
 static void test_drop_lets_the_oldest_frame_out_early(void **state)
@@ -204,9 +262,9 @@ static void test_a_flush_lets_everything_out(void **state)
     rig_start(BLOCK);
     send(.frame = 2, LEFT);
     send(.run = 5);
-    builder_flush(rig_assembly);
+    open_frames_flush(&rig_builder.frames);
     assert_out("2[..mm] 5:0");
-    assert_true(ring_is_empty(builder_ring(rig_assembly)));
+    assert_true(builder_is_idle(&rig_builder));
 }
 
 static void test_the_clock_cuts_frames_and_leaves_out_empty_ones(void **state)
@@ -268,6 +326,10 @@ int main(void)
         cmocka_unit_test(test_a_message_that_does_not_fit_is_dropped_and_flagged),
         cmocka_unit_test(test_block_waits_beyond_the_ring_and_counts_nothing_meanwhile),
         cmocka_unit_test(test_timeouts_pause_while_finished_frames_fill_the_slots),
+        cmocka_unit_test(test_time_in_which_the_daemon_does_not_run_is_nobodys_silence),
+        cmocka_unit_test(test_a_gap_is_given_up_once_everyone_is_a_ring_past_it),
+        cmocka_unit_test(test_a_shared_lane_reads_on_while_the_lead_fits_the_backlog),
+        cmocka_unit_test(test_a_message_for_many_pixels_is_one_front_end),
         cmocka_unit_test(test_drop_lets_the_oldest_frame_out_early),
         cmocka_unit_test(test_drop_discards_new_frames_while_compute_is_behind),
         cmocka_unit_test(test_a_flush_lets_everything_out),

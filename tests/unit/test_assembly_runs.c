@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "daemon/assembly/breakaway.h"
 #include "support/clock.h"
 
 #define ONE .pixels = {3, 1}
@@ -24,8 +23,9 @@ static void test_a_new_run_follows_last_at_once(void **state)
     start_after_frame_zero(BLOCK);
     send(.frame = 1, .flags = PIXHIST_LAST);
     send(.run = 5);
-    send(.frame = 2);
-    assert_out("1L 5:0");
+    send(.frame = 1, .flags = PIXHIST_LAST);
+    send(.run = 5, .frame = 1);
+    assert_out("1L 5:0 5:1");
     assert_counter(EVENTS_LATE, 8);
     assert_counter(RESTARTS, 0);
 }
@@ -34,14 +34,13 @@ static void test_without_last_the_old_run_ends_when_it_has_been_silent(void **st
 {
     (void)state;
     start_after_frame_zero(BLOCK);
-    send(.run = 5, LEFT);
-    send(.run = 5, RIGHT);
+    send(.run = 5, OTHERS);
     rig_pass_ms(99);
-    send(.frame = 1);
+    send(.frame = 1, ONE);
     rig_pass_ms(99);
-    assert_out("1");
+    assert_out("");
     rig_pass_ms(1);
-    assert_out("5:0");
+    assert_out("1[mmm.] 5:0[...m]");
 }
 
 static void test_a_front_end_that_is_busy_with_the_old_run_is_awaited_in_the_new(void **state)
@@ -90,10 +89,10 @@ static void test_a_stray_is_dropped_if_the_stream_goes_on(void **state)
     send(.run = 5, LEFT);
     send(.frame = 1000, RIGHT);
     send(.frame = 1);
-    rig_pass_ms(100);
+    rig_pass_ms(120);
     assert_out("1");
     assert_counter(EVENTS_DROPPED, 2 * 4);
-    assert_true(ring_is_empty(builder_ring(rig_assembly)));
+    assert_true(builder_is_idle(&rig_builder));
 }
 
 static void test_a_jump_is_confirmed_although_the_stream_has_drawn_near(void **state)
@@ -150,9 +149,9 @@ static void test_front_ends_that_restart_far_apart_are_followed_and_meet_again(v
         assert_out("1000");
         uint64_t left = 0, right = lead;
         for (int step = 0; step < 600; step++) {
-            assert_true(step <= 50 || builder_counters(rig_assembly)->value[RESTARTS] > 0);
-            left += offer(.frame = left, LEFT) != OFFER_WAIT;
-            right += offer(.frame = right, RIGHT, .lane = 1) != OFFER_WAIT;
+            assert_true(step <= 50 || rig_builder.frames.counters.value[RESTARTS] > 0);
+            left += offer(.frame = left, LEFT);
+            right += offer(.frame = right, RIGHT, .lane = 1);
             rig_pass_ms(10);
             const char *out = rig_collect();
             assert_true(step < 500 || (out[0] && !strchr(out, 'm')));
@@ -160,19 +159,23 @@ static void test_front_ends_that_restart_far_apart_are_followed_and_meet_again(v
     }
 }
 
-static void test_a_front_end_left_in_an_old_run_does_not_prevent_a_restart(void **state)
+static void test_a_run_id_that_comes_again_after_last_is_a_new_acquisition(void **state)
 {
     (void)state;
     rig_start(BLOCK);
-    send(.flags = PIXHIST_LAST);
-    send(.run = 5, .frame = 1000);
-    rig_pass_ms(100);
-    for (uint64_t frame = 0; frame < 6; frame++) {
-        send(.run = 5, .frame = frame, OTHERS);
-        send(.frame = frame, ONE);
-        rig_pass_ms(100);
+    for (int i = 0; i < 2; i++) {
+        send(.frame = 0);
+        send(.frame = 1, .flags = PIXHIST_LAST);
     }
-    assert_out("0L 5:1000 5:5[...m]");
+    rig_pass_ms(99);
+    send(.frame = 1, .flags = PIXHIST_LAST);
+    assert_out("0 1L 0 1L");
+    assert_counter(EVENTS_LATE, 8);
+    rig_pass_ms(1);
+    send(.frame = 1, .flags = PIXHIST_LAST);
+    rig_pass_ms(100);
+    assert_out("1L");
+    assert_counter(RESTARTS, 0);
 }
 
 static void test_an_accepted_message_shows_that_there_is_no_restart(void **state)
@@ -188,35 +191,37 @@ static void test_an_accepted_message_shows_that_there_is_no_restart(void **state
     assert_counter(EVENTS_LATE, 10 * 2);
 }
 
-static void test_one_high_chunk_counter_does_not_prevent_a_restart(void **state)
+static void test_a_module_that_was_off_for_some_acquisitions_finds_its_place_again(void **state)
 {
     (void)state;
-    rig_start((struct assembly_config){.n_slots = 4, .period_ns = 10 * NS_PER_MS});
-    send(.flags = PIXHIST_LAST);
-    send(.run = 5);
-    rig_pass_ms(10);
-    send(.frame = 9000, ONE);
-    for (uint64_t chunk = 0; chunk < 6; chunk++) {
-        send(.frame = chunk, OTHERS);
-        rig_pass_ms(100);
+    rig_start(BLOCK);
+    for (int i = 0; i < 12; i++) {
+        for (uint16_t frame = 0; frame < 2; frame++) {
+            send(.frame = frame, OTHERS, .flags = frame * PIXHIST_LAST);
+            if (i == 0 || i > 3) {
+                send(.frame = frame, ONE, .flags = frame * PIXHIST_LAST, .lane = 1);
+            }
+        }
+        rig_pass_ms(120);
+        assert_string_equal(rig_collect(), i == 0 || i > 8 ? "0 1L" : "0[...m] 1L[...m]");
     }
-    assert_counter(RESTARTS, 1);
 }
 
-static void test_a_minority_in_another_run_is_dropped_from_a_shared_lane(void **state)
+static void test_the_daemon_returns_to_a_majority_that_had_only_paused(void **state)
 {
     (void)state;
-    start_after_frame_zero(BLOCK);
-    send(.run = 5, ONE);
-    for (uint64_t frame = 1; frame <= BREAKAWAY_OVERTAKES; frame++) {
-        assert_counter(EVENTS_DROPPED, 0);
-        send(.run = 5, .frame = frame, ONE);
-        send(.frame = frame, OTHERS);
+    for (uint64_t run = 0; run <= 5; run += 5) {
+        start_after_frame_zero(BLOCK);
+        send(.run = run, .frame = run ? 0 : 50000, ONE);
+        rig_pass_ms(999);
+        assert_out("");
+        rig_pass_ms(1);
+        assert_out(run ? "5:0[mmm.]" : "50000[mmm.]");
+        send(.frame = 1, OTHERS);
+        send(.frame = 1, ONE);
+        rig_pass_ms(100);
+        assert_out("1");
     }
-    assert_counter(EVENTS_DROPPED, 5 * 2);
-    rig_pass_ms(100);
-    assert_out("1[...m] 2[...m] 3[...m] 4[...m]");
-    assert_true(ring_is_empty(builder_ring(rig_assembly)));
 }
 
 static void test_on_a_lane_of_its_own_it_first_waits_a_second(void **state)
@@ -227,7 +232,7 @@ static void test_on_a_lane_of_its_own_it_first_waits_a_second(void **state)
     send(.run = 5, .frame = 1, ONE, .lane = 1);
     for (uint64_t frame = 1; frame <= 20; frame++) {
         assert_counter(EVENTS_DROPPED, 0);
-        rig_pass_ms(BREAKAWAY_PATIENCE_MS / 20);
+        rig_pass_ms(1000 / 20);
         rig_collect();
         send(.frame = frame, OTHERS);
     }
@@ -260,8 +265,8 @@ static void test_a_module_that_fills_the_ring_from_ahead_makes_nobody_late(void 
             start_after_frame_zero((struct assembly_config){.n_slots = ring});
             uint64_t others = 1, one = lead;
             while (others < 100) {
-                one += offer(.frame = one, ONE, .lane = 1) != OFFER_WAIT;
-                others += offer(.frame = others, OTHERS) != OFFER_WAIT;
+                one += offer(.frame = one, ONE, .lane = 1);
+                others += offer(.frame = others, OTHERS);
                 rig_pass_ms(10);
                 rig_collect();
             }
@@ -271,18 +276,18 @@ static void test_a_module_that_fills_the_ring_from_ahead_makes_nobody_late(void 
     }
 }
 
-static void test_a_dead_module_is_awaited_in_the_frame_that_its_lane_waits_with(void **state)
+static void test_a_dead_module_is_awaited_in_the_frame_that_it_has_sent_early(void **state)
 {
     (void)state;
     start_after_frame_zero(BLOCK);
     for (uint64_t frame = 1; frame <= 16; frame++) {
         send(.frame = frame, OTHERS);
     }
-    assert_waits(.frame = 17, ONE, .lane = 1);
-    rig_pass_ms(100);
+    rig_pass_ms(50);
+    send(.frame = 17, ONE, .lane = 1);
+    rig_pass_ms(50);
     rig_collect();
     send(.frame = 17, OTHERS);
-    send(.frame = 17, ONE, .lane = 1);
     assert_out("17");
 }
 
@@ -290,13 +295,14 @@ static void test_a_majority_that_is_held_back_leaves_the_rest_late(void **state)
 {
     (void)state;
     start_after_frame_zero(BLOCK);
-    builder_set_mask(rig_assembly, (const uint8_t[]){1, 1, 1, 0}); /* So no frame waits for them. */
-    for (uint64_t frame = 0; offer(.run = 5, .frame = frame, OTHERS, .lane = 1) != OFFER_WAIT;) {
+    open_frames_set_mask(&rig_builder.frames,
+                         (const uint8_t[]){1, 1, 1, 0}); /* So no frame waits for them. */
+    for (uint64_t frame = 0; offer(.run = 5, .frame = frame, OTHERS, .lane = 1);) {
         frame++;
     }
     for (uint64_t frame = 1; frame <= 20; frame++) {
         assert_counter(EVENTS_LATE, 0);
-        rig_pass_ms(BREAKAWAY_PATIENCE_MS / 20);
+        rig_pass_ms(1000 / 20);
         rig_collect();
         send(.frame = frame, ONE);
     }
@@ -305,19 +311,36 @@ static void test_a_majority_that_is_held_back_leaves_the_rest_late(void **state)
     assert_counter(EVENTS_DROPPED, 0);
 }
 
-static void test_a_run_whose_lane_has_to_wait_is_not_silent(void **state)
+static void test_a_counter_is_unwrapped_by_each_front_ends_own_last_frame(void **state)
 {
     (void)state;
-    start_after_frame_zero((struct assembly_config){.n_slots = 4});
-    for (uint64_t frame = 0; frame < 3; frame++) {
-        send(.run = 5, .frame = frame, ONE, .lane = 1);
+    rig_start((struct assembly_config){.n_slots = 16, .counter_mask = 15});
+    for (uint64_t frame = 0; frame < 40; frame++) {
+        send(.frame = frame % 16, OTHERS);
+        rig_pass_ms(100);
+        rig_collect();
     }
-    send(.frame = 1, OTHERS);
-    assert_waits(.frame = 2, OTHERS);
-    rig_pass_ms(100);
-    assert_out("1[...m]");
-    send(.frame = 2, OTHERS);
+    for (uint64_t frame = 0; frame <= 40; frame++) {
+        send(.frame = frame % 16, ONE, .lane = 1);
+    }
+    send(.frame = 40 % 16, OTHERS);
+    assert_out("40");
+    assert_counter(EVENTS_LATE, 40 * RIG_PER_PIXEL);
+}
+
+static void test_a_flood_of_strays_costs_only_its_own_pixels(void **state)
+{
+    (void)state;
+    start_after_frame_zero(BLOCK);
+    for (uint64_t frame = 1; frame < 3 * MAX_ACQUISITIONS; frame++) {
+        send(.run = frame, .frame = frame, ONE);
+        send(.frame = frame, OTHERS);
+        rig_pass_ms(1);
+        rig_collect();
+    }
     assert_counter(EVENTS_LATE, 0);
+    assert_true(rig_builder.frames.backlog.count < 2000);
+    assert_int_equal(rig_builder.frames.numbering.current, 1);
 }
 
 int main(void)
@@ -333,16 +356,17 @@ int main(void)
         cmocka_unit_test(test_strays_do_not_wait_for_a_full_ring),
         cmocka_unit_test(test_half_a_second_of_rising_late_frames_is_a_restart),
         cmocka_unit_test(test_front_ends_that_restart_far_apart_are_followed_and_meet_again),
-        cmocka_unit_test(test_a_front_end_left_in_an_old_run_does_not_prevent_a_restart),
+        cmocka_unit_test(test_a_run_id_that_comes_again_after_last_is_a_new_acquisition),
         cmocka_unit_test(test_an_accepted_message_shows_that_there_is_no_restart),
-        cmocka_unit_test(test_one_high_chunk_counter_does_not_prevent_a_restart),
-        cmocka_unit_test(test_a_minority_in_another_run_is_dropped_from_a_shared_lane),
+        cmocka_unit_test(test_a_module_that_was_off_for_some_acquisitions_finds_its_place_again),
+        cmocka_unit_test(test_the_daemon_returns_to_a_majority_that_had_only_paused),
         cmocka_unit_test(test_on_a_lane_of_its_own_it_first_waits_a_second),
         cmocka_unit_test(test_a_module_that_returns_ahead_waits_for_the_others_without_loss),
         cmocka_unit_test(test_a_module_that_fills_the_ring_from_ahead_makes_nobody_late),
-        cmocka_unit_test(test_a_dead_module_is_awaited_in_the_frame_that_its_lane_waits_with),
+        cmocka_unit_test(test_a_dead_module_is_awaited_in_the_frame_that_it_has_sent_early),
         cmocka_unit_test(test_a_majority_that_is_held_back_leaves_the_rest_late),
-        cmocka_unit_test(test_a_run_whose_lane_has_to_wait_is_not_silent),
+        cmocka_unit_test(test_a_counter_is_unwrapped_by_each_front_ends_own_last_frame),
+        cmocka_unit_test(test_a_flood_of_strays_costs_only_its_own_pixels),
     };
     return cmocka_run_group_tests(tests, NULL, rig_stop);
 }

@@ -26,6 +26,8 @@ static void start(size_t piece_bytes)
                                                          .memory = memory,
                                                          .n_slots = N_SLOTS,
                                                          .slot_bytes = SLOT_BYTES,
+                                                         .backlog_bytes = SLOT_BYTES,
+                                                         .counter_mask = UINT64_MAX,
                                                          .timeout_ns = 60 * NS_PER_S,
                                                          .piece_bytes = piece_bytes});
     assert_non_null(assembly);
@@ -48,7 +50,8 @@ static struct message reserve(uint64_t number, uint32_t pixel, struct ticket *ti
                                           .layout = PIXHIST_BY_PIXEL,
                                           .word_bytes = 2};
     const struct message message = {{header, words, words}, pixhist_message_bytes(&header)};
-    assert_int_equal(assembly_reserve(assembly, NULL, &message, 1, clock_now_ns(), ticket), 1);
+    assert_int_equal(
+        assembly_reserve(assembly, (struct lane_id){0}, &message, 1, clock_now_ns(), ticket), 1);
     return message;
 }
 
@@ -56,7 +59,7 @@ static void deliver(uint64_t number, uint32_t pixel)
 {
     struct ticket ticket;
     const struct message message = reserve(number, pixel, &ticket);
-    assembly_store(&ticket, &message.events);
+    assembly_store(assembly, &ticket, &message.events);
     assembly_commit(assembly, &ticket, 1);
 }
 

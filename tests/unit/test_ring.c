@@ -39,7 +39,7 @@ static struct batch_place begin_writing(struct frame *frame)
 static void write_whole(struct frame *frame)
 {
     const struct batch_place place = begin_writing(frame);
-    ring_commit(ring, frame, &place);
+    ring_commit(frame, &place);
 }
 
 static void test_each_frame_has_its_own_slot_until_there_is_none(void **state)
@@ -80,26 +80,10 @@ static void test_a_frame_is_not_taken_while_a_lane_writes_to_it(void **state)
     const struct batch_place first = begin_writing(frame), second = begin_writing(frame);
     ring_finish(ring, frame);
     ring_finish(ring, ring_claim(ring));
-    ring_commit(ring, frame, &first);
+    ring_commit(frame, &first);
     assert_null(ring_take(ring));
-    ring_commit(ring, frame, &second);
+    ring_commit(frame, &second);
     assert_ptr_equal(ring_take(ring), frame);
-}
-
-static void test_an_abandoned_slot_is_not_reused_while_a_lane_writes_to_it(void **state)
-{
-    (void)state;
-    start();
-    struct frame *frame = ring_claim(ring);
-    const struct batch_place place = begin_writing(frame);
-    frame->marks[2] = 7;
-    ring_abandon(ring, frame);
-    assert_int_equal(ring_n_free_slots(ring), 1);
-    assert_int_equal(ring_n_leaving(ring), 1);
-    ring_commit(ring, frame, &place);
-    assert_int_equal(ring_n_leaving(ring), 0);
-    assert_true(ring_is_empty(ring));
-    assert_int_equal(ring_claim(ring)->marks[2], 0);
 }
 
 static void test_pieces_follow_each_other_and_stop_short_of_any_writer(void **state)
@@ -114,13 +98,13 @@ static void test_pieces_follow_each_other_and_stop_short_of_any_writer(void **st
 
     const struct batch_place late = begin_writing(frame);
     assert_int_equal(ring_next_piece(ring, frame).bytes, 0);
-    ring_commit(ring, frame, &slow);
+    ring_commit(frame, &slow);
     const struct batch_piece piece = ring_take_piece(ring, frame);
     assert_ptr_equal(piece.data, frame->batch.data);
     assert_int_equal(piece.offset, BATCH_ALIGN);
     assert_int_equal(piece.bytes, 2 * BATCH_ALIGN);
 
-    ring_commit(ring, frame, &late);
+    ring_commit(frame, &late);
     ring_finish(ring, frame);
     assert_int_equal(ring_take(ring)->batch.preloaded_bytes, 3 * BATCH_ALIGN);
 }
@@ -139,11 +123,6 @@ static void test_pieces_count_for_nothing_once_another_frame_comes_between(void 
     ring_finish(ring, other);
     assert_int_equal(ring_take(ring)->batch.preloaded_bytes, 0);
     assert_int_equal(ring_take_piece(ring, frame).offset, 0);
-
-    ring_abandon(ring, frame);
-    assert_ptr_equal(ring_claim(ring), frame);
-    write_whole(frame);
-    assert_int_equal(ring_next_piece(ring, frame).offset, 0);
 }
 
 int main(void)
@@ -152,7 +131,6 @@ int main(void)
         cmocka_unit_test(test_each_frame_has_its_own_slot_until_there_is_none),
         cmocka_unit_test(test_frames_are_taken_as_they_finish_and_keep_their_slot_until_released),
         cmocka_unit_test(test_a_frame_is_not_taken_while_a_lane_writes_to_it),
-        cmocka_unit_test(test_an_abandoned_slot_is_not_reused_while_a_lane_writes_to_it),
         cmocka_unit_test(test_pieces_follow_each_other_and_stop_short_of_any_writer),
         cmocka_unit_test(test_pieces_count_for_nothing_once_another_frame_comes_between),
     };
