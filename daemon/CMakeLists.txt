@@ -22,6 +22,7 @@ add_library(pixhist_daemon STATIC
     assembly/front_ends.c
     assembly/numbering.c
     assembly/open_frames.c
+    assembly/out_of_step.c
     assembly/pixel_coverage.c
     assembly/ring.c
     compute/bulk_readout.c

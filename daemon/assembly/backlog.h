@@ -10,7 +10,7 @@ struct held {
     uint64_t n_heard;               /* Its number among all messages. */
     uint64_t received_ns, heard_ns; /* By the real clock, and by that of the timeouts. */
     uint32_t n_own;                 /* Its events that are the shard's; known once it is stored. */
-    bool opens;                     /* It is its front end's first for that frame. */
+    bool opens;                     /* It is its front end's first for a frame beyond the ring. */
     bool is_stored;                 /* Until then its lane is still copying it in. */
     bool is_aborted;                /* Its events never came. */
 };

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "daemon/assembly/out_of_step.h"
 #include "support/numbers.h"
 
 bool builder_init(struct builder *builder, const struct assembly_config *config,
@@ -59,7 +60,9 @@ static bool locate(struct open_frames *frames, struct held *message, struct lane
     message->position =
         (struct position){track.at.acquisition, frames->config.period_ns ? 0 : track.at.number};
     message->n_heard = ++frames->n_heard;
-    message->opens = !latest->n_held || memcmp(&track.at, &latest->track.at, sizeof(track.at)) != 0;
+    message->opens =
+        !open_frames_reach(frames, message->position) &&
+        (!latest->n_held || memcmp(&track.at, &latest->track.at, sizeof(track.at)) != 0);
     const bool is_late = numbering_is_late(&frames->numbering, track.at);
     FOR_FRONT_ENDS (one, span) {
         if (one->n_held && position_turns_back(one->track.at, track.at, frames->config.n_slots)) {
@@ -201,8 +204,8 @@ static bool place(struct open_frames *frames, struct held *message, struct lane_
     if (frames->config.drop) {
         open_frames_make_room(frames, message);
     }
-    if (open_frames_is_out_of_step(frames, message)) {
-        write_off(frames, &message->events.header, ticket, open_frames_loss_for(frames, message),
+    if (out_of_step(frames, message)) {
+        write_off(frames, &message->events.header, ticket, out_of_step_counter(frames, message),
                   OUT_OF_STEP);
         frames->has_doubts = true;
         return true;

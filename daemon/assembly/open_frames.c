@@ -2,14 +2,7 @@
 
 #include <stdlib.h>
 
-#include "support/clock.h"
-#include "support/numbers.h"
-
-enum {
-    LOOKS_PER_TIMEOUT = 8,
-    PATIENCE_MS = 1000, /* With front ends that part ways. */
-    MAX_LEAD = 10000,   /* Frames by which one may be ahead in its run, and wait for ever. */
-};
+#include "daemon/assembly/out_of_step.h"
 
 bool open_frames_init(struct open_frames *frames, const struct assembly_config *config,
                       loss_report *report, void *context)
@@ -53,25 +46,9 @@ static struct acquisition *current(const struct open_frames *frames)
     return numbering_get(&frames->numbering, frames->numbering.current);
 }
 
-static struct position next_position(const struct open_frames *frames)
-{
-    return (struct position){frames->numbering.current,
-                             frames->config.period_ns ? 0 : acquisition_next(current(frames))};
-}
-
-static uint64_t look_ns(const struct open_frames *frames)
-{
-    return MAX(frames->config.timeout_ns / LOOKS_PER_TIMEOUT, NS_PER_MS);
-}
-
-static uint64_t patience_ns(const struct open_frames *frames)
-{
-    return MAX(frames->config.timeout_ns, PATIENCE_MS * NS_PER_MS);
-}
-
 bool open_frames_reach(const struct open_frames *frames, struct position position)
 {
-    const struct position next = next_position(frames);
+    const struct position next = open_frames_next(frames);
     return position.acquisition == next.acquisition &&
            position.number - next.number < frames->config.n_slots;
 }
@@ -89,7 +66,7 @@ static struct frame **place_of(const struct open_frames *frames, uint64_t number
 static struct frame *earliest_open(const struct open_frames *frames)
 {
     struct frame *frame = NULL;
-    for (uint64_t number = next_position(frames).number; frames->n_open && !frame; number++) {
+    for (uint64_t number = open_frames_next(frames).number; frames->n_open && !frame; number++) {
         frame = *place_of(frames, number);
     }
     return frame;
@@ -115,7 +92,7 @@ bool open_frames_await(const struct open_frames *frames, const struct front_end 
     const bool is_expected =
         mark || front_end_is_live(one) || !current(frames)->has_begun || frames->config.period_ns;
     const bool has_gone_by = front_end_is_past_ring(one, frames->config.n_slots) &&
-                             position_is_before(next_position(frames), one->track.at);
+                             position_is_before(open_frames_next(frames), one->track.at);
     return is_expected && !has_gone_by && !one->is_masked && !coverage_is_final(mark);
 }
 
@@ -130,7 +107,7 @@ static bool awaits_anyone(struct open_frames *frames, const struct frame *frame)
 
 void open_frames_count_held(struct open_frames *frames, const struct held *message, int change)
 {
-    const struct frame *next = *place_of(frames, next_position(frames).number);
+    const struct frame *next = *place_of(frames, open_frames_next(frames).number);
     const struct front_end_span span = front_ends_of(&frames->front_ends, &message->events.header);
     numbering_get(&frames->numbering, message->position.acquisition)->n_held += change;
     FOR_FRONT_ENDS (one, span) {
@@ -142,117 +119,6 @@ void open_frames_count_held(struct open_frames *frames, const struct held *messa
             frames->cursor = one;
         }
     }
-}
-
-/* ---- Front ends that part ways ---- */
-
-/* Whether its front end has since gone back to earlier frames. */
-static bool is_disowned(const struct open_frames *frames, const struct held *message)
-{
-    const struct position at =
-        front_ends_of(&frames->front_ends, &message->events.header).begin->track.at;
-    return position_turns_back(message->position, at, frames->config.n_slots);
-}
-
-bool open_frames_is_out_of_step(const struct open_frames *frames, const struct held *message)
-{
-    const struct front_end *own = front_ends_of(&frames->front_ends, &message->events.header).begin;
-    const bool has_waited = frames->is_flushing || frames->numbering.now_ns - message->heard_ns >=
-                                                       frames->config.timeout_ns;
-    const bool is_overtaken = own->is_astray && message->n_heard <= frames->astray_up_to;
-    return !open_frames_reach(frames, message->position) &&
-           (is_overtaken || (has_waited && is_disowned(frames, message)));
-}
-
-enum counter open_frames_loss_for(const struct open_frames *frames, const struct held *message)
-{
-    const uint64_t serial = message->position.acquisition;
-    return serial != frames->numbering.current &&
-                   numbering_get(&frames->numbering, serial)->reuses_run
-               ? EVENTS_LATE
-               : EVENTS_DROPPED;
-}
-
-static bool drops(void *context, struct held *message)
-{
-    struct open_frames *frames = context;
-    const struct pixhist_header *header = &message->events.header;
-    if (!message->is_stored || !open_frames_is_out_of_step(frames, message)) {
-        frames->has_doubts |= is_disowned(frames, message);
-        return false;
-    }
-    frames->counters.value[EVENTS_FOREIGN] += header->event_count - message->n_own;
-    open_frames_count(frames, open_frames_loss_for(frames, message), message->n_own, OUT_OF_STEP,
-                      header);
-    open_frames_count_held(frames, message, -1);
-    return true;
-}
-
-/* For a front end that is to be read afresh, from where the daemon is. */
-static struct track fresh_track(const struct open_frames *frames)
-{
-    return (struct track){.at = next_position(frames), .fell_back = true};
-}
-
-/* Drops the messages that are out of step, and forgets the acquisitions that only they began. */
-static void sift(struct open_frames *frames)
-{
-    struct numbering *numbering = &frames->numbering;
-    frames->has_doubts = false;
-    frames->sift_ns = numbering->now_ns + look_ns(frames);
-    frames->progress++;
-    backlog_sift(&frames->backlog, drops, frames);
-    while (numbering->newest > numbering->current &&
-           !numbering_get(numbering, numbering->newest)->n_held) {
-        numbering->newest--;
-    }
-    FOR_FRONT_ENDS (one, frames->front_ends.all) {
-        if (one->track.at.acquisition > numbering->newest) {
-            one->track = fresh_track(frames);
-        }
-    }
-}
-
-/* After a frame has gone out. Front ends that have long been elsewhere while the others go on can't
- * wait for ever, and the side with more pixels wins. */
-static void judge_absentees(struct open_frames *frames)
-{
-    const struct position next = next_position(frames);
-    int64_t lead = 0;
-    bool is_due = false;
-    FOR_FRONT_ENDS (one, frames->front_ends.all) {
-        const struct position at = one->track.at;
-        const bool is_elsewhere = one->n_held && one->n_absent &&
-                                  (at.acquisition > next.acquisition ||
-                                   (at.number > next.number && at.number - next.number > MAX_LEAD &&
-                                    !frames->config.period_ns));
-        one->is_astray = is_elsewhere && !front_end_is_live(one) &&
-                         frames->numbering.now_ns - one->held_ns >= patience_ns(frames);
-        is_due |= one->is_astray;
-        lead += is_elsewhere                             ? one->count
-                : one->n_heard && front_end_is_live(one) ? -(int64_t)one->count
-                                                         : 0;
-    }
-    frames->is_overruled |= is_due && lead > 0;
-    if (!is_due || frames->is_overruled) {
-        return;
-    }
-    FOR_FRONT_ENDS (one, frames->front_ends.all) {
-        one->track = one->is_astray ? fresh_track(frames) : one->track;
-    }
-    frames->astray_up_to = frames->n_heard;
-    sift(frames);
-}
-
-static bool most_have_reached(const struct open_frames *frames, struct position position)
-{
-    int64_t lead = 0;
-    FOR_FRONT_ENDS (one, frames->front_ends.all) {
-        if (one->n_heard && (one->n_held || front_end_is_live(one))) {
-            lead += position_is_before(one->track.at, position) ? -(int64_t)one->count : one->count;
-        }
-    }
-    return lead > 0;
 }
 
 /* ---- Going out ---- */
@@ -294,14 +160,14 @@ static void let_out(struct open_frames *frames, struct frame *frame)
     coverage_finish(&frames->config, &frames->front_ends, frame);
     ring_finish(frames->ring, frame);
     if (frames->backlog.count || frames->waiting_lanes) {
-        judge_absentees(frames);
+        out_of_step_judge(frames);
     }
 }
 
 /* Goes on to a message beyond the ring: to the start of its acquisition, or else to its frame. */
 static void jump_to(struct open_frames *frames, const struct held *message)
 {
-    const struct position from = next_position(frames), to = message->position;
+    const struct position from = open_frames_next(frames), to = message->position;
     frames->is_overruled = frames->last_is_out = false;
     numbering_jump(&frames->numbering, to);
     if (to.acquisition != from.acquisition) {
@@ -329,7 +195,7 @@ static bool may_jump(struct open_frames *frames, const struct held *message)
 {
     const uint64_t now_ns = frames->numbering.now_ns;
     frames->due_ns = UINT64_MAX;
-    if (is_disowned(frames, message) || open_frames_is_out_of_step(frames, message)) {
+    if (out_of_step_is_disowned(frames, message) || out_of_step(frames, message)) {
         frames->has_doubts = true;
         return false;
     }
@@ -341,12 +207,12 @@ static bool may_jump(struct open_frames *frames, const struct held *message)
         return false;
     }
     if (now_ns >= frames->vote_ns) {
-        if (most_have_reached(frames, message->position)) {
+        if (out_of_step_most_have_reached(frames, message->position)) {
             return true;
         }
-        frames->vote_ns = now_ns + look_ns(frames);
+        frames->vote_ns = now_ns + open_frames_look_ns(frames);
     }
-    return has_timed_out(frames, message->heard_ns, patience_ns(frames));
+    return has_timed_out(frames, message->heard_ns, out_of_step_patience_ns(frames));
 }
 
 static uint64_t closes_ns(const struct open_frames *frames, const struct frame *frame)
@@ -359,7 +225,7 @@ static bool is_due(struct open_frames *frames, const struct frame *frame)
     if (frames->config.period_ns) {
         return frames->is_flushing || closes_ns(frames, frame) <= frames->real_ns;
     }
-    const bool is_next = frame->number == next_position(frames).number;
+    const bool is_next = frame->number == open_frames_next(frames).number;
     return !awaits_anyone(frames, is_next ? frame : NULL) ||
            has_timed_out(frames, frame->heard_ns, frames->config.timeout_ns);
 }
@@ -379,7 +245,7 @@ static bool take_step(struct open_frames *frames)
     }
     if (!frame) {
         jump_to(frames, held);
-    } else if (frame->number > next_position(frames).number && !frames->config.period_ns) {
+    } else if (frame->number > open_frames_next(frames).number && !frames->config.period_ns) {
         skip_to(frames, frame->number);
     } else {
         let_out(frames, frame);
@@ -484,11 +350,11 @@ void open_frames_advance(struct open_frames *frames, uint64_t now_ns)
     if (!open_frames_are_pending(frames)) {
         frames->numbering.now_ns += elapsed_ns;
     } else if (!is_daemons_turn(frames)) {
-        frames->numbering.now_ns += MIN(elapsed_ns, 2 * look_ns(frames));
+        frames->numbering.now_ns += MIN(elapsed_ns, 2 * open_frames_look_ns(frames));
     }
     if (frames->has_doubts &&
         (frames->numbering.now_ns >= frames->sift_ns || frames->is_flushing)) {
-        sift(frames);
+        out_of_step_sift(frames);
     }
     open_frames_settle(frames);
 }
@@ -500,7 +366,7 @@ uint64_t open_frames_deadline_ns(const struct open_frames *frames)
     }
     const uint64_t left_ns =
         is_daemons_turn(frames) ? UINT64_MAX : frames->due_ns - frames->numbering.now_ns;
-    const uint64_t deadline_ns = frames->real_ns + MIN(left_ns, look_ns(frames));
+    const uint64_t deadline_ns = frames->real_ns + MIN(left_ns, open_frames_look_ns(frames));
     const struct frame *frame = frames->config.period_ns ? frames->open[0] : NULL;
     return frame && closes_ns(frames, frame) > frames->real_ns
                ? MIN(deadline_ns, closes_ns(frames, frame))
@@ -510,7 +376,7 @@ uint64_t open_frames_deadline_ns(const struct open_frames *frames)
 void open_frames_flush(struct open_frames *frames)
 {
     frames->is_flushing = true;
-    sift(frames);
+    out_of_step_sift(frames);
     open_frames_settle(frames);
 }
 

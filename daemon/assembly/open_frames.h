@@ -6,8 +6,8 @@
 #pragma once
 #include "daemon/assembly/numbering.h"
 #include "daemon/assembly/pixel_coverage.h"
-
-#define OUT_OF_STEP "it is out of step: the detector did not follow its run and frame"
+#include "support/clock.h"
+#include "support/numbers.h"
 
 /* Told of each loss and restart. If `header` has no pixels, only its run and frame mean anything.
  */
@@ -63,7 +63,21 @@ bool open_frames_are_pending(const struct open_frames *frames); /* Or messages h
 /* The next frame, if compute has nothing to do and enough of it has come to be worth preloading. */
 const struct frame *open_frames_to_preload(const struct open_frames *frames);
 
-/* ---- For the builder ---- */
+/* ---- For the rest of the assembly ---- */
+
+/* The frame that goes out next, if it comes. */
+static inline struct position open_frames_next(const struct open_frames *frames)
+{
+    const struct numbering *numbering = &frames->numbering;
+    const uint64_t number = acquisition_next(numbering_get(numbering, numbering->current));
+    return (struct position){numbering->current, frames->config.period_ns ? 0 : number};
+}
+
+/* How often time is looked at while anything waits. */
+static inline uint64_t open_frames_look_ns(const struct open_frames *frames)
+{
+    return MAX(frames->config.timeout_ns / 8, NS_PER_MS);
+}
 
 bool open_frames_reach(const struct open_frames *frames,
                        struct position position); /* Is it within the ring? */
@@ -83,10 +97,6 @@ void open_frames_count_held(struct open_frames *frames, const struct held *messa
 
 /* For ingest.overload = "drop": lets frames out early for a front end that would be held back. */
 void open_frames_make_room(struct open_frames *frames, const struct held *message);
-
-/* Whether a held message is to be given up, and under which counter. */
-bool open_frames_is_out_of_step(const struct open_frames *frames, const struct held *message);
-enum counter open_frames_loss_for(const struct open_frames *frames, const struct held *message);
 
 /* Adds to a counter and reports the cause. */
 void open_frames_count(struct open_frames *frames, enum counter counter, uint64_t amount,

@@ -230,6 +230,19 @@ static void test_a_message_for_many_pixels_is_one_front_end(void **state)
     assert_out("1");
 }
 
+static void test_parts_may_come_in_any_order_of_frames_within_the_ring(void **state)
+{
+    (void)state;
+    rig_start(BLOCK);
+    for (uint64_t frame = 0; frame < 4; frame++) {
+        send(.frame = frame, .flags = PIXHIST_MORE);
+    }
+    for (uint64_t frame = 4; frame-- > 0;) {
+        send(.frame = frame, .part = 1);
+    }
+    assert_out("0 1 2 3");
+}
+
 static void test_drop_lets_the_oldest_frame_out_early(void **state)
 {
     (void)state;
@@ -330,6 +343,7 @@ int main(void)
         cmocka_unit_test(test_a_gap_is_given_up_once_everyone_is_a_ring_past_it),
         cmocka_unit_test(test_a_shared_lane_reads_on_while_the_lead_fits_the_backlog),
         cmocka_unit_test(test_a_message_for_many_pixels_is_one_front_end),
+        cmocka_unit_test(test_parts_may_come_in_any_order_of_frames_within_the_ring),
         cmocka_unit_test(test_drop_lets_the_oldest_frame_out_early),
         cmocka_unit_test(test_drop_discards_new_frames_while_compute_is_behind),
         cmocka_unit_test(test_a_flush_lets_everything_out),
