@@ -27,6 +27,10 @@ static const char USAGE[] =
     "SIGHUP rereads the live settings. SIGTERM publishes the open frames and exits.\n"
     "Exit status: 0; 1 for a failure; 64 for bad usage; 78 for a bad configuration.\n";
 
+enum {
+    LOG_LIMIT_MS = 500,
+};
+
 enum action {
     ACTION_RUN,
     ACTION_CHECK,
@@ -100,6 +104,10 @@ static int run(struct configuration *configuration)
     if (result) {
         return fail(result, &error);
     }
+    result = log_start(&error); /* Its thread must inherit the blocked signals. */
+    if (result) {
+        return fail(result, &error);
+    }
     result = configuration_load(configuration, &error);
     if (result) {
         return fail(result, &error);
@@ -110,6 +118,7 @@ static int run(struct configuration *configuration)
     }
     if (main_loop_run(loop, &error)) {
         log_error("%s", error.text);
+        log_flush(LOG_LIMIT_MS);
         _exit(EXIT_FAILURE); /* Exit handlers could hang on a failed GPU. */
     }
     main_loop_destroy(loop);
@@ -166,5 +175,6 @@ int main(int argc, char **argv)
     const int status = act(&configuration, action);
     configuration_clear(&configuration);
     free((void *)overrides);
+    log_flush(LOG_LIMIT_MS);
     return status;
 }

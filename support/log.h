@@ -4,11 +4,19 @@
 #include <stdint.h>
 #include <syslog.h>
 
-/* `counter` names the counter that the line explains, or is NULL. */
+#include "support/error.h"
+
+/* `counter` names the counter that the line explains, or is NULL. The name is never freed. */
 typedef void log_sink(int priority, const char *counter, const char *line);
 
 /* Before other threads start. */
 void log_set_sink(log_sink *sink);
+
+/* From now on logging never waits for the sink: lines join a queue, which a thread writes out in
+ * order. Lines that find it full are lost, and a line in their place says how many. */
+int log_start(struct error *error);
+/* Call before the process ends. Waits until the queue is written out, or the time is up. */
+void log_flush(unsigned limit_ms);
 
 void log_line(int priority, const char *format, ...) __attribute__((format(printf, 2, 3)));
 

@@ -5,7 +5,6 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/eventfd.h>
-#include <sys/time.h>
 #include <unistd.h>
 
 #include "support/clock.h"
@@ -28,20 +27,11 @@ static void request(unsigned what)
     eventfd_write(wake_fd, 1);
 }
 
-static void exit_at_once(int number)
-{
-    (void)number;
-    _exit(forced_status);
-}
-
 static void force_the_end(void)
 {
-    /* The alarm ends the process even if the log is what is stuck. */
-    signal(SIGALRM, exit_at_once);
-    setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = LAST_WORD_LIMIT_MS * 1000},
-              NULL);
     log_line(forced_status ? LOG_ERR : LOG_INFO, "the stop is taking too long; exiting now%s",
              forced_status ? ", with frames unpublished" : "");
+    log_flush(LAST_WORD_LIMIT_MS);
     _exit(forced_status);
 }
 

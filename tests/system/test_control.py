@@ -32,6 +32,7 @@ def test_status_and_its_topic_describe_the_daemon(daemon, rng):
     assert status["config"]["detector"]["pixel_count"] == 16
     assert status["config"]["events"]["flag_bit"] == "auto"
     assert status["config"]["metrics"]["listen"] is None
+    daemon.wait_for_line("ready")
     assert f"using the {status['backend']} back end on {status['device']}" in daemon.log
 
     published = daemon.subscribe("status").receive()

@@ -73,6 +73,7 @@ def test_a_malformed_message_costs_only_itself(daemon, rng):
         assert counters["messages_malformed"] == frame + 1, fault
         assert counters["events_received"] == counters["events_binned"] == (frame + 1) * len(events)
     assert counters["connections_lost"] == 0
+    daemon.wait_for_line("messages_malformed")
     assert 1 <= daemon.log.count("messages_malformed") < len(MALFORMED)
 
 

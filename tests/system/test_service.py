@@ -19,6 +19,7 @@ from harness import (
     pixhistd,
     program,
     streaming,
+    wait_until,
 )
 
 
@@ -237,6 +238,48 @@ def test_the_journal_gets_priorities_and_the_counter(start_daemon, folder):
         assert {"PRIORITY=4", "SYSLOG_IDENTIFIER=pixhistd"} <= set(fields.splitlines())
         daemon.stop()
     assert daemon.log == ""
+
+
+@pytest.fixture
+def blocked_log(folder):
+    """A full pipe, and a wrapper that makes it the daemon's stderr."""
+    os.mkfifo(folder / "log")
+    with open(os.open(folder / "log", os.O_RDWR | os.O_NONBLOCK), "r+b", buffering=0) as pipe:
+        while pipe.write(b"\n" * 4096):
+            pass
+        yield pipe, ["sh", "-c", f'exec "$0" "$@" 2>{folder}/log']
+
+
+def test_a_blocked_log_holds_up_no_frame_no_status_and_no_stop(start_daemon, blocked_log, rng):
+    daemon = start_daemon(wrapper=blocked_log[1])
+    peaks = daemon.subscribe("peaks")
+    events = Events.random(rng, bins=512)  # The collector logs those that are out of range.
+    for frame in range(2):
+        daemon.send(b"not a message", events.encode(frame=frame), events.encode(frame=frame))
+        assert peaks.receive().frame == frame
+    counters = daemon.settle()
+    assert counters["messages_malformed"] == 2
+    assert counters["events_out_of_range"] > 0
+    daemon.stop()
+
+
+def test_a_blocked_log_keeps_its_order_and_says_what_it_lost(start_daemon, blocked_log):
+    pipe, wrapper = blocked_log
+    daemon = start_daemon(wrapper=wrapper)
+    thresholds = range(100, 400)
+    for threshold in thresholds:
+        daemon.set({"peaks.threshold": threshold})
+    log = bytearray()
+
+    def report():
+        log.extend(pipe.read(1 << 20) or b"")
+        return re.search(rb"(\d+) lines were lost", log)
+
+    n_lost = int(wait_until(report, "the report of lost lines")[1])
+    kept = [int(number) for number in re.findall(rb"threshold\D+(\d+)", log)]
+    assert kept == list(thresholds[:-n_lost])
+    daemon.stop()
+    assert b"stopped after" in pipe.read(1 << 20)
 
 
 def test_the_log_stays_on_stderr_unless_that_is_the_journal(folder):
