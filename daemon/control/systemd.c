@@ -2,6 +2,7 @@
 
 #define SD_JOURNAL_SUPPRESS_LOCATION /* The journal would always name this file as the source. */
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,9 +15,11 @@
 #include "support/clock.h"
 #include "support/log.h"
 
+static const char *identifier;
+
 static void write_to_journal(int priority, const char *counter, const char *line)
 {
-    sd_journal_send("MESSAGE=%s", line, "PRIORITY=%d", priority,
+    sd_journal_send("MESSAGE=%s", line, "PRIORITY=%d", priority, "SYSLOG_IDENTIFIER=%s", identifier,
                     counter ? "PIXHIST_COUNTER=%s" : NULL, counter, NULL);
 }
 
@@ -30,6 +33,9 @@ void systemd_route_log(void)
     char own[48];
     snprintf(own, sizeof(own), "%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
     if (strcmp(own, journal) == 0) {
+        /* systemd applies SyslogIdentifier= to stderr only, so the units repeat it here. */
+        const char *given = getenv("SYSLOG_IDENTIFIER");
+        identifier = given ? given : program_invocation_short_name;
         log_set_sink(write_to_journal);
     }
 }

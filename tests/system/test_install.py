@@ -169,6 +169,14 @@ def test_the_units_follow_the_prefix_and_an_edited_configuration_stays(tmp_path)
     assert config.read_text() == "# Edited."
 
 
+def test_the_units_tell_the_daemon_their_identifier(tmp_path):
+    install(tmp_path)
+    for name, identifier in [("pixhistd", "pixhistd"), ("pixhistd@", "pixhistd@%i")]:
+        lines = (tmp_path / f"lib/systemd/system/{name}.service").read_text().splitlines()
+        assert f"SyslogIdentifier={identifier}" in lines
+        assert f"Environment=SYSLOG_IDENTIFIER={identifier}" in lines
+
+
 def help_texts():
     """Each program and subcommand, as words, with its help."""
     overview = pixhist("--help").stdout

@@ -221,8 +221,9 @@ def test_overrides_outlast_a_reload(start_daemon):
     assert daemon.status()["config"]["peaks"]["threshold"] == 8
 
 
-def test_the_journal_gets_priorities_and_the_counter(start_daemon, folder):
-    """In a mount namespace of its own, the daemon finds this test's socket as the journal's."""
+@pytest.fixture
+def journal(folder):
+    """A socket, and a wrapper with a mount namespace in which that is the journal's."""
     unshare = ["unshare", "--map-root-user", "--mount", "sh", "-ec"]
     if subprocess.run([*unshare, "mount -t tmpfs none /run"], capture_output=True).returncode:
         pytest.skip("mount namespaces are not permitted")
@@ -231,12 +232,24 @@ def test_the_journal_gets_priorities_and_the_counter(start_daemon, folder):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as journal:
         journal.bind(str(folder / "socket"))
         journal.settimeout(PATIENCE_S)
-        daemon = start_daemon(wrapper=[*unshare, script])
-        daemon.send(b"not a message")
-        while "PIXHIST_COUNTER=messages_malformed" not in (fields := journal.recv(4096).decode()):
-            pass
-        assert {"PRIORITY=4", "SYSLOG_IDENTIFIER=pixhistd"} <= set(fields.splitlines())
-        daemon.stop()
+        yield journal, [*unshare, script]
+
+
+def test_an_instance_has_its_own_name_in_the_journal(start_daemon, journal):
+    journal, wrapper = journal
+    start_daemon(wrapper=wrapper, env={"SYSLOG_IDENTIFIER": "pixhistd@upper"})
+    fields = journal.recv(4096).decode()
+    assert re.findall("SYSLOG_IDENTIFIER=(.*)", fields) == ["pixhistd@upper"]
+
+
+def test_the_journal_gets_priorities_and_the_counter(start_daemon, journal):
+    journal, wrapper = journal
+    daemon = start_daemon(wrapper=wrapper)
+    daemon.send(b"not a message")
+    while "PIXHIST_COUNTER=messages_malformed" not in (fields := journal.recv(4096).decode()):
+        pass
+    assert {"PRIORITY=4", "SYSLOG_IDENTIFIER=pixhistd"} <= set(fields.splitlines())
+    daemon.stop()
     assert daemon.log == ""
 
 
