@@ -186,35 +186,55 @@ static int check_control(struct settings *s, struct error *error)
         s->control.bind);
 }
 
-/* libzmq aborts the process if its thread is pinned to a core that is not there. */
-static int check_core_list(struct settings *s, const char *key, struct core_list list,
-                           const cpu_set_t *usable, struct error *error)
+/* Asked for every core, the kernel grants those that are online and in the process's cpuset. That
+ * is more than the inherited mask, which leaves out isolated cores. */
+static void *find_allowed_cores(void *allowed)
 {
-    for (size_t i = 0; i < list.n_cores; i++) {
-        if (!CPU_ISSET(list.cores[i], usable)) {
-            return sources_refuse(s->sources, key, error,
-                                  "core %u does not exist, or is closed to this process; allowed: "
-                                  "the %d cores of its affinity mask, counted from 0",
-                                  list.cores[i], CPU_COUNT(usable));
+    memset(allowed, 0xff, sizeof(cpu_set_t));
+    sched_setaffinity(0, sizeof(cpu_set_t), allowed);
+    sched_getaffinity(0, sizeof(cpu_set_t), allowed);
+    return NULL;
+}
+
+/* libzmq aborts the process if its thread is pinned to a core that the kernel refuses. */
+static int check_core_list(struct settings *s, const char *key, struct core_list list,
+                           struct error *error)
+{
+    if (list.n_cores == 0) {
+        return 0;
+    }
+    cpu_set_t allowed;
+    struct thread probe = {0}; /* So that the caller's own mask stays as it is. */
+    int result =
+        thread_start(&probe, "cores", (struct core_list){0}, find_allowed_cores, &allowed, error);
+    thread_join(&probe);
+    for (size_t i = 0; result == 0 && i < list.n_cores; i++) {
+        if (!CPU_ISSET(list.cores[i], &allowed)) {
+            result =
+                sources_refuse(s->sources, key, error,
+                               "core %u does not exist, or is closed to this process; allowed: "
+                               "the %d online cores of its cpuset, counted from 0",
+                               list.cores[i], CPU_COUNT(&allowed));
         }
     }
-    return 0;
+    return result;
 }
 
 static int check_cores(struct settings *s, struct error *error)
 {
-    cpu_set_t usable;
-    CPU_ZERO(&usable);
-    sched_getaffinity(getpid(), sizeof(usable), &usable);
+    cpu_set_t inherited;
+    CPU_ZERO(&inherited);
+    sched_getaffinity(getpid(), sizeof(inherited), &inherited);
     if (s->compute.threads == 0) {
         const size_t n_listed = s->compute.cores.n_cores;
-        s->compute.threads = n_listed ? (uint32_t)n_listed : (uint32_t)MAX(CPU_COUNT(&usable), 1);
+        s->compute.threads =
+            (uint32_t)(n_listed ? n_listed : (size_t)MAX(CPU_COUNT(&inherited), 1));
     }
-    int result = check_core_list(s, "ingest.cores", s->ingest.cores, &usable, error);
+    int result = check_core_list(s, "ingest.cores", s->ingest.cores, error);
     if (result == 0) {
-        result = check_core_list(s, "compute.cores", s->compute.cores, &usable, error);
+        result = check_core_list(s, "compute.cores", s->compute.cores, error);
     }
-    return result ? result : check_core_list(s, "publish.cores", s->publish.cores, &usable, error);
+    return result ? result : check_core_list(s, "publish.cores", s->publish.cores, error);
 }
 
 int cross_checks_apply(struct settings *settings, struct error *error)

@@ -98,6 +98,23 @@ def test_threads_run_on_the_cores_given(start_daemon):
     wait_until(lambda: {"ZMQbg/IO/0", "lane"} <= pinned(), "the lane's two threads on that core")
 
 
+@pytest.mark.parametrize(
+    ("group", "thread"), [("ingest", "lane"), ("compute", "submit"), ("publish", "collect")]
+)
+def test_a_core_outside_the_inherited_mask_can_be_given(start_daemon, group, thread):
+    inherited, isolated = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
+    if inherited == isolated:
+        pytest.skip("there is only one core")
+    daemon = start_daemon({f"{group}.cores": [isolated]}, wrapper=["taskset", "-c", inherited])
+    masks = {
+        (task / "comm").read_text().strip(): os.sched_getaffinity(int(task.name))
+        for task in Path(f"/proc/{daemon.pid}/task").iterdir()
+    }
+    assert (masks[thread], masks["pixhistd"]) == ({isolated}, {inherited})
+    refused = pixhistd("--check", "-s", f"{group}.cores=[1023]", status=78)
+    assert f"{group}.cores: core 1023 does not exist" in refused.stderr
+
+
 def test_the_commented_file_holds_every_default():
     """To renew it, put the output of --print-config under its heading."""
     expected = re.sub(r" # comes to \d+", "", printed())
