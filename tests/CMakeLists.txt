@@ -13,6 +13,8 @@ add_subdirectory(simulation)
 # Its own engine_*() come first, so the linker leaves the real ones out.
 add_executable(pixhistd_faulty ${PROJECT_SOURCE_DIR}/daemon/main.c system/faulty_engine.c)
 target_link_libraries(pixhistd_faulty PRIVATE pixhist_control)
+add_executable(pixhistd_faulty_gpu ${PROJECT_SOURCE_DIR}/daemon/main.c system/faulty_gpu.c)
+target_link_libraries(pixhistd_faulty_gpu PRIVATE pixhist_control)
 if(PIXHIST_SANITIZE MATCHES "fuzzer")
     add_subdirectory(fuzz)
 endif()

@@ -46,6 +46,14 @@ static struct task *task_at(struct bulk_readout *readout, uint64_t count)
     return &readout->tasks[count % KINDS[readout->config.kind].n_tasks];
 }
 
+static void report(struct bulk_readout *readout, int err, const struct error *error)
+{
+    log_limited(&readout->limit, KINDS[readout->config.kind].name, "%s", error->text);
+    if (err != -ENOMEM) {
+        readout->config.failed(readout->config.context, error);
+    }
+}
+
 /* One message that is being written. Once a read from the back end has failed, later reads do
  * nothing. */
 struct draft {
@@ -126,7 +134,7 @@ static struct encoded write_message(struct bulk_readout *readout, uint64_t seque
         write_histograms(&draft, topic);
     }
     if (draft.err) {
-        log_limited(&readout->limit, KINDS[kind].name, "%s", draft.error.text);
+        report(readout, draft.err, &draft.error);
         free(draft.message.data);
         return (struct encoded){0};
     }
@@ -222,8 +230,10 @@ struct bulk_buffer *bulk_readout_claim(struct bulk_readout *readout)
     const size_t bytes =
         kind == BULK_CUBE ? readout->layout.bytes : backend_histograms_bytes(&backend->config);
     struct error error;
-    if (!task->buffer && backend->ops->buffer_create(backend, &task->buffer, bytes, &error)) {
-        log_limited(&readout->limit, KINDS[kind].name, "%s", error.text);
+    const int err =
+        task->buffer ? 0 : backend->ops->buffer_create(backend, &task->buffer, bytes, &error);
+    if (err) {
+        report(readout, err, &error);
         return NULL;
     }
     readout->n_claimed++; /* Only this thread looks at it. */

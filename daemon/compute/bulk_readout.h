@@ -23,12 +23,16 @@ enum bulk_kind {
  * message could not be made. */
 typedef void bulk_sink(void *context, enum bulk_kind kind, struct encoded message);
 
+/* Reports that the back end has failed, from whichever thread finds that out. */
+typedef void failure_sink(void *context, const struct error *error);
+
 struct bulk_readout_config {
     enum bulk_kind kind;
     struct backend *backend;
     struct result_fields identity; /* See summary_init(). */
     struct core_list cores;
     bulk_sink *sink;
+    failure_sink *failed; /* Called before the sink hears of the message that it cost. */
     void *context;
 };
 
@@ -39,8 +43,8 @@ int bulk_readout_create(struct bulk_readout **out, const struct bulk_readout_con
 void bulk_readout_destroy(
     struct bulk_readout *readout); /* Finishes what was dispatched. Accepts NULL. */
 
-/* For the submitting thread. Returns the buffer to fill. If there is no memory for one, it logs
- * that and returns NULL. */
+/* For the submitting thread. Returns the buffer to fill. If there is no memory for one, or the
+ * back end has failed, it reports that and returns NULL. */
 struct bulk_buffer *bulk_readout_claim(struct bulk_readout *readout);
 
 /* For the collecting thread, once for each claim and in the same order. Copies the summary and

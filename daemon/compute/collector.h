@@ -26,9 +26,6 @@ struct step {
     struct wanted_topics wanted;
 };
 
-/* Reports a failure. Called at most once, on the collector's thread. */
-typedef void failure_sink(void *context, const struct error *error);
-
 struct collector_config {
     struct backend *backend;
     struct assembly *assembly;

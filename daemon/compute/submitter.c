@@ -53,6 +53,9 @@ static void fail(void *context, const struct error *error)
 static void deliver(void *context, enum bulk_kind kind, struct encoded message)
 {
     struct submitter *submitter = context;
+    if (!message.data && submitter_check(submitter, &(struct error){0})) {
+        return; /* It was not memory that was lacking, and the daemon is about to end. */
+    }
     if (kind != BULK_SNAPSHOT) {
         if (message.data) {
             publisher_send_bulk(submitter->config.publisher, message);
@@ -69,7 +72,7 @@ static void deliver(void *context, enum bulk_kind kind, struct encoded message)
     eventfd_write(submitter->config.notify_fd, 1);
 }
 
-/* If there is no memory for the buffer, reports that and returns NULL. */
+/* If there is no buffer to be had, reports that and returns NULL. */
 static struct bulk_buffer *claim(struct submitter *submitter, enum bulk_kind kind)
 {
     struct bulk_buffer *buffer = bulk_readout_claim(submitter->readouts[kind]);
@@ -231,7 +234,8 @@ static int start_threads(struct submitter *submitter, struct error *error)
     const struct submitter_config *config = &submitter->config;
     for (enum bulk_kind kind = 0; kind < N_BULK_KINDS; kind++) {
         const struct bulk_readout_config readout = {
-            kind, config->backend, config->identity, config->publish_cores, deliver, submitter,
+            kind, config->backend, config->identity, config->publish_cores, deliver,
+            fail, submitter,
         };
         const int err = bulk_readout_create(&submitter->readouts[kind], &readout, error);
         if (err) {

@@ -148,8 +148,11 @@ int sum_create(backend *backend, sum **out, uint32_t window, error *error)
     const size_t counts_bytes = 2 * gpu.frame_store_bytes();
     const size_t n_slots = window ? size_t{window} + gpu.config.n_streams : 0;
     const size_t slots_bytes = n_slots * gpu.config.slot_bytes;
-    const int err =
-        backend_check_sum(window, "GPU", counts_bytes + slots_bytes, free_device_bytes(), error);
+    size_t free_bytes = 0, total_bytes = 0;
+    int err = check(cudaMemGetInfo(&free_bytes, &total_bytes), "measure its memory", error);
+    if (!err) {
+        err = backend_check_sum(window, "GPU", counts_bytes + slots_bytes, free_bytes, error);
+    }
     if (err) {
         return err;
     }

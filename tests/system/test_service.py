@@ -93,6 +93,28 @@ def test_a_failed_back_end_ends_the_daemon_with_status_1(start_faulty):
     assert "error: the GPU has fallen off the bus" in daemon.log
 
 
+@pytest.mark.parametrize("call", ["buffer_create", "buffer_read"])
+@pytest.mark.parametrize("kind", ["snapshot", "exposure", "cube"])
+def test_a_fault_in_a_read_out_is_a_failed_back_end(start_daemon, rng, kind, call):
+    if not program("pixhistd_faulty_gpu").exists():
+        pytest.skip("pixhistd_faulty_gpu is built only with the tests")
+    daemon = start_daemon(
+        {"compute.backend": "cuda", "histogram.mode": "block"},
+        wrapper=["sh", "-c", 'exec "$0"_faulty_gpu "$@"'],
+        env={"FAULT": call},
+    )
+    subscriber = daemon.subscribe("peaks" if kind == "snapshot" else kind)
+    daemon.send(Events.random(rng).encode())
+    with open_socket(zmq.REQ) as client:
+        if kind == "snapshot":
+            subscriber.receive()
+            client.connect(daemon.control)
+            client.send_json({"command": "snapshot"})
+        daemon.wait(status=1)
+        assert not client.poll(0)
+    assert "error: the GPU has fallen off the bus" in daemon.log
+
+
 def test_a_stop_that_hangs_is_cut_short(start_faulty):
     daemon = start_faulty("hang")
     daemon.reset()

@@ -1,0 +1,40 @@
+/* faulty_gpu.c - takes the place of the CUDA back end in the program pixhistd_faulty_gpu. It is the
+ * CPU's, except that the call which the variable FAULT names fails as on a broken device. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/backend.h"
+
+static int fail_to_create(struct backend *backend, struct bulk_buffer **out, size_t bytes,
+                          struct error *error)
+{
+    (void)backend, (void)out, (void)bytes;
+    return error_set(error, EIO, "the GPU has fallen off the bus");
+}
+
+static int fail_to_read(struct backend *backend, struct bulk_buffer *buffer, size_t offset,
+                        void *to, size_t bytes, struct error *error)
+{
+    (void)buffer, (void)offset, (void)to;
+    return fail_to_create(backend, NULL, bytes, error);
+}
+
+int backend_create_cuda(struct backend **out, const struct backend_config *config,
+                        struct error *error)
+{
+    static struct backend_ops ops;
+    const int err = backend_create_cpu(out, config, error);
+    if (err) {
+        return err;
+    }
+    const char *fault = getenv("FAULT");
+    ops = *(*out)->ops;
+    if (fault && strcmp(fault, "buffer_create") == 0) {
+        ops.buffer_create = fail_to_create;
+    } else {
+        ops.buffer_read = fail_to_read;
+    }
+    (*out)->ops = &ops;
+    return 0;
+}
