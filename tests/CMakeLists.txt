@@ -15,6 +15,10 @@ add_executable(pixhistd_faulty ${PROJECT_SOURCE_DIR}/daemon/main.c system/faulty
 target_link_libraries(pixhistd_faulty PRIVATE pixhist_control)
 add_executable(pixhistd_faulty_gpu ${PROJECT_SOURCE_DIR}/daemon/main.c system/faulty_gpu.c)
 target_link_libraries(pixhistd_faulty_gpu PRIVATE pixhist_control)
+
+add_library(spy MODULE system/spy.c)
+set_target_properties(spy PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+
 if(PIXHIST_SANITIZE MATCHES "fuzzer")
     add_subdirectory(fuzz)
 endif()

@@ -216,10 +216,15 @@ const backend_ops CUDA_OPS = {
     gpu_submit, gpu_wait,        gpu_read_out_histograms,
 };
 
+/* Kernels otherwise load at their first launch, which would stall the first frames. This runs
+ * before main(), since setenv() is not safe once there are other threads. */
+__attribute__((constructor)) void load_kernels_eagerly()
+{
+    setenv("CUDA_MODULE_LOADING", "EAGER", 0);
+}
+
 int open_device(const backend_config &config, cudaDeviceProp &properties, error *error)
 {
-    /* Kernels otherwise load at their first launch, which would stall the first frames. */
-    setenv("CUDA_MODULE_LOADING", "EAGER", 0);
     int n_devices = 0;
     cudaError_t status = cudaGetDeviceCount(&n_devices);
     if (status == cudaSuccess && config.device >= n_devices) {

@@ -69,6 +69,14 @@ def start_pixhist():
 
 
 @pytest.fixture
+def spy():
+    """The environment that loads spy.c into a program."""
+    if sanitizer() or not program("libspy.so").exists():
+        pytest.skip("libspy.so needs a build with the tests and without a sanitizer")
+    return {"LD_PRELOAD": str(program("libspy.so"))}
+
+
+@pytest.fixture
 def rng(request):
     """Random numbers seeded by the test's name, so that a failure repeats, on either back end."""
     return np.random.default_rng(zlib.crc32(request.node.name.replace("cuda", "cpu").encode()))

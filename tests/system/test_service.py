@@ -115,6 +115,13 @@ def test_a_fault_in_a_read_out_is_a_failed_back_end(start_daemon, rng, kind, cal
     assert "error: the GPU has fallen off the bus" in daemon.log
 
 
+def test_the_environment_is_set_before_any_thread_starts(start_daemon, spy):
+    daemon = start_daemon({"compute.backend": "auto"}, env=spy)
+    assert "among threads" not in daemon.log
+    if "this build has no CUDA" not in (daemon.status()["fallback"] or ""):
+        assert "CUDA_MODULE_LOADING set before threads" in daemon.log
+
+
 def test_a_stop_that_hangs_is_cut_short(start_faulty):
     daemon = start_faulty("hang")
     daemon.reset()
