@@ -1,6 +1,7 @@
 """The Python package's Subscriber, Sender and Control."""
 
 import contextlib
+import os
 import subprocess
 import sys
 import time
@@ -280,6 +281,28 @@ def test_closing_an_ipc_sender_waits_until_all_is_read(folder, keep):
         sender.send(np.zeros((1, 1000), "u2"))
     with pytest.raises(TimeoutError, match="did not take the last events"):
         sender.close()
+
+
+def test_closing_never_waits_on_a_descriptor_that_has_changed_hands(folder, monkeypatch):
+    """The peer hangs up just as the sender copies the descriptor, and a file gets its number."""
+    real_dup, asked = os.dup, []
+
+    def late_dup(descriptor):
+        peer.close()
+        harness.wait_until(lambda: not os.path.lexists(f"/proc/self/fd/{descriptor}"), "its end")
+        return real_dup(stranger.fileno())
+
+    with harness.open_socket(zmq.PULL) as peer, open(os.devnull) as stranger:
+        peer.bind(f"ipc://{folder}/peer")
+        sender = pixhist.Sender(f"ipc://{folder}/peer")
+        sender.send(np.zeros((1, 1), "u2"))
+        peer.recv()
+        monkeypatch.setattr(os, "dup", late_dup)
+        monkeypatch.setattr("pixhist._handover._unread_bytes", asked.append)
+        sender.close()
+        monkeypatch.undo()
+        assert peer.closed
+    assert not asked
 
 
 def test_a_lagging_daemon_gets_all_that_an_ipc_sender_sent(start_daemon, folder):

@@ -7,6 +7,7 @@ pixhist_test(test_curve_keys pixhist_net)
 pixhist_test(test_loss_bound pixhist_cli)
 pixhist_test(test_memory pixhist_cli)
 pixhist_test(test_options pixhist_cli)
+pixhist_test(test_push_socket pixhist_cli -Wl,--wrap=dup)
 pixhist_test(test_scene pixhist_cli)
 pixhist_test(test_score pixhist_cli)
 

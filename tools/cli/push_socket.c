@@ -82,10 +82,12 @@ int push_socket_open(struct push_socket **out, const char *endpoint, int queue,
     return 0;
 }
 
-/* An event is a u16 and a u32 in one part, then the address in another. */
-static void read_events(struct push_socket *push)
+/* An event is a u16 and a u32 in one part, then the address in another. Returns whether there
+ * were any. */
+static bool read_events(struct push_socket *push)
 {
     uint16_t event[3];
+    bool any = false;
     while (zmq_recv(push->monitor, event, sizeof(event), ZMQ_DONTWAIT) >= 0) {
         zmq_recv(push->monitor, NULL, 0, ZMQ_DONTWAIT);
         if (event[0] == ZMQ_EVENT_CONNECTED || event[0] == ZMQ_EVENT_ACCEPTED) {
@@ -95,7 +97,9 @@ static void read_events(struct push_socket *push)
             push->was_cut |= push->is_ready && push->has_sent;
         }
         push->is_ready = event[0] == ZMQ_EVENT_HANDSHAKE_SUCCEEDED;
+        any = true;
     }
+    return any;
 }
 
 bool push_socket_await(struct push_socket *push)
@@ -186,6 +190,23 @@ static bool drain_connection(const struct push_socket *push, int connection)
     return true;
 }
 
+/* Returns a descriptor of our own for the connection, or -1 if there is none. libzmq has no call
+ * for this, and may close its descriptor at any moment. But it tells the monitor first, so a copy
+ * is of the connection if the monitor is still silent after it was made. */
+static int hold_connection(struct push_socket *push)
+{
+    while (push->connection >= 0) {
+        const int copy = dup(push->connection);
+        if (!read_events(push)) {
+            return copy;
+        }
+        if (copy >= 0) {
+            close(copy);
+        }
+    }
+    return -1;
+}
+
 /* When an ipc peer hangs up, a receiving libzmq whose queue is full discards what it has not yet
  * read. So a second descriptor holds the connection open until that has all been read. */
 int push_socket_close(struct push_socket *push, struct error *error)
@@ -200,7 +221,7 @@ int push_socket_close(struct push_socket *push, struct error *error)
         if (!push->was_cut) {
             push_socket_await(push);
         }
-        connection = dup(push->connection);
+        connection = hold_connection(push);
     }
     const bool hurried = stop_requested() || push->was_cut;
     const int linger_ms = !flushes ? 0 : hurried ? GRACE_MS : push->timeout_ms;

@@ -36,16 +36,22 @@ class Handover:
         self._monitor.connect(_ADDRESS)
 
     def _duplicate(self) -> int | None:
-        self._socket.disable_monitor()
-        descriptor = None
+        """libzmq may close its descriptor at any moment, but tells the monitor first.
+
+        So a copy is of the connection if the monitor is still silent after it was made.
+        """
+        copy = None
         with self._monitor:
             while self._monitor.poll(0):
+                if copy is not None:
+                    os.close(copy)
+                    copy = None
                 event = recv_monitor_message(self._monitor)
-                descriptor = event["value"] if event["event"] == zmq.EVENT_CONNECTED else None
-        try:
-            return None if descriptor is None else os.dup(descriptor)
-        except OSError:  # The daemon has just hung up.
-            return None
+                if event["event"] == zmq.EVENT_CONNECTED and not self._monitor.poll(0):
+                    with contextlib.suppress(OSError):  # The daemon has just hung up.
+                        copy = os.dup(event["value"])
+            self._socket.disable_monitor()
+        return copy
 
     @contextlib.contextmanager
     def around_closing(self) -> Iterator[None]:
