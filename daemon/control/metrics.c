@@ -141,8 +141,10 @@ static int note_complaint(const struct mg_connection *connection, const char *me
 int metrics_start(const char *address, struct error *error)
 {
     const char *ports = strncmp(address, "*:", 2) == 0 ? address + 2 : address;
+    /* civetweb gives a connection a thread even while it says nothing, so there must be many. */
     const char *options[] = {
-        "listening_ports", ports, "num_threads", "8", "request_timeout_ms", "2000", NULL,
+        "listening_ports",    ports,   "num_threads", "384", "listen_backlog", "384",
+        "request_timeout_ms", "10000", NULL,
     };
     const struct mg_callbacks callbacks = {.begin_request = answer, .log_message = note_complaint};
     server.started_s = clock_unix_ns() / NS_PER_S;

@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PATIENCE_S, Events, free_port, wait_until
+from harness import PATIENCE_S, Events, free_port, idle_connections, wait_until
 
 ROOT = Path(__file__).resolve().parents[2]
 RULES = ROOT / "packaging/prometheus/pixhist.rules.yml"
@@ -102,6 +102,11 @@ def test_it_serves_nothing_else_and_a_silent_client_holds_nothing_up(daemon):
         assert fetch(daemon, method="DELETE")[0] == 405
         assert fetch(daemon, method="HEAD") == (200, "")
         daemon.stop()
+
+
+def test_a_scrape_does_not_wait_for_idle_connections_to_end(daemon):
+    with idle_connections(int(daemon.settings["metrics.listen"].split(":")[1])):
+        assert fetch(daemon)[0] == 200
 
 
 def test_the_alerts_and_the_manual_name_metrics_that_exist(daemon):

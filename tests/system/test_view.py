@@ -5,7 +5,7 @@ import socket
 from urllib.parse import urlsplit
 
 import pytest
-from harness import PATIENCE_S, pixhist
+from harness import PATIENCE_S, idle_connections, pixhist
 
 UPGRADE = {
     "Connection": "Upgrade",
@@ -40,6 +40,12 @@ def test_it_serves_its_own_files_and_nothing_else(port):
     assert fetch(port, method="DELETE").status == 405
     for path in ("/absent", "/../CMakeLists.txt", "/live"):
         assert fetch(port, path).status in (400, 404)
+
+
+def test_a_page_does_not_wait_for_idle_connections_to_end(port):
+    with idle_connections(port):
+        assert fetch(port).status == 200
+        assert fetch(port, "/live", UPGRADE).status == 101
 
 
 def test_foreign_hosts_and_origins_are_refused(port):

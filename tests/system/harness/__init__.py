@@ -32,7 +32,7 @@ from .events import (
 from .process import PATIENCE_S, Process, pixhist, pixhistd, program, sanitizer, wait_until
 from .reference import LEDGER, Histograms, assert_ledger, histogram
 from .results import MASKED, MISSING, NO_CHUNK, SATURATED, Result, cube_histograms, decode
-from .sockets import FrontEnd, Subscriber, open_socket, streaming
+from .sockets import FrontEnd, Subscriber, idle_connections, open_socket, streaming
 
 __all__ = [
     "BINS",
@@ -67,6 +67,7 @@ __all__ = [
     "free_tcp_endpoint",
     "header",
     "histogram",
+    "idle_connections",
     "open_socket",
     "pixhist",
     "pixhistd",

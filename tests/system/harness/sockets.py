@@ -1,8 +1,10 @@
 """The daemon's peers. Keyword options are pyzmq's: rcvhwm=1, curve_serverkey=... and so on."""
 
 import contextlib
+import select
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from socket import create_connection
 
 import zmq
 
@@ -100,3 +102,18 @@ class Subscriber(_Peer):
         while not is_final(results[-1]):
             results.append(self.receive())
         return results
+
+
+@contextlib.contextmanager
+def idle_connections(port, count=300):
+    """Half of them say nothing and half stop in mid-request. None may be turned out meanwhile."""
+    with contextlib.ExitStack() as stack:
+        address = ("127.0.0.1", port)
+        idle = [stack.enter_context(create_connection(address, PATIENCE_S)) for _ in range(count)]
+        for connection in idle[::2]:
+            connection.send(b"GET /")
+        yield
+        ended = select.poll()
+        for connection in idle:
+            ended.register(connection, select.POLLIN)
+        assert not ended.poll(0)

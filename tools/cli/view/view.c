@@ -17,7 +17,7 @@
 
 enum {
     DEFAULT_PORT = 5714,
-    SPARE_THREADS = 8, /* For the page's files, however many pages are open. */
+    SPARE_THREADS = 384, /* For the page's files, and for connections that say nothing. */
     OPCODE_MASK = 0x0f,
 };
 
@@ -147,7 +147,8 @@ static struct mg_context *start_server(struct viewer *viewer, uint64_t port)
     snprintf(address, sizeof(address), "127.0.0.1:%" PRIu64, port);
     snprintf(threads, sizeof(threads), "%d", VIEW_MAX_PAGES + SPARE_THREADS);
     const char *options[] = {
-        "listening_ports", address, "num_threads", threads, "tcp_nodelay", "1", NULL,
+        "listening_ports", address,       "num_threads", threads, "listen_backlog",
+        threads,           "tcp_nodelay", "1",           NULL,
     };
     const struct mg_callbacks callbacks = {.begin_request = refuse_strangers};
     struct mg_context *server = mg_start(&callbacks, viewer, options);
