@@ -2,8 +2,8 @@
 #include "kernels/backend.h"
 
 #include <errno.h>
-#include <unistd.h>
 
+#include "support/memory.h"
 #include "support/numbers.h"
 
 struct batch backend_slot(const struct backend *backend, uint32_t slot)
@@ -22,11 +22,6 @@ size_t backend_region_bytes(const struct backend_config *config)
     return 2 * sizeof(uint64_t) * config->n_bins;
 }
 
-size_t backend_host_memory_bytes(void)
-{
-    return (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
-}
-
 int backend_check_detector(const struct backend_config *config, const char *memory, size_t need,
                            size_t have, struct error *error)
 {
@@ -39,6 +34,16 @@ int backend_check_detector(const struct backend_config *config, const char *memo
                      "(compute.streams), need %zu MiB of %s memory, and there are %zu MiB",
                      config->shard.count, config->n_bins, config->n_slots, config->slot_bytes / MIB,
                      config->n_streams, howmany(need, MIB), memory, have / MIB);
+}
+
+int backend_check_host(const struct backend_config *config, size_t need, struct error *error)
+{
+    const int err = backend_check_detector(config, "host", need + config->backlog_bytes,
+                                           host_memory_measure().limit_bytes, error);
+    return err ? error_set(error, -err,
+                           "%s for this process; the need includes %zu MiB of ingest.backlog_mib",
+                           error->text, config->backlog_bytes / MIB)
+               : 0;
 }
 
 int backend_check_sum(uint32_t window, const char *memory, size_t need, size_t have,

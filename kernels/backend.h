@@ -38,6 +38,7 @@ struct backend_config {
     uint32_t n_slots;
     size_t slot_bytes;
     uint32_t n_streams;
+    size_t backlog_bytes; /* Host memory to leave for the caller, who may take it at any time. */
 
     int device; /* This and `method` are for CUDA only. */
     enum hist_method method;
@@ -156,7 +157,8 @@ int backend_check_detector(const struct backend_config *config, const char *memo
                            size_t have, struct error *error);
 int backend_check_sum(uint32_t window, const char *memory, size_t need, size_t have,
                       struct error *error);
-size_t backend_host_memory_bytes(void);
+/* Checks a detector against the host's limit, with the backlog added to `need`. */
+int backend_check_host(const struct backend_config *config, size_t need, struct error *error);
 
 #ifdef __cplusplus
 }

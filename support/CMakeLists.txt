@@ -1,4 +1,4 @@
-add_library(pixhist_support STATIC copy.c error.c latency_histogram.c log.c thread.c)
+add_library(pixhist_support STATIC copy.c error.c latency_histogram.c log.c memory.c thread.c)
 target_link_libraries(pixhist_support PUBLIC Threads::Threads)
 
 add_library(pixhist_net STATIC

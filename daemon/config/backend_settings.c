@@ -24,6 +24,7 @@ struct backend_config settings_backend_config(const struct settings *settings)
         .n_slots = settings->frames.ring,
         .slot_bytes = settings->frames.slot_mib * MIB,
         .n_streams = settings->compute.streams,
+        .backlog_bytes = settings->ingest.backlog_mib * MIB,
         .device = (int)settings->compute.device,
         .method = settings->histogram.method == METHOD_SHARED ? HIST_SHARED : HIST_GLOBAL,
         .n_threads = settings->compute.threads,

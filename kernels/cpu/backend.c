@@ -8,6 +8,7 @@
 #include "kernels/cpu/analyse.h"
 #include "kernels/cpu/readout.h"
 #include "kernels/cpu/vectors.h"
+#include "support/memory.h"
 #include "support/numbers.h"
 
 static struct cpu *cpu_of(struct backend *backend)
@@ -48,23 +49,40 @@ static void sum_destroy(struct backend *backend, struct sum *sum)
     free(sum);
 }
 
+/* The free memory, less what frames may yet take and `kept_bytes`. */
+static size_t spare_bytes(struct backend *backend, size_t kept_bytes)
+{
+    const struct backend_config *config = &backend->config;
+    kept_bytes += host_memory_untouched(backend->ring, config->n_slots * config->slot_bytes) +
+                  host_memory_untouched(cpu_of(backend)->frame_block, by_pixel_bytes(config)) +
+                  config->n_streams * results_bytes(config->shard.count, config->n_peaks) +
+                  config->backlog_bytes;
+    const size_t free_bytes = host_memory_measure().free_bytes;
+    return free_bytes - MIN(kept_bytes, free_bytes);
+}
+
+/* The sum is written to at once, since the kernel finds pages only then, and kills if it cannot. */
 static int sum_create(struct backend *backend, struct sum **out, uint32_t window,
                       struct error *error)
 {
     const struct backend_config *config = &backend->config;
     const size_t counts_bytes = 2 * backend_histograms_bytes(config);
+    const size_t totals_bytes = 2 * sizeof(uint64_t) * config->shard.count;
     const size_t history_bytes = window ? ((size_t)window + 1) * by_pixel_bytes(config) : 0;
-    const int err = backend_check_sum(window, "host", counts_bytes + history_bytes,
-                                      backend_host_memory_bytes(), error);
+    const size_t bytes = counts_bytes + totals_bytes + history_bytes;
+    /* The caller notes the number and the pixels of each frame in the window. */
+    const size_t notes_bytes = window * (sizeof(uint64_t) + config->shard.count);
+    const int err =
+        backend_check_sum(window, "host", bytes, spare_bytes(backend, notes_bytes), error);
     if (err) {
         return err;
     }
     struct sum *sum = calloc(1, sizeof(*sum));
     if (sum) {
         sum->window = window;
-        sum->counts = calloc(1, counts_bytes);
-        sum->totals = calloc(config->shard.count, 2 * sizeof(uint64_t));
-        sum->history = window ? malloc(history_bytes) : NULL;
+        sum->counts = calloc_for_vectors(counts_bytes);
+        sum->totals = calloc_for_vectors(totals_bytes);
+        sum->history = window ? calloc_for_vectors(history_bytes) : NULL;
         if (sum->counts && sum->totals && (sum->history || !window)) {
             *out = sum;
             return 0;
@@ -72,7 +90,7 @@ static int sum_create(struct backend *backend, struct sum **out, uint32_t window
         sum_destroy(backend, sum);
     }
     return error_set(error, ENOMEM, "histogram.window: cannot take %zu MiB of host memory",
-                     howmany(counts_bytes + history_bytes, MIB));
+                     howmany(bytes, MIB));
 }
 
 static int sum_seed(struct backend *backend, struct sum *sum, uint32_t pixel, uint32_t side,
@@ -92,8 +110,8 @@ static int sum_seed(struct backend *backend, struct sum *sum, uint32_t pixel, ui
 static int buffer_create(struct backend *backend, struct bulk_buffer **out, size_t bytes,
                          struct error *error)
 {
-    (void)backend;
-    *out = malloc(bytes);
+    /* A sum may have taken the room. The message that is made from the buffer needs as much. */
+    *out = bytes < spare_bytes(backend, bytes) ? malloc(bytes) : NULL;
     return *out ? 0
                 : error_set(error, ENOMEM, "cannot take %zu MiB of host memory",
                             howmany(bytes, MIB));
@@ -262,7 +280,7 @@ int backend_create_cpu(struct backend **out, const struct backend_config *config
     const size_t need = config->n_slots * config->slot_bytes + by_pixel_bytes(config) +
                         config->n_streams * results_bytes(config->shard.count, config->n_peaks) +
                         backend_histograms_bytes(config);
-    int err = backend_check_detector(config, "host", need, backend_host_memory_bytes(), error);
+    int err = backend_check_host(config, need, error);
     if (err) {
         return err;
     }

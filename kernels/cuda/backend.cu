@@ -260,8 +260,7 @@ int check_memory(const gpu &gpu, const shapes &shapes, error *error)
     const size_t host_bytes = config.n_slots * config.slot_bytes + config.n_streams * out_bytes;
     const size_t device_bytes = config.n_streams * (config.slot_bytes + gpu.frame_store_bytes() +
                                                     shapes.spill_bytes + out_bytes);
-    const int err =
-        backend_check_detector(&config, "host", host_bytes, backend_host_memory_bytes(), error);
+    const int err = backend_check_host(&config, host_bytes, error);
     return err ? err
                : backend_check_detector(&config, "GPU", device_bytes, free_device_bytes(), error);
 }
