@@ -254,6 +254,23 @@ def test_a_signal_leaves_a_file_that_plain_h5py_opens(record, publisher, path, n
         assert ("end_time" in file["entry"]) == (number != signal.SIGKILL)
 
 
+@pytest.mark.parametrize("force", [False, True])
+def test_a_kill_before_any_write_leaves_no_file_or_one_that_opens(
+    record, publisher, path, spy, force
+):
+    if force:
+        path.write_text("old")
+    recorder = record("--frames", 3, *["--force"] * force, env=spy | {"SPY_FILE": str(path)})
+    publisher.send_frames(range(3))
+    recorder.wait()
+    moments = sorted(path.parent.glob("run.nxs.*"))
+    assert moments
+    for moment in moments:
+        with h5py.File(moment) as file:
+            assert file.attrs["format_version"] == 1
+    assert not list(path.parent.glob(".*"))
+
+
 def test_a_limit_on_the_size_of_files_is_a_clear_error(record, publisher, path):
     recorder = record(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4 << 20,) * 2))
     publisher.send_frames(range(20), rows=64, columns=64)

@@ -5,8 +5,10 @@
 #include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -15,6 +17,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "support/clock.h"
 #include "support/numbers.h"
 
 enum {
@@ -34,6 +37,8 @@ struct nexus_column {
 
 struct nexus {
     char path[PATH_MAX];
+    char target[PATH_MAX];     /* The path, with links followed. */
+    char draft[PATH_MAX + 32]; /* The file's name until its first flush, and then empty. */
     hid_t file;
     int fd;
     uint64_t flushed_bytes, reserved_bytes;
@@ -175,27 +180,57 @@ void nexus_skip(struct nexus_column *column, uint64_t n_rows)
 
 /* ---- The file ---- */
 
-/* Our own descriptor serves to reserve room, and to give the causes that HDF5 would bury. */
-static int open_descriptor(struct nexus *nexus, bool overwrite, struct error *error)
+/* Removes the file that has the name, if there is one and that is allowed. */
+static int clear_target(struct nexus *nexus, bool overwrite, struct error *error)
 {
-    const int flags = O_RDWR | O_CREAT | O_CLOEXEC | (overwrite ? 0 : O_EXCL);
     struct stat status;
-    nexus->fd = open(nexus->path, flags, 0666);
-    if (nexus->fd < 0 && errno == EEXIST) {
+    if (!realpath(nexus->path, nexus->target)) {
+        snprintf(nexus->target, sizeof(nexus->target), "%s", nexus->path);
+    }
+    if (lstat(nexus->target, &status)) {
+        return 0;
+    }
+    if (!overwrite) {
         return error_set(error, EEXIST, "%s exists; --force overwrites it", nexus->path);
     }
-    if (nexus->fd < 0 || fstat(nexus->fd, &status)) {
-        return error_set(error, errno, "cannot create %s: %s", nexus->path, strerror(errno));
+    const int old = open(nexus->target, O_RDWR | O_CLOEXEC);
+    int result = 0;
+    if (old < 0 || fstat(old, &status)) {
+        result = error_set(error, errno, "cannot create %s: %s", nexus->path, strerror(errno));
+    } else if (!S_ISREG(status.st_mode)) {
+        result = cannot_write(nexus, EINVAL, "HDF5 needs a regular file", error);
+    } else if (flock(old, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) {
+        result = cannot_write(nexus, EBUSY, "another program has it open", error);
+    } else if (unlink(nexus->target)) {
+        result = cannot_write(nexus, errno, NULL, error);
     }
-    if (!S_ISREG(status.st_mode)) {
-        return cannot_write(nexus, EINVAL, "HDF5 needs a regular file", error);
+    if (old >= 0) {
+        close(old);
     }
-    if (flock(nexus->fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) {
-        return cannot_write(nexus, EBUSY, "another program has it open", error);
+    return result;
+}
+
+/* Our own descriptor serves to reserve room, and to give the causes that HDF5 would bury. */
+static int open_draft(struct nexus *nexus, struct error *error)
+{
+    const int folder_length = (int)(basename(nexus->target) - nexus->target);
+    snprintf(nexus->draft, sizeof(nexus->draft), "%.*s.pixhist-%" PRIx64, folder_length,
+             nexus->target, clock_unix_ns());
+    nexus->fd = open(nexus->draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    return nexus->fd < 0
+               ? error_set(error, errno, "cannot create %s: %s", nexus->path, strerror(errno))
+               : 0;
+}
+
+/* NFS cannot refuse to replace a file, and says EINVAL. */
+static void give_name(struct nexus *nexus)
+{
+    if (renameat2(AT_FDCWD, nexus->draft, AT_FDCWD, nexus->target, RENAME_NOREPLACE) &&
+        (errno != EINVAL || rename(nexus->draft, nexus->target))) {
+        nexus->result = cannot_write(nexus, errno, NULL, &nexus->error);
+    } else {
+        nexus->draft[0] = '\0';
     }
-    /* We locked it only as a check: HDF5 takes the lock itself, but would empty the file first. */
-    flock(nexus->fd, LOCK_UN);
-    return ftruncate(nexus->fd, 0) ? cannot_write(nexus, errno, NULL, error) : 0;
 }
 
 static int open_library_file(struct nexus *nexus, struct error *error)
@@ -204,13 +239,16 @@ static int open_library_file(struct nexus *nexus, struct error *error)
     H5Eset_auto2(H5E_DEFAULT, on_failure, nexus);
     const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
     H5Pset_fclose_degree(access, H5F_CLOSE_STRONG);
-    nexus->file = H5Fcreate(nexus->path, H5F_ACC_TRUNC, H5P_DEFAULT, access);
+    nexus->file = H5Fcreate(nexus->draft, H5F_ACC_TRUNC, H5P_DEFAULT, access);
     H5Pclose(access);
     return outcome(nexus, error);
 }
 
 static void destroy(struct nexus *nexus)
 {
+    if (nexus->fd >= 0 && nexus->draft[0]) {
+        unlink(nexus->draft);
+    }
     if (nexus->fd >= 0) {
         close(nexus->fd);
     }
@@ -230,16 +268,11 @@ int nexus_create(struct nexus **out, const char *path, bool overwrite, struct er
         return error_set(error, ENOMEM, "there is no memory to write %s", path);
     }
     snprintf(nexus->path, sizeof(nexus->path), "%s", path);
-    int result = open_descriptor(nexus, overwrite, error);
-    if (!result) {
-        result = nexus_reserve(nexus, 0, error);
-        if (!result) {
-            result = open_library_file(nexus, error);
-        }
-        if (result && !overwrite) {
-            unlink(path);
-        }
-    }
+    nexus->fd = -1;
+    int result = clear_target(nexus, overwrite, error);
+    result = result ? result : open_draft(nexus, error);
+    result = result ? result : nexus_reserve(nexus, 0, error);
+    result = result ? result : open_library_file(nexus, error);
     if (result) {
         destroy(nexus);
         return result;
@@ -290,6 +323,9 @@ int nexus_flush(struct nexus *nexus, struct error *error)
         H5Fget_filesize(nexus->file, &bytes) >= 0) {
         nexus->flushed_bytes = bytes;
         nexus->reserved_bytes = 0;
+        if (nexus->draft[0]) {
+            give_name(nexus);
+        }
     }
     return outcome(nexus, error);
 }

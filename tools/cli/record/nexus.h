@@ -20,6 +20,7 @@ struct nexus_shape {
     hsize_t size[NEXUS_MAX_RANK];
 };
 
+/* The file appears under `path` at its first flush, since no reader could open it before. */
 int nexus_create(struct nexus **out, const char *path, bool overwrite, struct error *error);
 /* Flushes, closes every object that is still open, and frees. Accepts NULL. */
 int nexus_close(struct nexus *nexus, struct error *error);
