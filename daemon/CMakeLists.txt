@@ -5,6 +5,8 @@ add_library(pixhist_config STATIC
     config/cross_checks.c
     config/csv.c
     config/libconfig_guard.c
+    config/map_settings.c
+    config/mask_file.c
     config/print.c
     config/settings.c
     config/sources.c
@@ -28,6 +30,7 @@ add_library(pixhist_daemon STATIC
     compute/bulk_readout.c
     compute/collector.c
     compute/live_settings.c
+    compute/messages.c
     compute/submitter.c
     compute/sum_window.c
     compute/summary.c
@@ -45,11 +48,11 @@ find_library(CIVETWEB_LIBRARY civetweb REQUIRED)
 add_library(pixhist_control STATIC
     control/main_loop.c
     control/metrics.c
+    control/queries.c
     control/reload.c
     control/request.c
     control/router.c
     control/signals.c
-    control/snapshots.c
     control/status.c
     control/systemd.c
 )

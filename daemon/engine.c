@@ -30,6 +30,7 @@ struct engine {
     size_t n_lanes;
     int fd;
     uint64_t n_statuses, n_calibrations;
+    bool owes_calibration; /* To a `get`. */
 };
 
 static int create_backend(struct engine *engine, const struct settings *settings,
@@ -108,6 +109,7 @@ static int create_submitter(struct engine *engine, const struct settings *settin
         .compute_cores = settings->compute.cores,
         .publish_cores = settings->publish.cores,
         .live = engine->live,
+        .timeout_ns = settings->frames.timeout_ms * NS_PER_MS,
         .notify_fd = engine->fd,
     };
     return submitter_create(&engine->submitter, &config, error);
@@ -165,10 +167,13 @@ static int create_identity(struct engine *engine, const struct settings *setting
 static int add_live_settings(struct engine *engine, const struct settings *settings,
                              struct error *error)
 {
+    const double rate = settings->publish.rate;
     const struct live_config config = {
         .analysis = settings_analysis(settings),
         .window = {settings->histogram.mode == MODE_BLOCK, settings->histogram.window},
         .unit = settings->calibration.unit,
+        .window_names = settings->maps.names,
+        .pace = {rate > 0 ? (uint64_t)MIN(NS_PER_S / rate, 1e18) : 0, settings->publish.every},
     };
     return live_settings_create(&engine->live, engine->backend, &config, engine->live, error);
 }
@@ -241,16 +246,21 @@ int engine_fd(const struct engine *engine)
     return engine->fd;
 }
 
-static void publish_calibration(struct engine *engine, bool changed)
+static struct result calibration_result(const struct engine *engine, uint64_t sequence)
 {
-    if (!publisher_calibration_due(engine->publisher, changed)) {
-        return;
-    }
     struct result result = {RESULT_NOTICE, engine->identity,
                             .calibration = &engine->live->calibration};
-    result.fields.sequence = engine->n_calibrations++;
+    result.fields.sequence = sequence;
     result_set_unit(&result, engine->live->unit);
-    publisher_send(engine->publisher, TOPIC_CALIBRATION, &result);
+    return result;
+}
+
+static void publish_calibration(struct engine *engine, bool changed)
+{
+    if (publisher_calibration_due(engine->publisher, changed)) {
+        struct result result = calibration_result(engine, engine->n_calibrations++);
+        publisher_send(engine->publisher, TOPIC_CALIBRATION, &result);
+    }
 }
 
 int engine_update(struct engine *engine, struct error *error)
@@ -283,23 +293,51 @@ void engine_reset(struct engine *engine)
     submitter_change(engine->submitter, NULL, true);
 }
 
-int engine_snapshot_start(struct engine *engine, struct error *error)
+int engine_query(struct engine *engine, const char *topic, struct error *error)
 {
-    return submitter_snapshot_start(engine->submitter, error);
+    struct named_topic named;
+    if (topic && publisher_parse_topic(engine->publisher, topic, &named, error)) {
+        return -EINVAL;
+    }
+    if (topic && named.kind == RESULT_NOTICE) {
+        engine->owes_calibration = true;
+        eventfd_write(engine->fd, 1);
+        return 0;
+    }
+    return submitter_query(engine->submitter, topic ? &named : NULL, error);
 }
 
-int engine_snapshot_take(struct engine *engine, zmq_msg_t *message)
+static int wrap(struct encoded reply, zmq_msg_t *message)
 {
-    struct encoded snapshot;
-    const int err = submitter_snapshot_take(engine->submitter, &snapshot);
-    if (err) {
-        return err;
-    }
-    if (zmq_msg_init_data(message, snapshot.data, snapshot.bytes, publisher_free, NULL)) {
-        free(snapshot.data);
+    if (zmq_msg_init_data(message, reply.data, reply.bytes, publisher_free, NULL)) {
+        free(reply.data);
         return -ENOMEM;
     }
     return 0;
+}
+
+static int encode_reply(struct result result, zmq_msg_t *message)
+{
+    struct encoded reply;
+    return encode_result(&reply, NULL, &result) ? -ENOMEM : wrap(reply, message);
+}
+
+int engine_take_reply(struct engine *engine, bool is_snapshot, zmq_msg_t *message)
+{
+    if (!is_snapshot && engine->owes_calibration) {
+        engine->owes_calibration = false;
+        return encode_reply(calibration_result(engine, NO_SEQUENCE), message);
+    }
+    struct encoded reply;
+    const int err = submitter_take_reply(engine->submitter, is_snapshot, &reply);
+    return err ? err : wrap(reply, message);
+}
+
+int engine_status_reply(struct engine *engine, json_t *status, zmq_msg_t *message)
+{
+    struct result result = {RESULT_NOTICE, engine->identity, .members = status};
+    result.fields.sequence = NO_SEQUENCE;
+    return encode_reply(result, message);
 }
 
 void engine_observe(struct engine *engine, struct engine_state *state)

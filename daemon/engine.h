@@ -36,7 +36,7 @@ int engine_create(struct engine **out, const struct settings *settings, struct e
 void engine_stop(struct engine *engine);
 void engine_destroy(struct engine *engine); /* Stops it if need be. Accepts NULL. */
 
-/* Readable when engine_update() has work: a snapshot is ready, or the back end has failed. */
+/* Readable when engine_update() has work: a reply is ready, or the back end has failed. */
 int engine_fd(const struct engine *engine);
 
 /* Call when engine_fd() is readable and at least every 100 ms. Reads subscriptions and frees what
@@ -50,12 +50,16 @@ int engine_apply(struct engine *engine, const struct settings *settings, struct 
 /* Empties the sum before the next frame. */
 void engine_reset(struct engine *engine);
 
-/* Starts a snapshot; one at a time. Returns 0, -ENODATA before the first frame, or -ENOMEM. */
-int engine_snapshot_start(struct engine *engine, struct error *error);
+/* Starts the reply to a `get` of any topic but `status`, or with NULL a snapshot; one of each at a
+ * time. Returns 0, -EINVAL for a bad topic, -ENODATA before the first frame, or -ENOMEM. */
+int engine_query(struct engine *engine, const char *topic, struct error *error);
 
-/* Moves the snapshot's CBOR map into an empty message.
+/* Moves that reply's CBOR map into an empty message.
  * Returns 0, -EAGAIN while it is being made, or -ENOMEM. */
-int engine_snapshot_take(struct engine *engine, zmq_msg_t *message);
+int engine_take_reply(struct engine *engine, bool is_snapshot, zmq_msg_t *message);
+
+/* The reply to a `get` of `status`, with the object's members. Returns 0 or -ENOMEM. */
+int engine_status_reply(struct engine *engine, json_t *status, zmq_msg_t *message);
 
 void engine_observe(struct engine *engine, struct engine_state *state);
 

@@ -22,6 +22,26 @@ size_t backend_region_bytes(const struct backend_config *config)
     return 2 * sizeof(uint64_t) * config->n_bins;
 }
 
+size_t backend_buffer_bytes(const struct backend_config *config, bool for_cube)
+{
+    return for_cube ? cube_layout_of(config->shard.count, config->n_bins, config->slot_bytes).bytes
+                    : backend_histograms_bytes(config);
+}
+
+struct upkeep backend_upkeep(struct backend *backend, struct kept *kept, const struct job *job,
+                             uint32_t window)
+{
+    const bool is_current = kept->n_changes == backend->n_changes + 1;
+    struct upkeep upkeep = {.empties = job->restart || window == 1};
+    upkeep.all_stale = upkeep.empties || !is_current;
+    upkeep.maps = (job->products | (window == 1 ? 0 : job->upcoming)) & PRODUCTS_MAPPED;
+    upkeep.maps |= upkeep.maps & PRODUCT_MEAN ? PRODUCT_COUNTS : 0;
+    upkeep.from_counts = !upkeep.empties && (upkeep.maps & ~(is_current ? kept->maps : 0));
+    backend->n_changes += job->batch || upkeep.empties;
+    *kept = (struct kept){backend->n_changes + 1, upkeep.maps};
+    return upkeep;
+}
+
 int backend_check_detector(const struct backend_config *config, const char *memory, size_t need,
                            size_t have, struct error *error)
 {

@@ -1,9 +1,11 @@
-/* backend.h - histograms, sums and peaks, on a GPU or on the CPU. The two back ends give the same
- * peaks, bit for bit.
+/* backend.h - histograms, sums, peaks and maps, on a GPU or on the CPU. The two back ends give the
+ * same results, bit for bit.
  *
- * A job is the work on one frame. A back end has n_streams streams, each with room for one job. One
- * thread submits jobs in frame order, to the streams in turn; another waits for them in the same
- * order. A stream may be given its next job once the results of its last one have been read.
+ * A job adds one frame to a sum, and makes what is wanted of that sum. A back end has n_streams
+ * streams, each with room for one job. One thread submits jobs in frame order, to the streams in
+ * turn; another waits for them in the same order. A stream may be given its next job once the
+ * results of its last one have been read. A job without a frame goes to one more stream, whose
+ * number is n_streams.
  *
  * Any thread may create an analysis, a sum or a bulk buffer, and destroy it once no job needs it.
  * Destroying waits for any read-out that still uses the object.
@@ -13,6 +15,7 @@
 #pragma once
 #include "kernels/batch.h"
 #include "kernels/results.h"
+#include "kernels/spectrum.h"
 #include "kernels/word.h"
 #include "support/error.h"
 #include "support/thread.h"
@@ -61,10 +64,14 @@ struct analysis_settings {
     enum searched searched;
     const uint8_t *mask; /* Non-zero for each masked pixel of the shard, or NULL. */
     struct calibration calibration;
+    struct map_params maps;
+    struct spectrum_axis spectrum;
 };
 
-struct analysis; /* A copy of analysis_settings where the kernels can read it. */
-struct sum; /* Histograms that outlast a frame, in 64 bits; they saturate when they are read. */
+/* A copy of analysis_settings where the kernels can read it, and what was last worked out with
+ * them: each pixel's peaks and tallies. A job brings those up to date. */
+struct analysis;
+struct sum;         /* Histograms, in 64 bits; they saturate when they are read. */
 struct bulk_buffer; /* Bulk data on its way out, in the back end's memory. */
 
 /* For benchmarks: a CUDA job can leave out its copies or its kernels. */
@@ -75,14 +82,19 @@ enum job_stages {
 };
 
 struct job {
-    struct batch *batch; /* Sealed, in the back end's ring; untouched until the job is done. */
-    const struct analysis *analysis;
-    struct sum *sum;   /* The frame joins it, and the results describe it. May be NULL. */
-    bool restart;      /* Empty the sum first, as must be done whenever the mask changes. */
-    bool skips_search; /* Each pixel is only measured; its `count` and peaks mean nothing. */
-    const struct region *regions;
-    uint32_t n_regions;
-    struct bulk_buffer *cube; /* If not NULL, of cube_layout_of().bytes; gets the frame's cube. */
+    /* Sealed, in the back end's ring, and untouched until the job is done. If it is NULL, the job
+     * describes the sum as it stands, and its outcomes mean nothing. */
+    struct batch *batch;
+    struct analysis *analysis;
+    struct sum *sum;
+    /* Empty the sum first. That must be done whenever the mask changes, or the sum is not the last
+     * job's. */
+    bool restart;
+    unsigned products; /* A set of enum product. */
+    unsigned upcoming; /* Products that later jobs will want, and that had best be kept ready. */
+    const struct region *regions, *spectra;
+    uint32_t n_regions, n_spectra;
+    struct bulk_buffer *cube; /* If not NULL, it gets the frame's cube. */
     enum job_stages stages;
 };
 
@@ -92,8 +104,11 @@ struct backend {
     char device[256];
     struct backend_config config;
     bool preloads;
-    uint8_t *ring;       /* n_slots * slot_bytes; pinned for a GPU. */
-    size_t memory_bytes; /* What it takes on the GPU, or else on the host, without sums. */
+    uint8_t *ring; /* n_slots * slot_bytes; pinned for a GPU. */
+    /* What it has taken on the GPU, or else on the host, for itself and for its newest analysis and
+     * sum. */
+    size_t memory_bytes, analysis_bytes, sum_bytes;
+    uint64_t n_changes; /* Of a sum, by any job. */
 };
 
 struct backend_ops {
@@ -103,7 +118,8 @@ struct backend_ops {
                            const struct analysis_settings *spec, struct error *error);
     void (*analysis_destroy)(struct backend *backend, struct analysis *analysis);
 
-    /* A sum of the last `window` frames, or with a window of 0 of all since the last restart. */
+    /* An empty sum of the last `window` frames, or with a window of 0 of all since the last
+     * restart. */
     int (*sum_create)(struct backend *backend, struct sum **out, uint32_t window,
                       struct error *error);
     void (*sum_destroy)(struct backend *backend, struct sum *sum);
@@ -112,7 +128,8 @@ struct backend_ops {
     int (*sum_seed)(struct backend *backend, struct sum *sum, uint32_t pixel, uint32_t side,
                     const uint64_t *counts, struct error *error);
 
-    int (*buffer_create)(struct backend *backend, struct bulk_buffer **out, size_t bytes,
+    /* For the submitting thread. The buffer is for a cube, or else for read_out_histograms(). */
+    int (*buffer_create)(struct backend *backend, struct bulk_buffer **out, bool for_cube,
                          struct error *error);
     void (*buffer_destroy)(struct backend *backend, struct bulk_buffer *buffer);
     /* Waits until the buffer is filled, then copies from it. It holds up no job. */
@@ -127,12 +144,13 @@ struct backend_ops {
                    struct error *error);
     int (*submit)(struct backend *backend, uint32_t stream, const struct job *job,
                   struct error *error);
+    /* Some of the results lie in the job's analysis. */
     int (*wait)(struct backend *backend, uint32_t stream, struct results *results,
                 struct error *error);
 
-    /* For the submitting thread. Fills a buffer of backend_histograms_bytes() with the histograms
-     * that the last job described, as u32[valid, invalid][pixel][bin]. That job's analysis and sum
-     * must still exist when this is called; its batch need not. */
+    /* For the submitting thread. Fills a buffer with the histograms that the last job described, as
+     * u32[valid, invalid][pixel][bin]. That job's analysis and sum must still exist when this is
+     * called; its batch need not. */
     int (*read_out_histograms)(struct backend *backend, struct bulk_buffer *buffer,
                                struct error *error);
 };
@@ -149,6 +167,25 @@ struct batch backend_slot(const struct backend *backend, uint32_t slot);
 
 size_t backend_histograms_bytes(const struct backend_config *config);
 size_t backend_region_bytes(const struct backend_config *config);
+size_t backend_buffer_bytes(const struct backend_config *config, bool for_cube);
+
+/* For the back ends. What an analysis has kept of a sum. It starts zeroed. */
+struct kept {
+    uint64_t n_changes; /* 1 more than the back end's, when it was last brought up to date. */
+    unsigned maps;      /* The products whose tallies were. */
+};
+
+/* How a job brings its analysis up to date. */
+struct upkeep {
+    bool empties;     /* The sum and the tallies of `maps` start from nothing. */
+    bool all_stale;   /* No pixel's peaks hold, even if it gets no event. */
+    unsigned maps;    /* The products whose tallies are wanted. */
+    bool from_counts; /* They are made from the histograms, and not changed by the events. */
+};
+
+/* Works that out, and notes it as done. A sum with a window of 1 is made anew by every job. */
+struct upkeep backend_upkeep(struct backend *backend, struct kept *kept, const struct job *job,
+                             uint32_t window);
 
 /* For the back ends. Both check that `have` bytes of `memory` ("host" or "GPU") cover `need`. If
  * not, the error gives the figures, and the result is -EINVAL for a detector or -ENOMEM for a

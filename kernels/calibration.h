@@ -20,14 +20,15 @@ struct calibration {
     uint32_t n_pixels, n_knots;
     uint32_t *knot_start, *knot_count;
     float *knot_bin, *knot_value;
+    double lowest, highest; /* The values that the bins cover, over the whole detector. */
 };
 
 /* Linear between knots and on past the ends. NaN for a pixel that has none. */
-PORTABLE float calibration_value(const struct calibration *calibration, uint32_t pixel,
-                                 float position)
+PORTABLE double calibration_exact(const struct calibration *calibration, uint32_t pixel,
+                                  float position)
 {
     if (calibration->kind == CALIBRATION_LINEAR) {
-        return (float)(calibration->offset + calibration->scale * position);
+        return calibration->offset + calibration->scale * position;
     }
     if (calibration->kind == CALIBRATION_NONE || calibration->knot_count[pixel] == 0) {
         return NAN;
@@ -45,7 +46,14 @@ PORTABLE float calibration_value(const struct calibration *calibration, uint32_t
         }
     }
     const double fraction = ((double)position - bin[low]) / ((double)bin[high] - bin[low]);
-    return (float)(value[low] + fraction * ((double)value[high] - value[low]));
+    return value[low] + fraction * ((double)value[high] - value[low]);
+}
+
+/* The same as it is published. */
+PORTABLE float calibration_value(const struct calibration *calibration, uint32_t pixel,
+                                 float position)
+{
+    return (float)calibration_exact(calibration, pixel, position);
 }
 
 #ifdef __cplusplus

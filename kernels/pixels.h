@@ -1,5 +1,6 @@
 /* pixels.h - ranges and rectangles of pixels. */
 #pragma once
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "kernels/portable.h"
@@ -27,6 +28,14 @@ PORTABLE struct pixel_range pixel_overlap(struct pixel_range shard, uint32_t fir
 struct region {
     uint32_t first_row, last_row, first_column, last_column;
 };
+
+/* `pixel` is detector-wide. */
+PORTABLE bool region_holds(const struct region *region, uint32_t columns, uint32_t pixel)
+{
+    const uint32_t row = pixel / columns, column = pixel % columns;
+    return row >= region->first_row && row <= region->last_row && column >= region->first_column &&
+           column <= region->last_column;
+}
 
 /* The pixels of a region's row that lie in the shard, counted from the shard's first. */
 PORTABLE struct pixel_range region_row(struct pixel_range shard, uint32_t columns,

@@ -98,7 +98,7 @@ static bool read_array(struct input *input, struct pixhist_array *array)
             return false;
         }
     }
-    if (!expect(input, MAJOR_TAG, &tag) || tag > PIXHIST_F32 ||
+    if (!expect(input, MAJOR_TAG, &tag) || tag > PIXHIST_F64 ||
         !expect(input, MAJOR_BYTES, &bytes)) {
         return false;
     }
@@ -265,4 +265,15 @@ float pixhist_array_float(const struct pixhist_array *array, size_t index)
     float element;
     memcpy(&element, (const char *)array->data + index * sizeof(element), sizeof(element));
     return element;
+}
+
+double pixhist_array_double(const struct pixhist_array *array, size_t index)
+{
+    if (array->type == PIXHIST_F32) {
+        return pixhist_array_float(array, index);
+    }
+    const uint64_t bits = pixhist_array_uint(array, index);
+    double element;
+    memcpy(&element, &bits, sizeof(element));
+    return array->type == PIXHIST_F64 ? element : (double)bits;
 }

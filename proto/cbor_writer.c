@@ -20,6 +20,7 @@ size_t pixhist_type_bytes(enum pixhist_type type)
     case PIXHIST_F32:
         return 4;
     case PIXHIST_U64:
+    case PIXHIST_F64:
         return 8;
     }
     return 0;

@@ -3,6 +3,19 @@
 #include <errno.h>
 #include <string.h>
 
+static bool read_names(struct result_fields *fields, struct pixhist_value list)
+{
+    if (list.kind != PIXHIST_ITEMS) {
+        return false;
+    }
+    struct pixhist_value name = pixhist_next(&list);
+    for (; name.kind == PIXHIST_TEXT && fields->n_windows < MAX_WINDOWS;
+         name = pixhist_next(&list)) {
+        fields->names[fields->n_windows++] = name;
+    }
+    return name.kind == PIXHIST_ABSENT && fields->n_windows > 0;
+}
+
 /* Stores the value, and says whether it is what the field needs. */
 static bool read_field(struct result_fields *fields, const struct field *field,
                        struct pixhist_value value)
@@ -16,6 +29,11 @@ static bool read_field(struct result_fields *fields, const struct field *field,
     case FIELD_BOOLEAN:
         *(bool *)member = value.uint;
         return value.kind == PIXHIST_BOOL;
+    case FIELD_REAL:
+        *(double *)member = value.real;
+        return value.kind == PIXHIST_REAL || value.kind == PIXHIST_UINT;
+    case FIELD_NAMES:
+        return read_names(fields, value);
     case FIELD_TEXT:
         *(struct pixhist_value *)member = value;
         return value.kind == PIXHIST_TEXT;
@@ -23,6 +41,7 @@ static bool read_field(struct result_fields *fields, const struct field *field,
         *(struct pixhist_array *)member = value.array;
         const struct pixhist_array wanted = field_array(field, fields);
         return value.kind == PIXHIST_ARRAY && value.array.type == wanted.type &&
+               !(field->narrows && wanted.type > PIXHIST_U64) &&
                value.array.shape[0] == wanted.shape[0] && value.array.shape[1] == wanted.shape[1];
     }
 }
@@ -64,10 +83,24 @@ static const char *check_peaks(const struct result_fields *fields)
     return NULL;
 }
 
+static const char *check_points(const struct result_fields *fields)
+{
+    for (size_t i = 0; i < fields->n_points; i++) {
+        if (pixhist_array_uint(&fields->pixel, i) - fields->first_pixel >= fields->pixel_count) {
+            return "pixel";
+        }
+    }
+    return NULL;
+}
+
 const char *decode_fields(struct result_fields *fields, enum result_kind kind,
                           struct pixhist_value map)
 {
-    *fields = (struct result_fields){.max_peaks = pixhist_get(map, "position").array.shape[1]};
+    *fields = (struct result_fields){
+        .max_peaks = pixhist_get(map, "position").array.shape[1],
+        .n_points = kind == RESULT_POINTS ? pixhist_get(map, "pixel").array.shape[0] : 0,
+        .n_steps = pixhist_get(map, "valid").array.shape[0],
+    };
     const bool is_calibrated = pixhist_get(map, "value").kind != PIXHIST_ABSENT;
     for (const struct field *field = FIELDS; field->key; field++) {
         const bool is_due = (field->kinds & kind) && (is_calibrated || !field->calibrated);
@@ -79,7 +112,10 @@ const char *decode_fields(struct result_fields *fields, enum result_kind kind,
         return "version";
     }
     const char *bad_key = check_sizes(fields);
-    return bad_key || kind != RESULT_PEAKS ? bad_key : check_peaks(fields);
+    if (bad_key) {
+        return bad_key;
+    }
+    return kind == RESULT_PEAKS ? check_peaks(fields) : check_points(fields);
 }
 
 int decode_peaks(struct result_fields *fields, const void *message, size_t bytes,

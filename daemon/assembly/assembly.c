@@ -222,7 +222,7 @@ static struct assembled_frame hand_over(struct assembly *assembly, struct frame 
                                     frame->last,    &frame->batch,   frame->flags};
 }
 
-int assembly_take(struct assembly *assembly, struct assembled_frame *frame,
+int assembly_take(struct assembly *assembly, uint64_t until_ns, struct assembled_frame *frame,
                   struct batch_piece *piece)
 {
     struct ring *ring = assembly->frames->ring;
@@ -230,8 +230,9 @@ int assembly_take(struct assembly *assembly, struct assembled_frame *frame,
     while (!ring_can_take(ring) && (move_from_backlog(assembly) || !has_work(assembly))) {
         if (!has_work(assembly) && !builder_can_move(&assembly->builder)) {
             wake_others(assembly);
-            assembly->wakes_ns = open_frames_deadline_ns(assembly->frames);
+            assembly->wakes_ns = MIN(open_frames_deadline_ns(assembly->frames), until_ns);
             wait_until(assembly, &assembly->has_work, assembly->wakes_ns);
+            assembly->poked |= clock_now_ns() >= until_ns;
             assembly->wakes_ns = 0;
         }
     }

@@ -94,9 +94,9 @@ struct assembled_frame {
 };
 
 /* One thread, whose waiting also drives the timeouts. Returns 0 with the next finished frame or
- * else a piece to preload; -EINTR after assembly_poke(); or -ESHUTDOWN after assembly_close(), once
- * no frame is left. What it does not return is zeroed. */
-int assembly_take(struct assembly *assembly, struct assembled_frame *frame,
+ * else a piece to preload; -EINTR after assembly_poke() or at `until_ns`; or -ESHUTDOWN after
+ * assembly_close(), once no frame is left. What it does not return is zeroed. */
+int assembly_take(struct assembly *assembly, uint64_t until_ns, struct assembled_frame *frame,
                   struct batch_piece *piece);
 void assembly_poke(struct assembly *assembly);
 

@@ -77,10 +77,7 @@ static void read_buffer(struct draft *draft, size_t offset, void *to, size_t byt
 
 static struct pixhist_array list_of(size_t length, uint32_t element_bytes)
 {
-    const enum pixhist_type type = element_bytes == 1   ? PIXHIST_U8
-                                   : element_bytes == 2 ? PIXHIST_U16
-                                                        : PIXHIST_U32;
-    return (struct pixhist_array){type, 1, {length, 1}, NULL};
+    return (struct pixhist_array){unsigned_type(element_bytes), 1, {length, 1}, NULL};
 }
 
 static void read_list(struct draft *draft, size_t offset, const struct pixhist_array *list)
@@ -97,7 +94,7 @@ static void write_cube(struct draft *draft, const char *topic, const struct cube
     draft->result.kind = RESULT_CUBE;
     fields->indptr = list_of(fields->pixel_count + 1, sizeof(uint32_t));
     fields->indices = list_of(cube.n_entries, layout->index_bytes);
-    fields->data = list_of(cube.n_entries, cube_element_bytes(cube.largest));
+    fields->data = list_of(cube.n_entries, unsigned_bytes(cube.largest));
     if (encode_result(&draft->message, topic, &draft->result) == 0) {
         read_list(draft, layout->indptr_offset, &fields->indptr);
         read_list(draft, layout->indices_offset, &fields->indices);
@@ -227,11 +224,10 @@ struct bulk_buffer *bulk_readout_claim(struct bulk_readout *readout)
 
     struct backend *backend = readout->config.backend;
     struct task *task = task_at(readout, readout->n_claimed);
-    const size_t bytes =
-        kind == BULK_CUBE ? readout->layout.bytes : backend_histograms_bytes(&backend->config);
     struct error error;
-    const int err =
-        task->buffer ? 0 : backend->ops->buffer_create(backend, &task->buffer, bytes, &error);
+    const int err = task->buffer ? 0
+                                 : backend->ops->buffer_create(backend, &task->buffer,
+                                                               kind == BULK_CUBE, &error);
     if (err) {
         report(readout, err, &error);
         return NULL;

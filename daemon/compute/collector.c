@@ -15,7 +15,9 @@ enum {
 struct collector {
     struct collector_config config;
     struct thread thread;
-    struct summary summary; /* Of the last frame collected. */
+    struct summary summary;   /* Of the last frame collected. */
+    uint64_t last_message_ns; /* Likewise. */
+    uint64_t n_results;       /* Frames that have had them, or would have with a subscriber. */
     struct log_limit limits[N_COUNTERS];
     struct step steps[MAX_STEPS];
 
@@ -23,39 +25,10 @@ struct collector {
     pthread_cond_t has_step, has_room;
     uint64_t n_pushed, n_done;
     uint64_t n_frames_pushed, n_frames_done;
+    uint64_t n_to_spare_stream; /* Once so many steps are done, no job is on the spare stream. */
     bool stopping;
     struct latency_histogram latency;
 };
-
-/* Returns the latency that the peaks went out with. */
-static uint64_t publish(const struct collector *collector, const struct step *step,
-                        const struct results *results)
-{
-    struct result peaks = {RESULT_PEAKS, collector->summary.fields,
-                           .last_message_ns = step->frame.last_ns};
-    peaks.fields.sequence = collector->n_frames_done;
-    peaks.fields.max_peaks = results->n_peaks;
-    peaks.fields.count.data = results->count;
-    peaks.fields.position.data = results->position;
-    peaks.fields.counts.data = results->counts;
-    peaks.fields.width.data = results->width;
-    peaks.fields.background.data = results->background;
-    peaks.fields.significance.data = results->significance;
-    peaks.fields.value.data = results->value;
-    peaks.fields.valid.data = results->valid;
-    peaks.fields.invalid.data = results->invalid;
-    if (step->live->calibration.kind != CALIBRATION_NONE) {
-        result_set_unit(&peaks, step->live->unit);
-    }
-    publisher_send(collector->config.publisher, TOPIC_PEAKS, &peaks);
-
-    const struct result_fields *frame = &collector->summary.fields;
-    for (size_t i = 0; i < step->wanted.n_regions; i++) {
-        publisher_send_region(collector->config.publisher, &step->wanted.regions[i], frame,
-                              results->regions + i * 2 * frame->bins);
-    }
-    return peaks.fields.latency_ns;
-}
 
 static void log_missing(struct collector *collector, uint32_t n_missing)
 {
@@ -108,31 +81,53 @@ static struct counters count_frame(struct collector *collector, const uint32_t *
     return counted;
 }
 
-static int collect_frame(struct collector *collector, const struct step *step, uint64_t *latency_ns,
-                         struct error *error)
+static void collect_frame(struct collector *collector, const struct step *step,
+                          const struct results *results)
 {
-    struct backend *backend = collector->config.backend;
     struct summary *summary = &collector->summary;
     struct sum_contents *contents = step->live->accumulator->contents;
+    const uint32_t n_missing =
+        summary_set_frame(summary, &step->frame, step->live->mask, results->saturated);
+    summary->fields.received_ns = clock_unix_ns() - (clock_now_ns() - step->frame.first_ns);
+    sum_contents_add(contents, step->restart, summary->fields.frame, summary->flags);
+    summary_set_sum(summary, contents);
+    collector->last_message_ns = step->frame.last_ns;
+
+    /* The frame is counted before it is sent, so that a client that has seen it finds it in the
+     * counters. */
+    const struct counters counted = count_frame(collector, results->outcomes, n_missing);
+    assembly_release(collector->config.assembly, &counted);
+}
+
+static int collect_job(struct collector *collector, const struct step *step, uint64_t *latency_ns,
+                       struct error *error)
+{
+    struct backend *backend = collector->config.backend;
     struct results results;
     const int err = backend->ops->wait(backend, step->stream, &results, error);
     if (err) {
         return err;
     }
     trace_begin("publish");
-    const uint32_t n_missing =
-        summary_set_frame(summary, &step->frame, step->live->mask, results.saturated);
-    summary->fields.received_ns = clock_unix_ns() - (clock_now_ns() - step->frame.first_ns);
-    sum_contents_add(contents, step->restart, summary->fields.frame, summary->flags);
-    summary_set_sum(summary, contents);
-
-    /* The frame is counted before it is sent, so that a client that has seen it finds it in the
-     * counters. */
-    const struct counters counted = count_frame(collector, results.outcomes, n_missing);
-    assembly_release(collector->config.assembly, &counted);
-    *latency_ns = publish(collector, step, &results);
+    if (step->kind == STEP_FRAME) {
+        collect_frame(collector, step, &results);
+    }
+    const struct message_source source = {&collector->summary.fields, collector->last_message_ns,
+                                          step->live, &step->wanted, &results};
+    if (step->kind == STEP_GET) {
+        collector->config.replied(collector->config.context, messages_reply(&source));
+    } else if (step->kind == STEP_OVERDUE || step->has_results) {
+        *latency_ns =
+            messages_publish(collector->config.publisher, &source, collector->n_results++);
+    }
+    *latency_ns = *latency_ns ? *latency_ns : clock_now_ns() - collector->last_message_ns;
     trace_end();
     return 0;
+}
+
+static bool is_job(enum step_kind kind)
+{
+    return kind == STEP_FRAME || kind == STEP_OVERDUE || kind == STEP_GET;
 }
 
 /* Returns NULL when it is time to stop. */
@@ -170,12 +165,12 @@ static void *run(void *argument)
     for (const struct step *step; (step = await_step(collector));) {
         uint64_t latency_ns = 0;
         struct error error;
-        if (step->kind == STEP_FRAME && collect_frame(collector, step, &latency_ns, &error)) {
+        if (is_job(step->kind) && collect_job(collector, step, &latency_ns, &error)) {
             collector->config.failed(collector->config.context, &error);
             break;
         }
         if (step->kind == STEP_RESET) {
-            summary_set_empty(&collector->summary);
+            summary_set_empty(&collector->summary, step->live->mask);
         }
         finish_step(collector, step, latency_ns);
     }
@@ -227,8 +222,10 @@ uint32_t collector_next_stream(const struct collector *collector)
 struct step *collector_next(struct collector *collector, enum step_kind kind)
 {
     const uint32_t n_streams = collector->config.backend->config.n_streams;
+    const bool needs_spare = is_job(kind) && kind != STEP_FRAME;
     pthread_mutex_lock(&collector->mutex);
     while (collector->n_pushed - collector->n_done == MAX_STEPS ||
+           (needs_spare && collector->n_done < collector->n_to_spare_stream) ||
            (kind == STEP_FRAME &&
             collector->n_frames_pushed - collector->n_frames_done == n_streams)) {
         pthread_cond_wait(&collector->has_room, &collector->mutex);
@@ -237,7 +234,10 @@ struct step *collector_next(struct collector *collector, enum step_kind kind)
     step->kind = kind;
     step->live = NULL;
     step->readout = NULL;
-    step->stream = collector_next_stream(collector);
+    step->stream = needs_spare ? n_streams : collector_next_stream(collector);
+    if (needs_spare) {
+        collector->n_to_spare_stream = collector->n_pushed + 1;
+    }
     pthread_mutex_unlock(&collector->mutex);
     return step;
 }

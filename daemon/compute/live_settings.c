@@ -36,12 +36,10 @@ static int make_accumulator(struct live_settings *live, struct backend *backend,
     accumulator = live->accumulator = malloc(sizeof(*accumulator));
     if (accumulator) {
         *accumulator = (struct accumulator){.n_users = 1, .window = window};
-        if (window.length != 1) {
-            const int err = backend->ops->sum_create(backend, &accumulator->sum,
-                                                     window.block ? 0 : window.length, error);
-            if (err) {
-                return err;
-            }
+        const uint32_t n_kept = window.block && window.length != 1 ? 0 : window.length;
+        const int err = backend->ops->sum_create(backend, &accumulator->sum, n_kept, error);
+        if (err) {
+            return err;
         }
         accumulator->contents = sum_contents_create(window, backend->config.shard.count);
     }
@@ -63,6 +61,10 @@ static int make_analysis(struct live_settings *live, struct backend *backend,
         memcpy(live->mask, config->analysis.mask, n_pixels);
     }
     snprintf(live->unit, sizeof(live->unit), "%s", config->unit);
+    live->n_windows = config->analysis.maps.n_windows;
+    memcpy(live->window_names, config->window_names, live->n_windows * sizeof(*live->window_names));
+    live->spectrum = config->analysis.spectrum;
+    live->pace = config->pace;
     return backend->ops->analysis_create(backend, &live->analysis, &config->analysis, error);
 }
 

@@ -2,6 +2,7 @@
  * need, so that switching to them can't fail. The main thread creates and destroys them. Other
  * threads hold the ones that they are using. */
 #pragma once
+#include "daemon/compute/pace.h"
 #include "daemon/compute/sum_window.h"
 #include "kernels/backend.h"
 
@@ -9,13 +10,15 @@ struct live_config {
     struct analysis_settings analysis;
     struct sum_window window;
     const char *unit;
+    const char (*window_names)[MAX_WINDOW_BYTES + 1];
+    struct pace pace;
 };
 
 /* The state of a sum. It outlasts a change of settings that keeps the mode and the window. */
 struct accumulator {
     uint32_t n_users;
     struct sum_window window;
-    struct sum *sum; /* NULL for a window of one frame. */
+    struct sum *sum;
     struct sum_contents *contents;
 };
 
@@ -28,6 +31,10 @@ struct live_settings {
     uint8_t *mask; /* For each pixel of the shard. */
     struct calibration calibration;
     char unit[MAX_UNIT_BYTES + 1];
+    uint32_t n_windows;
+    char window_names[MAX_WINDOWS][MAX_WINDOW_BYTES + 1];
+    struct spectrum_axis spectrum;
+    struct pace pace;
 };
 
 /* Copies the config. `older` is the settings in force, or NULL. On success the caller has a hold on

@@ -15,6 +15,12 @@ enum {
 struct requests {
     struct live_settings *live; /* Held, or NULL. */
     bool reset, snapshot;
+    struct named_topic get; /* Of kind 0 if there is none. */
+};
+
+struct reply {
+    bool is_ready;
+    struct encoded message;
 };
 
 struct submitter {
@@ -29,11 +35,12 @@ struct submitter {
     struct live_settings *live;
     struct live_settings *last_live; /* Of the last job; NULL while the sum is empty. */
     struct sum_position position;
+    uint64_t paced_ns;   /* For pace_allows(). */
+    uint64_t overdue_ns; /* When the last frame gets the results that it was denied; or never. */
 
     pthread_mutex_t mutex; /* Guards the rest. */
     struct requests requests;
-    int snapshot_err; /* -EAGAIN until one is ready. */
-    struct encoded snapshot;
+    struct reply snapshot, get;
     bool failed;
     struct error failure;
 };
@@ -48,6 +55,20 @@ static void fail(void *context, const struct error *error)
     }
     pthread_mutex_unlock(&submitter->mutex);
     eventfd_write(submitter->config.notify_fd, 1);
+}
+
+static void leave_reply(struct submitter *submitter, struct reply *reply, struct encoded message)
+{
+    pthread_mutex_lock(&submitter->mutex);
+    *reply = (struct reply){true, message};
+    pthread_mutex_unlock(&submitter->mutex);
+    eventfd_write(submitter->config.notify_fd, 1);
+}
+
+static void answer_get(void *context, struct encoded message)
+{
+    struct submitter *submitter = context;
+    leave_reply(submitter, &submitter->get, message);
 }
 
 static void deliver(void *context, enum bulk_kind kind, struct encoded message)
@@ -65,11 +86,7 @@ static void deliver(void *context, enum bulk_kind kind, struct encoded message)
         }
         return;
     }
-    pthread_mutex_lock(&submitter->mutex);
-    submitter->snapshot = message;
-    submitter->snapshot_err = message.data ? 0 : -ENOMEM;
-    pthread_mutex_unlock(&submitter->mutex);
-    eventfd_write(submitter->config.notify_fd, 1);
+    leave_reply(submitter, &submitter->snapshot, message);
 }
 
 /* If there is no buffer to be had, reports that and returns NULL. */
@@ -104,22 +121,76 @@ static int read_out_sum(struct submitter *submitter, enum bulk_kind kind, struct
     return 0;
 }
 
+static int submit_job(struct submitter *submitter, struct step *step, struct job job,
+                      bool has_results, struct error *error)
+{
+    struct backend *backend = submitter->config.backend;
+    struct job_regions room;
+    job.analysis = submitter->live->analysis;
+    job.sum = submitter->live->accumulator->sum;
+    if (has_results) {
+        messages_order(&job, &room, &step->wanted);
+    }
+    trace_begin("submit");
+    const int err = backend->ops->submit(backend, step->stream, &job, error);
+    trace_end();
+    if (err) {
+        return err;
+    }
+    if (job.batch || submitter->last_live) {
+        live_settings_release(submitter->last_live);
+        submitter->last_live = live_settings_hold(submitter->live);
+    }
+    step->live = live_settings_hold(submitter->live);
+    step->readout = job.cube ? submitter->readouts[BULK_CUBE] : NULL;
+    step->restart = job.restart;
+    step->has_results = has_results;
+    collector_push(submitter->collector);
+    return 0;
+}
+
+/* Describes the sum as it stands: for a `get` of the topic, or with NULL for the subscribers. */
+static int describe(struct submitter *submitter, const struct named_topic *topic,
+                    struct error *error)
+{
+    struct step *step = collector_next(submitter->collector, topic ? STEP_GET : STEP_OVERDUE);
+    publisher_wanted(submitter->config.publisher, &step->wanted);
+    const struct job job = {.restart = !submitter->last_live,
+                            .upcoming = messages_products(&step->wanted)};
+    if (topic) {
+        step->wanted = (struct wanted_topics){.n_named = 1, .named = {*topic}};
+    }
+    return submit_job(submitter, step, job, true, error);
+}
+
+/* Gives the last frame its results, if the pace has denied them. */
+static int catch_up(struct submitter *submitter, struct error *error)
+{
+    const bool is_owed = submitter->overdue_ns != UINT64_MAX;
+    submitter->overdue_ns = UINT64_MAX;
+    return is_owed ? describe(submitter, NULL, error) : 0;
+}
+
 static int close_exposure(struct submitter *submitter, struct error *error)
 {
     struct wanted_topics wanted;
     publisher_wanted(submitter->config.publisher, &wanted);
-    return wanted.exposure ? read_out_sum(submitter, BULK_EXPOSURE, error) : 0;
+    const int err = catch_up(submitter, error);
+    return !err && wanted.exposure ? read_out_sum(submitter, BULK_EXPOSURE, error) : err;
 }
 
-static int reset_sum(struct submitter *submitter, struct error *error)
+/* `next` is the settings that follow. */
+static int reset_sum(struct submitter *submitter, struct live_settings *next, struct error *error)
 {
     const bool closes =
         sum_position_reset(&submitter->position, submitter->live->accumulator->window);
-    const int err = closes ? close_exposure(submitter, error) : 0;
+    const int err = closes ? close_exposure(submitter, error) : catch_up(submitter, error);
     live_settings_release(submitter->last_live);
     submitter->last_live = NULL;
-    collector_next(submitter->collector, STEP_RESET);
-    collector_push(submitter->collector);
+    if (!err) {
+        collector_next(submitter->collector, STEP_RESET)->live = live_settings_hold(next);
+        collector_push(submitter->collector);
+    }
     return err;
 }
 
@@ -130,48 +201,37 @@ static int serve_requests(struct submitter *submitter, struct error *error)
     submitter->requests = (struct requests){0};
     pthread_mutex_unlock(&submitter->mutex);
 
-    const int err = requests.reset ? reset_sum(submitter, error) : 0;
+    struct live_settings *next = requests.live ? requests.live : submitter->live;
+    int err = requests.reset ? reset_sum(submitter, next, error) : 0;
     if (requests.live) {
         live_settings_release(submitter->live);
         submitter->live = requests.live;
     }
+    if (!err && requests.get.kind) {
+        err = describe(submitter, &requests.get, error);
+    }
     return !err && requests.snapshot ? read_out_sum(submitter, BULK_SNAPSHOT, error) : err;
 }
 
-static int submit_job(struct submitter *submitter, const struct assembled_frame *frame,
-                      bool restart, struct error *error)
+static int add_frame(struct submitter *submitter, const struct assembled_frame *frame,
+                     struct sum_step sum_step, struct error *error)
 {
     struct step *step = collector_next(submitter->collector, STEP_FRAME);
-    struct region regions[MAX_REGION_TOPICS];
+    const uint64_t now_ns = clock_now_ns();
+    const bool has_results =
+        pace_allows(submitter->live->pace, &submitter->paced_ns, frame->number, now_ns) ||
+        frame->last || sum_step.closes_after;
+    submitter->overdue_ns = has_results ? UINT64_MAX : now_ns + submitter->config.timeout_ns;
+    submitter->has_frame = true;
+    step->frame = *frame;
     publisher_wanted(submitter->config.publisher, &step->wanted);
-    for (uint32_t i = 0; i < step->wanted.n_regions; i++) {
-        regions[i] = step->wanted.regions[i].region;
-    }
     const struct job job = {
         .batch = frame->batch,
-        .analysis = submitter->live->analysis,
-        .sum = submitter->live->accumulator->sum,
-        .restart = restart,
-        .regions = regions,
-        .n_regions = step->wanted.n_regions,
+        .restart = sum_step.restarts,
+        .upcoming = messages_products(&step->wanted),
         .cube = step->wanted.cube ? claim(submitter, BULK_CUBE) : NULL,
     };
-    struct backend *backend = submitter->config.backend;
-    trace_begin("submit");
-    const int err = backend->ops->submit(backend, step->stream, &job, error);
-    trace_end();
-    if (err) {
-        return err;
-    }
-    live_settings_release(submitter->last_live);
-    submitter->last_live = live_settings_hold(submitter->live);
-    submitter->has_frame = true;
-    step->live = live_settings_hold(submitter->live);
-    step->readout = job.cube ? submitter->readouts[BULK_CUBE] : NULL;
-    step->frame = *frame;
-    step->restart = restart;
-    collector_push(submitter->collector);
-    return 0;
+    return submit_job(submitter, step, job, has_results, error);
 }
 
 static int submit_frame(struct submitter *submitter, const struct assembled_frame *frame,
@@ -182,7 +242,7 @@ static int submit_frame(struct submitter *submitter, const struct assembled_fram
                              frame->number, frame->last);
     int err = sum_step.closes_before ? close_exposure(submitter, error) : 0;
     if (!err) {
-        err = submit_job(submitter, frame, sum_step.restarts, error);
+        err = add_frame(submitter, frame, sum_step, error);
     }
     return !err && sum_step.closes_after ? close_exposure(submitter, error) : err;
 }
@@ -212,7 +272,8 @@ static void *run(void *argument)
     int err = 0;
     struct assembled_frame frame;
     struct batch_piece piece;
-    while (!err && assembly_take(submitter->config.assembly, &frame, &piece) != -ESHUTDOWN) {
+    while (!err && assembly_take(submitter->config.assembly, submitter->overdue_ns, &frame,
+                                 &piece) != -ESHUTDOWN) {
         err = serve_requests(submitter, &error);
         if (frame.batch && clock_now_ns() > submitter->give_up_ns) {
             discard_frame(submitter, &frame);
@@ -221,9 +282,12 @@ static void *run(void *argument)
         } else if (!err && piece.bytes) {
             err = preload(submitter, piece, &error);
         }
+        if (!err && !frame.batch && clock_now_ns() >= submitter->overdue_ns) {
+            err = catch_up(submitter, &error);
+        }
     }
     /* Stopping closes the exposure in progress, as a reset does. */
-    if (err || reset_sum(submitter, &error)) {
+    if (err || reset_sum(submitter, submitter->live, &error)) {
         fail(submitter, &error);
     }
     return NULL;
@@ -249,6 +313,7 @@ static int start_threads(struct submitter *submitter, struct error *error)
         .identity = config->identity,
         .cores = config->publish_cores,
         .failed = fail,
+        .replied = answer_get,
         .context = submitter,
     };
     const int err = collector_create(&submitter->collector, &collector, error);
@@ -267,8 +332,7 @@ int submitter_create(struct submitter **out, const struct submitter_config *conf
     }
     submitter->config = *config;
     submitter->live = live_settings_hold(config->live);
-    submitter->snapshot_err = -EAGAIN;
-    submitter->give_up_ns = UINT64_MAX;
+    submitter->give_up_ns = submitter->overdue_ns = UINT64_MAX;
     pthread_mutex_init(&submitter->mutex, NULL);
     const int err = start_threads(submitter, error);
     if (err) {
@@ -293,7 +357,8 @@ void submitter_destroy(struct submitter *submitter)
     live_settings_release(submitter->live);
     live_settings_release(submitter->last_live);
     live_settings_release(submitter->requests.live);
-    free(submitter->snapshot.data);
+    free(submitter->snapshot.message.data);
+    free(submitter->get.message.data);
     free(submitter);
 }
 
@@ -309,27 +374,32 @@ void submitter_change(struct submitter *submitter, struct live_settings *live, b
     assembly_poke(submitter->config.assembly);
 }
 
-int submitter_snapshot_start(struct submitter *submitter, struct error *error)
+int submitter_query(struct submitter *submitter, const struct named_topic *topic,
+                    struct error *error)
 {
     if (!submitter->has_frame) {
         return error_set(error, ENODATA, "there is no sum yet: no frame has been published");
     }
     pthread_mutex_lock(&submitter->mutex);
-    submitter->requests.snapshot = true;
+    if (topic) {
+        submitter->requests.get = *topic;
+    } else {
+        submitter->requests.snapshot = true;
+    }
     pthread_mutex_unlock(&submitter->mutex);
     assembly_poke(submitter->config.assembly);
     return 0;
 }
 
-int submitter_snapshot_take(struct submitter *submitter, struct encoded *message)
+int submitter_take_reply(struct submitter *submitter, bool is_snapshot, struct encoded *message)
 {
+    struct reply *place = is_snapshot ? &submitter->snapshot : &submitter->get;
     pthread_mutex_lock(&submitter->mutex);
-    const int err = submitter->snapshot_err;
-    *message = submitter->snapshot;
-    submitter->snapshot = (struct encoded){0};
-    submitter->snapshot_err = -EAGAIN;
+    const struct reply reply = *place;
+    *place = (struct reply){0};
     pthread_mutex_unlock(&submitter->mutex);
-    return err;
+    *message = reply.message;
+    return !reply.is_ready ? -EAGAIN : message->data ? 0 : -ENOMEM;
 }
 
 int submitter_check(struct submitter *submitter, struct error *error)

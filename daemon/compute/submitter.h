@@ -14,7 +14,8 @@ struct submitter_config {
     struct result_fields identity; /* See summary_init(). */
     struct core_list compute_cores, publish_cores;
     struct live_settings *live;
-    int notify_fd; /* An eventfd, raised when a snapshot is ready or the back end has failed. */
+    uint64_t timeout_ns; /* After so long, a frame that no other has followed gets its results. */
+    int notify_fd;       /* An eventfd, raised when a reply is ready or the back end has failed. */
 };
 
 struct submitter;
@@ -29,9 +30,13 @@ void submitter_destroy(struct submitter *submitter);
 /* Switches to `live` unless that is NULL. With `reset`, also empties the sum. */
 void submitter_change(struct submitter *submitter, struct live_settings *live, bool reset);
 
-/* These two behave as engine_snapshot_start() and engine_snapshot_take() do. */
-int submitter_snapshot_start(struct submitter *submitter, struct error *error);
-int submitter_snapshot_take(struct submitter *submitter, struct encoded *message);
+/* Starts to make the reply to a `get` of the topic, or with NULL a snapshot; one of each at a time.
+ * Returns 0, or -ENODATA before the first frame. */
+int submitter_query(struct submitter *submitter, const struct named_topic *topic,
+                    struct error *error);
+
+/* Hands over that reply. Returns 0, -EAGAIN while it is being made, or -ENOMEM. */
+int submitter_take_reply(struct submitter *submitter, bool is_snapshot, struct encoded *message);
 
 /* 0, or -EIO once the back end has failed. */
 int submitter_check(struct submitter *submitter, struct error *error);

@@ -61,13 +61,14 @@ void summary_set_sum(struct summary *summary, const struct sum_contents *content
            contents->n_pixels * sizeof(uint32_t));
 }
 
-void summary_set_empty(struct summary *summary)
+void summary_set_empty(struct summary *summary, const uint8_t *mask)
 {
     const size_t n_pixels = summary->fields.pixel_count;
     summary->fields.first_frame = summary->fields.frame;
     summary->fields.frames = 0;
     memset(summary->frames_present, 0, n_pixels * sizeof(uint32_t));
     for (size_t pixel = 0; pixel < n_pixels; pixel++) {
-        summary->flags[pixel] &= ~PIXHIST_SATURATED;
+        const uint8_t unmasked = summary->flags[pixel] & ~(PIXHIST_SATURATED | PIXHIST_MASKED);
+        summary->flags[pixel] = mask[pixel] ? PIXHIST_MASKED : unmasked;
     }
 }

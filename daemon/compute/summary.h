@@ -23,5 +23,6 @@ uint32_t summary_set_frame(struct summary *summary, const struct assembled_frame
 
 void summary_set_sum(struct summary *summary, const struct sum_contents *contents);
 
-/* Call after a reset of the sum. The fields of the newest frame stay as they were. */
-void summary_set_empty(struct summary *summary);
+/* Call after a reset of the sum. The fields of the newest frame stay as they were, but for the
+ * mask's flags. */
+void summary_set_empty(struct summary *summary, const uint8_t *mask);

@@ -1,4 +1,6 @@
 /* The settings in the back end's terms. */
+#include <string.h>
+
 #include "daemon/config/settings.h"
 #include "support/numbers.h"
 
@@ -39,7 +41,7 @@ struct analysis_settings settings_analysis(const struct settings *settings)
         [PEAKS_OF_INVALID] = SEARCHED_INVALID,
         [PEAKS_OF_BOTH] = SEARCHED_BOTH,
     };
-    return (struct analysis_settings){
+    struct analysis_settings analysis = {
         .search.n_bins = settings->detector.bins,
         .search.first_bin = settings->peaks.first_bin,
         .search.last_bin = settings->peaks.last_bin,
@@ -51,5 +53,14 @@ struct analysis_settings settings_analysis(const struct settings *settings)
         .searched = SEARCHED[settings->peaks.histogram],
         .mask = settings->detector.masked,
         .calibration = settings->calibration.loaded,
+        .maps.n_windows = (uint32_t)settings->maps.windows.n_items,
+        .maps.by_value = settings->maps.unit == MAPS_IN_VALUES,
+        .maps.period = settings->maps.period,
+        .maps.harmonic = settings->maps.harmonic,
+        .maps.phase = settings->maps.phase,
+        .maps.modulation = settings->maps.modulation,
+        .spectrum = {settings->spectrum.start, settings->spectrum.step, settings->spectrum.bins},
     };
+    memcpy(analysis.maps.windows, settings->maps.ranges, sizeof(analysis.maps.windows));
+    return analysis;
 }

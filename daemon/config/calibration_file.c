@@ -311,6 +311,37 @@ static void fill(struct calibration *out, const struct knot_file *knot_file)
     }
 }
 
+/* Widens the range of values by the line from one knot to the next, as far as it lies over bins. */
+static void cover(struct calibration *out, const struct knot *knot, uint32_t n_bins, bool is_first,
+                  bool is_last)
+{
+    const double edges[] = {-0.5, n_bins - 0.5};
+    const double from = is_first ? edges[0] : MAX(edges[0], knot[0].bin);
+    const double to = is_last ? edges[1] : MIN(edges[1], knot[1].bin);
+    for (int i = 0; i < 2 && from <= to; i++) {
+        const double fraction =
+            ((i ? to : from) - knot[0].bin) / ((double)knot[1].bin - knot[0].bin);
+        const double value = knot[0].value + fraction * ((double)knot[1].value - knot[0].value);
+        out->lowest = MIN(out->lowest, value);
+        out->highest = MAX(out->highest, value);
+    }
+}
+
+/* Shards must agree on a spectrum's axis, so the pixels of other shards count too. */
+static void find_range(struct calibration *out, const struct knot_file *knot_file)
+{
+    const struct knot *first = knot_file->knots, *last = first + knot_file->n_knots - 1;
+    out->lowest = INFINITY;
+    out->highest = -INFINITY;
+    for (const struct knot *knot = first; knot < last; knot++) {
+        if (knot[0].pixel == knot[1].pixel) {
+            cover(out, knot, knot_file->shard.n_bins,
+                  knot == first || knot[-1].pixel != knot->pixel,
+                  knot + 1 == last || knot[2].pixel != knot->pixel);
+        }
+    }
+}
+
 static int build(struct calibration *out, struct knot_file *knot_file, struct error *error)
 {
     qsort(knot_file->knots, knot_file->n_knots, sizeof(*knot_file->knots), compare_knots);
@@ -332,6 +363,7 @@ static int build(struct calibration *out, struct knot_file *knot_file, struct er
         return error_set(error, ENOMEM, "no memory to read %s", knot_file->name);
     }
     fill(out, knot_file);
+    find_range(out, knot_file);
     return 0;
 }
 

@@ -10,6 +10,7 @@
 struct calibration_shard {
     uint32_t n_detector_pixels;
     uint32_t first_pixel, pixel_count;
+    uint32_t n_bins;
 };
 
 /* Both return 0, -ENOMEM, or -EINVAL with an error that gives the file and the line. */

@@ -60,8 +60,8 @@ static void print_setting(FILE *out, const struct settings *settings, const stru
             setting_name(setting));
     print_value(out, setting, plain);
     json_t *in_force = value_in_force(settings, setting, plain);
-    if (json_is_integer(in_force) && !json_equal(in_force, plain)) {
-        fprintf(out, "; # comes to %lld\n", json_integer_value(in_force));
+    if (json_is_number(in_force) && !json_equal(in_force, plain)) {
+        fprintf(out, "; # comes to %.10g\n", json_number_value(in_force));
     } else {
         fputs(";\n", out);
     }

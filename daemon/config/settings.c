@@ -9,6 +9,8 @@
 #include "daemon/config/calibration_file.h"
 #include "daemon/config/cross_checks.h"
 #include "daemon/config/libconfig_guard.h"
+#include "daemon/config/map_settings.h"
+#include "daemon/config/mask_file.h"
 #include "daemon/config/sources.h"
 #include "daemon/config/value.h"
 #include "support/net/curve_keys.h"
@@ -17,6 +19,7 @@
 struct inheritance {
     const struct settings *keys;
     const struct calibration *knots;
+    const uint8_t *listed;
 };
 
 static int no_memory(struct error *error)
@@ -64,17 +67,48 @@ static int load_keys(struct security *security, const struct security *old, json
     return 0;
 }
 
-static int load_mask(struct settings *s, struct error *error)
+static int load_mask_file(struct settings *s, const uint8_t *old, struct error *error)
 {
+    const struct pixel_range shard = {s->detector.first_pixel, s->detector.pixel_count};
+    s->detector.listed = calloc(shard.count, 1);
+    if (!s->detector.listed) {
+        return no_memory(error);
+    }
+    if (old) {
+        memcpy(s->detector.listed, old, shard.count);
+        return 0;
+    }
+    const int result = mask_file_load(s->detector.listed, s->detector.mask_file, shard,
+                                      s->detector.rows * s->detector.columns, error);
+    return result == -EINVAL
+               ? sources_refuse(s->sources, "detector.mask_file", error, "%s", error->text)
+               : result;
+}
+
+static int load_mask(struct settings *s, const uint8_t *old, struct error *error)
+{
+    const uint32_t n_pixels = s->detector.pixel_count;
+    const int result = s->detector.mask_file ? load_mask_file(s, old, error) : 0;
+    if (result) {
+        return result;
+    }
+    uint8_t *masked = calloc(n_pixels, 1);
+    if (!masked) {
+        return no_memory(error);
+    }
+    if (s->detector.listed) {
+        memcpy(masked, s->detector.listed, n_pixels);
+    }
     for (size_t i = 0; i < s->detector.mask.n_pixels; i++) {
         const uint32_t pixel = s->detector.mask.pixels[i] - s->detector.first_pixel;
-        if (pixel >= s->detector.pixel_count) {
-            continue;
+        if (pixel < n_pixels) {
+            masked[pixel] = true;
         }
-        if (!s->detector.masked && !(s->detector.masked = calloc(s->detector.pixel_count, 1))) {
-            return no_memory(error);
-        }
-        s->detector.masked[pixel] = true;
+    }
+    if (memchr(masked, true, n_pixels)) {
+        s->detector.masked = masked;
+    } else {
+        free(masked);
     }
     return 0;
 }
@@ -112,7 +146,8 @@ static int load_calibration(struct settings *s, const struct calibration *old, s
         return calibration_copy(loaded, old) ? no_memory(error) : 0;
     }
     const struct calibration_shard shard = {s->detector.rows * s->detector.columns,
-                                            s->detector.first_pixel, s->detector.pixel_count};
+                                            s->detector.first_pixel, s->detector.pixel_count,
+                                            s->detector.bins};
     const int result = calibration_file_load(loaded, s->calibration.file, shard, error);
     return result == -EINVAL
                ? sources_refuse(s->sources, "calibration.file", error, "%s", error->text)
@@ -130,7 +165,7 @@ static int fill(struct settings *settings, struct inheritance inherited, struct 
     if (result) {
         return result;
     }
-    result = load_mask(settings, error);
+    result = load_mask(settings, inherited.listed, error);
     if (result) {
         return result;
     }
@@ -138,7 +173,8 @@ static int fill(struct settings *settings, struct inheritance inherited, struct 
     if (result) {
         return result;
     }
-    return load_calibration(settings, inherited.knots, error);
+    result = load_calibration(settings, inherited.knots, error);
+    return result ? result : map_settings_apply(settings, error);
 }
 
 /* Makes settings from `sources`, which it takes over. If `result` says that gathering the sources
@@ -198,16 +234,23 @@ int settings_parse(struct settings **out, const char *text, size_t bytes, const 
     return finish(out, sources, result, (struct inheritance){0}, error);
 }
 
+/* A `set` that names a file makes a new entry in the sources, even if the name is the same. The
+ * file is then read again. */
+static bool is_named(json_t *sources, const struct settings *current, const char *key)
+{
+    return json_object_get(sources, key) != json_object_get(current->sources, key);
+}
+
 int settings_change(struct settings **out, const struct settings *current, json_t *values,
                     struct error *error)
 {
     json_t *sources = json_copy(current->sources);
     const int result = sources ? sources_add_live(sources, values, error) : no_memory(error);
-    /* A `set` that names the file makes a new entry in the sources, even if the name is the same.
-     * The file is then read again. */
-    const bool same_file = json_object_get(sources, "calibration.file") ==
-                           json_object_get(current->sources, "calibration.file");
-    const struct inheritance inherited = {current, same_file ? &current->calibration.loaded : NULL};
+    const struct inheritance inherited = {
+        current,
+        is_named(sources, current, "calibration.file") ? NULL : &current->calibration.loaded,
+        is_named(sources, current, "detector.mask_file") ? NULL : current->detector.listed,
+    };
     return finish(out, sources, result, inherited, error);
 }
 
@@ -223,7 +266,7 @@ int settings_take_live(struct settings **out, const struct settings *current,
             result = no_memory(error);
         }
     }
-    return finish(out, sources, result, (struct inheritance){current, NULL}, error);
+    return finish(out, sources, result, (struct inheritance){.keys = current}, error);
 }
 
 /* A key file may have new contents under its old name. */
@@ -272,6 +315,7 @@ void settings_destroy(struct settings *settings)
     for (size_t i = 0; i < N_SETTINGS; i++) {
         value_free(settings, &SETTINGS[i]);
     }
+    free(settings->detector.listed);
     free(settings->detector.masked);
     free(settings->ingest.security.client_keys);
     free(settings->publish.security.client_keys);

@@ -47,6 +47,11 @@ enum peaks_histogram {
     PEAKS_OF_BOTH,
 };
 
+enum maps_unit {
+    MAPS_IN_BINS,
+    MAPS_IN_VALUES,
+};
+
 enum compute_backend {
     COMPUTE_AUTO,
     COMPUTE_CUDA,
@@ -65,7 +70,9 @@ struct settings {
         uint32_t rows, columns, bins;
         uint32_t first_pixel, pixel_count;
         struct pixel_list mask; /* Detector-wide numbers, so some may lie outside the shard. */
-        uint8_t *masked;        /* For each pixel of the shard; NULL if none is masked. */
+        const char *mask_file;
+        uint8_t *listed; /* For each pixel of the shard: it is in that file. NULL without one. */
+        uint8_t *masked; /* For each pixel of the shard; NULL if none is masked. */
     } detector;
     struct {
         uint32_t bin_shift;
@@ -107,12 +114,27 @@ struct settings {
         struct calibration loaded;
     } calibration;
     struct {
+        struct string_list windows;
+        enum maps_unit unit;
+        double period, phase, modulation;
+        uint32_t harmonic;
+        /* What each of the windows says. */
+        struct map_window ranges[MAX_WINDOWS];
+        char names[MAX_WINDOWS][MAX_WINDOW_BYTES + 1];
+    } maps;
+    struct {
+        double start, step;
+        uint32_t bins;
+    } spectrum;
+    struct {
         enum compute_backend backend;
         uint32_t device, streams, threads;
         struct core_list cores;
     } compute;
     struct {
         const char *bind, *bulk_bind;
+        double rate;
+        uint32_t every;
         struct core_list cores;
         struct security security;
     } publish;
@@ -143,7 +165,7 @@ int settings_change(struct settings **out, const struct settings *current, json_
                     struct error *error);
 
 /* Makes a copy of `current` with all live settings taken from `fresh`, and reads the calibration
- * file again. */
+ * file and the mask file again. */
 int settings_take_live(struct settings **out, const struct settings *current,
                        const struct settings *fresh, struct error *error);
 

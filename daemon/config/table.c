@@ -36,13 +36,15 @@ const struct setting SETTINGS[] = {
             RANGE(1, MAX_PIXELS)),
     SETTING(detector.bins, KIND_INTEGER, 8192, "Bins in each histogram.", RANGE(16, 65536)),
     SETTING(detector.first_pixel, KIND_INTEGER, 0,
-            "Where this daemon's share starts, when several split one detector.",
+            "Where this daemon's shard starts, when several split one detector.",
             RANGE(0, MAX_PIXELS - 1)),
     SETTING(detector.pixel_count, KIND_INTEGER, "auto",
-            "Pixels in this daemon's share; auto takes all from first_pixel on.",
+            "Pixels in this daemon's shard; auto takes all from first_pixel on.",
             RANGE(1, MAX_PIXELS), .unset = "auto"),
     SETTING(detector.mask, KIND_PIXEL, [], "Pixels to ignore, numbered over the whole detector.",
             RANGE(0, MAX_PIXELS - 1), .max_items = MAX_PIXELS, .live = true),
+    SETTING(detector.mask_file, KIND_PATH, "none", "A file of further such pixels, one to a line.",
+            .unset = "none", .live = true),
 
     SETTING(events.bin_shift, KIND_INTEGER, 0, "The lowest bit of the bin in an event word.",
             RANGE(0, 31)),
@@ -127,6 +129,27 @@ const struct setting SETTINGS[] = {
     SETTING(calibration.unit, KIND_TEXT, "", "The unit of the values, such as m or keV.",
             .max = MAX_UNIT_BYTES, .live = true),
 
+    SETTING(maps.windows, KIND_TEXT, ["all"], "The ranges that are mapped, such as Fe:6.2..6.6.",
+            .max = MAX_WINDOW_BYTES, .max_items = MAX_WINDOWS, .live = true),
+    SETTING(maps.unit, KIND_CHOICE, "bin", "The unit of those ranges; value is the calibrated one.",
+            .choices = {"bin", "value"}, .live = true),
+    SETTING(maps.period, KIND_REAL, "auto", "The phasor's period in bins; auto is detector.bins.",
+            RANGE(0.001, 1e12), .unset = "auto", .live = true),
+    SETTING(maps.harmonic, KIND_INTEGER, 1, "The phasor's harmonic.", RANGE(1, MAX_BINS),
+            .live = true),
+    SETTING(maps.phase, KIND_REAL, 0, "Radians by which the phasor is turned.", RANGE(-1e6, 1e6),
+            .live = true),
+    SETTING(maps.modulation, KIND_REAL, 1, "The factor by which the phasor is stretched.",
+            RANGE(1e-6, 1e6), .live = true),
+
+    SETTING(spectrum.start, KIND_REAL, "auto",
+            "The value at which a spectrum's first step begins; auto is the lowest of any bin.",
+            RANGE(-1e30, 1e30), .unset = "auto", .live = true),
+    SETTING(spectrum.step, KIND_REAL, "auto", "The width of a step; auto covers all values.",
+            RANGE(1e-30, 1e30), .unset = "auto", .live = true),
+    SETTING(spectrum.bins, KIND_INTEGER, "auto", "The number of steps; auto covers all values.",
+            RANGE(1, MAX_SPECTRUM_STEPS), .unset = "auto", .live = true),
+
     SETTING(compute.backend, KIND_CHOICE, "auto",
             "Where to compute; auto takes the CPU if there is no GPU, and cuda fails.",
             .choices = {"auto", "cuda", "cpu"}),
@@ -139,9 +162,14 @@ const struct setting SETTINGS[] = {
     CORES(compute, "Cores for the back end's threads; none leaves them to the scheduler."),
 
     SETTING(publish.bind, KIND_ENDPOINT, "tcp://127.0.0.1:5711",
-            "Where clients subscribe to peaks, histograms and status."),
+            "Where clients subscribe to peaks, maps, histograms and status."),
     SETTING(publish.bulk_bind, KIND_ENDPOINT, "off",
             "Where clients subscribe to exposures and cubes.", .unset = "off"),
+    SETTING(publish.rate, KIND_REAL, 0, "The most results a second; 0 gives one for each frame.",
+            RANGE(0, 1e6), .live = true),
+    SETTING(publish.every, KIND_INTEGER, 1,
+            "Results only for frame numbers that are its multiples.", RANGE(1, INT32_MAX),
+            .live = true),
     CORES(publish, "Cores for the publisher's threads; none leaves them to the scheduler."),
     SECURITY(publish),
 
@@ -184,14 +212,16 @@ static unsigned edit_distance(const char *typed, const char *known)
     return row[length];
 }
 
-/* The name weighs more than the group, and a name cut short (timeout for timeout_ms) is near. */
+/* The name weighs more than the group, and a name cut short (timeout for timeout_ms) is near. A
+ * group that is quite another is as far as any other such. */
 static unsigned remoteness(const char *key, const struct setting *setting)
 {
     const char *dot = strrchr(key, '.');
     const char *name = dot ? dot + 1 : key;
     const unsigned of_name = edit_distance(name, setting_name(setting));
     const bool is_part = strlen(name) > 2 && strcasestr(setting_name(setting), name);
-    return 2 * (is_part ? MIN(of_name, 1) : of_name) + (dot ? edit_distance(key, setting->key) : 0);
+    return 2 * (is_part ? MIN(of_name, 1) : of_name) +
+           (dot ? MIN(edit_distance(key, setting->key), 6) : 0);
 }
 
 const struct setting *setting_find(const char *key, struct error *error)

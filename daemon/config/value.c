@@ -259,9 +259,13 @@ void value_free(struct settings *settings, const struct setting *setting)
 json_t *value_in_force(const struct settings *settings, const struct setting *setting,
                        json_t *plain)
 {
+    const void *member = (const char *)settings + setting->offset;
+    if (setting->kind == KIND_REAL && !isnan(*(const double *)member)) {
+        return json_real(*(const double *)member);
+    }
     if (setting->kind != KIND_INTEGER) {
         return json_incref(plain);
     }
-    const int32_t number = *(const int32_t *)((const char *)settings + setting->offset);
+    const int32_t number = *(const int32_t *)member;
     return number == SETTING_AUTO ? json_string(setting->unset) : json_integer(number);
 }

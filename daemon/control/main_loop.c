@@ -3,11 +3,12 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "daemon/control/metrics.h"
+#include "daemon/control/queries.h"
 #include "daemon/control/request.h"
 #include "daemon/control/signals.h"
-#include "daemon/control/snapshots.h"
 #include "daemon/control/status.h"
 #include "daemon/control/systemd.h"
 #include "support/clock.h"
@@ -25,7 +26,7 @@ enum {
 struct main_loop {
     struct configuration *configuration;
     struct net_socket *control;
-    struct snapshots *snapshots;
+    struct queries *snapshots, *gets;
     struct engine *engine;
     struct status status;
     struct watchdog watchdog;
@@ -50,8 +51,9 @@ static int open_control(struct main_loop *loop, const struct settings *settings,
         8192 + 9 * (size_t)settings->detector.rows * settings->detector.columns;
     zmq_setsockopt(socket, ZMQ_SNDHWM, &(int){(int)MAX(128 * MIB / reply_bytes, 16)}, sizeof(int));
     zmq_setsockopt(socket, ZMQ_TCP_MAXRT, &(int){DEAF_CLIENT_LIMIT_MS}, sizeof(int));
-    loop->snapshots = snapshots_create(socket);
-    if (!loop->snapshots) {
+    loop->snapshots = queries_create(socket, true);
+    loop->gets = queries_create(socket, false);
+    if (!loop->snapshots || !loop->gets) {
         return error_set(error, ENOMEM, "no memory for the control socket");
     }
     return net_socket_bind(loop->control, "control.bind", settings->control.bind, error);
@@ -96,7 +98,8 @@ void main_loop_destroy(struct main_loop *loop)
     if (loop) {
         engine_destroy(loop->engine);
         net_socket_destroy(loop->control, REPLY_LINGER_MS);
-        snapshots_destroy(loop->snapshots);
+        queries_destroy(loop->snapshots);
+        queries_destroy(loop->gets);
         free(loop);
     }
 }
@@ -130,11 +133,32 @@ static json_t *answer_status(struct main_loop *loop)
     return status;
 }
 
+static int get_status(struct main_loop *loop, const struct return_address *client,
+                      struct error *error)
+{
+    observe(loop);
+    json_t *status = make_status(loop);
+    zmq_msg_t map;
+    const int result = status ? engine_status_reply(loop->engine, status, &map) : -ENOMEM;
+    json_decref(status);
+    if (result) {
+        return error_set(error, ENOMEM, "no memory for the reply");
+    }
+    router_reply(client, net_socket_handle(loop->control), json_pack("{s:b}", "ok", true), &map);
+    zmq_msg_close(&map);
+    return 0;
+}
+
 static int obey(struct main_loop *loop, const struct return_address *client,
                 const struct request *request, struct error *error)
 {
     if (request->command == COMMAND_SNAPSHOT) {
-        return snapshots_request(loop->snapshots, client, error);
+        return queries_add(loop->snapshots, client, "", error);
+    }
+    if (request->command == COMMAND_GET) {
+        return strcmp(request->topic, "status") == 0
+                   ? get_status(loop, client, error)
+                   : queries_add(loop->gets, client, request->topic, error);
     }
     if (request->command == COMMAND_SET &&
         configuration_set(loop->configuration, loop->engine, request->values, error)) {
@@ -250,7 +274,8 @@ int main_loop_run(struct main_loop *loop, struct error *error)
             reload(loop);
         }
         serve_request(loop);
-        snapshots_update(loop->snapshots, loop->engine);
+        queries_update(loop->snapshots, loop->engine);
+        queries_update(loop->gets, loop->engine);
         keep_time(loop);
         zmq_poll(items, ARRAY_SIZE(items), TICK_MS);
     }

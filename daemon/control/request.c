@@ -1,14 +1,15 @@
 #include "daemon/control/request.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "daemon/config/settings.h"
 #include "support/numbers.h"
 
-#define COMMAND_LIST "the commands are status, reset, set and snapshot"
+#define COMMAND_LIST "the commands are status, reset, set, snapshot and get"
 
-static const char *const NAMES[N_COMMANDS] = {"status", "reset", "set", "snapshot"};
+static const char *const NAMES[N_COMMANDS] = {"status", "reset", "set", "snapshot", "get"};
 
 /* Once parsed, 16 MiB of "[]," would take most of a gigabyte. No sensible request has more items
  * than a mask of every pixel. */
@@ -35,6 +36,12 @@ static int interpret(struct request *request, json_t *root, struct error *error)
     }
     if (request->command == N_COMMANDS) {
         return error_set(error, EINVAL, "unknown command \"%.64s\"; " COMMAND_LIST, name);
+    }
+    if (request->command == COMMAND_GET) {
+        const char *topic = json_string_value(json_object_get(root, "topic"));
+        snprintf(request->topic, sizeof(request->topic), "%s", topic ? topic : "");
+        return topic ? 0
+                     : error_set(error, EINVAL, "get needs a \"topic\", such as \"map/counts\"");
     }
     if (request->command != COMMAND_SET) {
         return 0;

@@ -6,6 +6,7 @@
 
 enum {
     REQUEST_MAX_MIB = 16,
+    REQUEST_TOPIC_BYTES = 64, /* More than any topic has. */
 };
 
 enum command {
@@ -13,12 +14,14 @@ enum command {
     COMMAND_RESET,
     COMMAND_SET,
     COMMAND_SNAPSHOT,
+    COMMAND_GET,
     N_COMMANDS,
 };
 
 struct request {
     enum command command;
     json_t *values; /* For COMMAND_SET an object, which the caller releases; else NULL. */
+    char topic[REQUEST_TOPIC_BYTES]; /* For COMMAND_GET; cut if it is too long. */
 };
 
 /* Returns 0 or -EINVAL. */

@@ -109,6 +109,16 @@ static void put_field(struct pixhist_writer *writer, const struct field *field,
     case FIELD_BOOLEAN:
         pixhist_put_bool(writer, field->key, *(bool *)member);
         break;
+    case FIELD_REAL:
+        pixhist_put_real(writer, field->key, *(double *)member);
+        break;
+    case FIELD_NAMES:
+        pixhist_open_list(writer, field->key);
+        for (size_t i = 0; i < result->fields.n_windows; i++) {
+            pixhist_put_text(writer, NULL, result->fields.names[i].data);
+        }
+        pixhist_close(writer);
+        break;
     case FIELD_TEXT:
         pixhist_put_text(writer, field->key, ((struct pixhist_value *)member)->data);
         break;
@@ -161,7 +171,7 @@ int encode_result(struct encoded *out, const char *topic, struct result *result)
     put_message(&measure, topic, result);
     *out = (struct encoded){malloc(measure.bytes), measure.bytes};
     if (!out->data) {
-        log_limited(&limit, topic ? topic : "snapshot", "no memory for a message of %zu bytes",
+        log_limited(&limit, topic ? topic : "a reply", "no memory for a message of %zu bytes",
                     out->bytes);
         return -ENOMEM;
     }

@@ -122,9 +122,10 @@ void publisher_wanted(struct publisher *publisher, struct wanted_topics *wanted)
     lock_and_listen(publisher);
     wanted->exposure = subscriptions_wanted(subscriptions, TOPIC_EXPOSURE);
     wanted->cube = subscriptions_wanted(subscriptions, TOPIC_CUBE);
-    wanted->n_regions = subscriptions->n_regions;
-    memcpy(wanted->regions, subscriptions->regions,
-           subscriptions->n_regions * sizeof(struct region_topic));
+    wanted->peaks = subscriptions_wanted(subscriptions, TOPIC_PEAKS);
+    wanted->n_named = subscriptions->n_named;
+    memcpy(wanted->named, subscriptions->named,
+           subscriptions->n_named * sizeof(struct named_topic));
     pthread_mutex_unlock(&publisher->mutex);
 }
 
@@ -138,8 +139,8 @@ json_t *publisher_topics(struct publisher *publisher)
             json_array_append_new(names, json_string(TOPIC_NAMES[topic]));
         }
     }
-    for (uint32_t i = 0; i < subscriptions->n_regions; i++) {
-        json_array_append_new(names, json_string(subscriptions->regions[i].name));
+    for (uint32_t i = 0; i < subscriptions->n_named; i++) {
+        json_array_append_new(names, json_string(subscriptions->named[i].name));
     }
     pthread_mutex_unlock(&publisher->mutex);
     return names;
@@ -188,10 +189,10 @@ void publisher_send(struct publisher *publisher, enum topic topic, struct result
     }
 }
 
-static bool take_sequence(struct publisher *publisher, const char *name, uint64_t *sequence)
+bool publisher_take_sequence(struct publisher *publisher, const char *name, uint64_t *sequence)
 {
     pthread_mutex_lock(&publisher->mutex);
-    struct region_topic *topic = subscriptions_find(&publisher->subscriptions, name);
+    struct named_topic *topic = subscriptions_find(&publisher->subscriptions, name);
     if (topic) {
         *sequence = topic->sequence++;
     }
@@ -199,32 +200,16 @@ static bool take_sequence(struct publisher *publisher, const char *name, uint64_
     return topic != NULL;
 }
 
-/* Fills the room that the encoder has left for an array of u32. */
-static void fill_narrow(const struct pixhist_array *array, const uint64_t *counts, size_t n_bins)
+void publisher_send_encoded(struct publisher *publisher, struct encoded message)
 {
-    for (size_t bin = 0; bin < n_bins; bin++) {
-        const uint32_t count = (uint32_t)counts[bin];
-        memcpy((char *)array->data + bin * sizeof(count), &count, sizeof(count));
-    }
+    send_on(publisher, publisher->socket, message);
 }
 
-void publisher_send_region(struct publisher *publisher, const struct region_topic *topic,
-                           const struct result_fields *frame, const uint64_t *counts)
+int publisher_parse_topic(const struct publisher *publisher, const char *name,
+                          struct named_topic *topic, struct error *error)
 {
-    struct result result = {.kind = topic->one_pixel ? RESULT_PIXEL : RESULT_REGION,
-                            .fields = *frame};
-    result.fields.valid.data = topic->one_pixel ? NULL : counts;
-    result.fields.invalid.data = topic->one_pixel ? NULL : counts + frame->bins;
-    struct encoded message;
-    if (!take_sequence(publisher, topic->name, &result.fields.sequence) ||
-        encode_result(&message, topic->name, &result)) {
-        return;
-    }
-    if (topic->one_pixel) {
-        fill_narrow(&result.fields.valid, counts, frame->bins);
-        fill_narrow(&result.fields.invalid, counts + frame->bins, frame->bins);
-    }
-    send_on(publisher, publisher->socket, message);
+    const char *fault = subscriptions_parse(&publisher->subscriptions, name, topic);
+    return fault ? error_set(error, EINVAL, "the topic \"%.64s\": %s", name, fault) : 0;
 }
 
 void publisher_send_bulk(struct publisher *publisher, struct encoded message)

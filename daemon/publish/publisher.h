@@ -11,17 +11,17 @@ struct publisher_config {
     uint32_t rows, columns;
     struct pixel_range shard;
     const char *bind, *bulk_bind; /* The second may be NULL. */
-    /* The size of the arrays in the largest message on each socket. */
+    /* The size of the arrays in `peaks` or a `sum`, and in the largest message of the second. */
     size_t largest_bytes, largest_bulk_bytes;
     struct core_list cores;
     const struct security *security;
 };
 
-/* What subscribers want of the next frame, beyond its peaks. */
+/* What subscribers want of the next frame. */
 struct wanted_topics {
-    bool exposure, cube;
-    uint32_t n_regions;
-    struct region_topic regions[MAX_REGION_TOPICS];
+    bool peaks, exposure, cube;
+    uint32_t n_named;
+    struct named_topic named[MAX_NAMED_TOPICS];
 };
 
 struct publisher;
@@ -43,10 +43,15 @@ uint64_t publisher_n_refused(const struct publisher *publisher);
 /* Encodes a result and sends it on publish.bind. */
 void publisher_send(struct publisher *publisher, enum topic topic, struct result *result);
 
-/* The same for a `hist` or `sum` topic, unless its last subscriber has left. `frame` has the keys
- * of every message, and `counts` the valid bins and then the invalid ones. */
-void publisher_send_region(struct publisher *publisher, const struct region_topic *topic,
-                           const struct result_fields *frame, const uint64_t *counts);
+/* Counts one more message of a named topic, unless its last subscriber has left. */
+bool publisher_take_sequence(struct publisher *publisher, const char *name, uint64_t *sequence);
+
+/* Sends on publish.bind, and takes over the bytes. */
+void publisher_send_encoded(struct publisher *publisher, struct encoded message);
+
+/* Reads a topic's name. Returns 0, or -EINVAL with an error that gives the name. */
+int publisher_parse_topic(const struct publisher *publisher, const char *name,
+                          struct named_topic *topic, struct error *error);
 
 /* Sends on publish.bulk_bind, and takes over the bytes. */
 void publisher_send_bulk(struct publisher *publisher, struct encoded message);

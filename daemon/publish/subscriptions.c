@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,11 +26,11 @@ bool subscriptions_wanted(const struct subscriptions *subscriptions, enum topic 
     return subscriptions->prefixes[topic] != 0;
 }
 
-struct region_topic *subscriptions_find(struct subscriptions *subscriptions, const char *name)
+struct named_topic *subscriptions_find(struct subscriptions *subscriptions, const char *name)
 {
-    for (uint32_t i = 0; i < subscriptions->n_regions; i++) {
-        if (strcmp(subscriptions->regions[i].name, name) == 0) {
-            return &subscriptions->regions[i];
+    for (uint32_t i = 0; i < subscriptions->n_named; i++) {
+        if (strcmp(subscriptions->named[i].name, name) == 0) {
+            return &subscriptions->named[i];
         }
     }
     return NULL;
@@ -48,67 +49,103 @@ static bool read_number(const char **text, uint32_t limit, char follower, uint32
     return value < limit && *end == follower;
 }
 
-/* Returns NULL, or what is wrong with the name. */
-static const char *parse_region(const struct subscriptions *subscriptions,
-                                struct region_topic *topic)
+static const char *parse_pixel(const struct subscriptions *subscriptions, const char *text,
+                               struct region *region)
 {
-    struct region *region = &topic->region;
-    if (strncmp(topic->name, "hist/", 5) == 0) {
-        const char *text = topic->name + 5;
-        uint32_t pixel;
-        if (!read_number(&text, subscriptions->shard.first + subscriptions->shard.count, '\0',
-                         &pixel) ||
-            pixel < subscriptions->shard.first) {
-            return "hist/N needs the number of one of this daemon's pixels";
-        }
-        const uint32_t row = pixel / subscriptions->columns,
-                       column = pixel % subscriptions->columns;
-        *region = (struct region){row, row, column, column};
-        topic->one_pixel = true;
-        return NULL;
+    uint32_t pixel;
+    if (!read_number(&text, subscriptions->shard.first + subscriptions->shard.count, '\0',
+                     &pixel) ||
+        pixel < subscriptions->shard.first) {
+        return "hist/N needs the number of one of this daemon's pixels";
     }
-    if (strncmp(topic->name, "sum/", 4) != 0) {
-        return "there is no such topic";
-    }
-    const char *text = topic->name + 4;
-    *region = (struct region){0, subscriptions->rows - 1, 0, subscriptions->columns - 1};
-    if (strcmp(text, "all") == 0 ||
-        (read_number(&text, subscriptions->rows, '-', &region->first_row) &&
-         read_number(&text, subscriptions->rows, ',', &region->last_row) &&
-         read_number(&text, subscriptions->columns, '-', &region->first_column) &&
-         read_number(&text, subscriptions->columns, '\0', &region->last_column) &&
-         region->first_row <= region->last_row && region->first_column <= region->last_column)) {
-        return NULL;
-    }
-    return "a sum is sum/all, or rising rows and columns of the detector such as sum/0-7,16-31";
+    const uint32_t row = pixel / subscriptions->columns, column = pixel % subscriptions->columns;
+    *region = (struct region){row, row, column, column};
+    return NULL;
 }
 
-static const char *update_regions(struct subscriptions *subscriptions, bool subscribes,
-                                  const char *prefix, size_t bytes)
+static bool parse_region(const struct subscriptions *subscriptions, const char *text,
+                         struct region *region)
 {
-    struct region_topic topic = {0};
-    if (bytes > sizeof(topic.name)) {
+    *region = (struct region){0, subscriptions->rows - 1, 0, subscriptions->columns - 1};
+    return strcmp(text, "all") == 0 ||
+           (read_number(&text, subscriptions->rows, '-', &region->first_row) &&
+            read_number(&text, subscriptions->rows, ',', &region->last_row) &&
+            read_number(&text, subscriptions->columns, '-', &region->first_column) &&
+            read_number(&text, subscriptions->columns, '\0', &region->last_column) &&
+            region->first_row <= region->last_row && region->first_column <= region->last_column);
+}
+
+const char *subscriptions_parse(const struct subscriptions *subscriptions, const char *name,
+                                struct named_topic *topic)
+{
+    *topic = (struct named_topic){.kind = result_kind_of(name)};
+    if (snprintf(topic->name, sizeof(topic->name), "%s", name) >= TOPIC_NAME_BYTES) {
+        return "there is no topic so long";
+    }
+    const char *rest = name + strcspn(name, "/") + 1;
+    switch (topic->kind) {
+    case RESULT_PIXEL:
+        return parse_pixel(subscriptions, rest, &topic->region);
+    case RESULT_REGION:
+        return parse_region(subscriptions, rest, &topic->region)
+                   ? NULL
+                   : "a sum is sum/all, or rising rows and columns of the detector such as "
+                     "sum/0-7,16-31";
+    case RESULT_SPECTRUM:
+        return parse_region(subscriptions, rest, &topic->region)
+                   ? NULL
+                   : "a spectrum is spectrum/all, or rising rows and columns of the detector such "
+                     "as spectrum/0-7,16-31";
+    case RESULT_HISTOGRAMS:
+    case RESULT_CUBE:
+        return "it is served on publish.bulk_bind";
+    default:
+        return topic->kind ? NULL
+                           : "there is no such topic; there are peaks, points, map/counts, "
+                             "map/mean, map/phasor, hist/N, sum/..., spectrum/..., status and "
+                             "calibration";
+    }
+}
+
+static uint32_t count_named(const struct subscriptions *subscriptions, unsigned kinds)
+{
+    uint32_t n_topics = 0;
+    for (uint32_t i = 0; i < subscriptions->n_named; i++) {
+        n_topics += (subscriptions->named[i].kind & kinds) != 0;
+    }
+    return n_topics;
+}
+
+static const char *update_named(struct subscriptions *subscriptions, bool subscribes,
+                                const char *prefix, size_t bytes)
+{
+    if (bytes > TOPIC_NAME_BYTES) {
         return "there is no topic so long";
     }
     if (strnlen(prefix, bytes) != bytes - 1) {
-        return "no topic starts so, and a hist or sum topic needs its final zero byte";
+        return "no topic starts so, and a hist, sum, spectrum, map or points topic needs its final "
+               "zero byte";
     }
-    memcpy(topic.name, prefix, bytes);
-    struct region_topic *known = subscriptions_find(subscriptions, topic.name);
+    struct named_topic *known = subscriptions_find(subscriptions, prefix);
     if (known && !subscribes) {
-        *known = subscriptions->regions[--subscriptions->n_regions];
+        *known = subscriptions->named[--subscriptions->n_named];
     }
     if (known || !subscribes) {
         return NULL;
     }
-    const char *fault = parse_region(subscriptions, &topic);
+    struct named_topic topic;
+    const char *fault = subscriptions_parse(subscriptions, prefix, &topic);
     if (fault) {
         return fault;
     }
-    if (subscriptions->n_regions == MAX_REGION_TOPICS) {
+    const unsigned plain = RESULT_PIXEL | RESULT_REGION;
+    if ((topic.kind & plain) && count_named(subscriptions, plain) == MAX_REGION_TOPICS) {
         return "64 hist and sum topics are being served, which is the limit";
     }
-    subscriptions->regions[subscriptions->n_regions++] = topic;
+    if (topic.kind == RESULT_SPECTRUM && count_named(subscriptions, topic.kind) == MAX_SPECTRA) {
+        return "8 spectrum topics are being served, which is the limit";
+    }
+    subscriptions->named[subscriptions->n_named++] = topic;
     return NULL;
 }
 
@@ -146,10 +183,11 @@ static const char *update(struct subscriptions *subscriptions, bool on_bulk, boo
     /* A prefix such as "hist/" asks for no topic itself. Its subscriber gets those that others have
      * asked for. */
     if (prefix[bytes - 1] &&
-        (is_prefix(prefix, bytes, "hist/") || is_prefix(prefix, bytes, "sum/"))) {
+        (is_prefix(prefix, bytes, "hist/") || is_prefix(prefix, bytes, "sum/") ||
+         is_prefix(prefix, bytes, "spectrum/") || is_prefix(prefix, bytes, "map/"))) {
         return NULL;
     }
-    return update_regions(subscriptions, subscribes, prefix, bytes);
+    return update_named(subscriptions, subscribes, prefix, bytes);
 }
 
 int subscriptions_update(struct subscriptions *subscriptions, bool on_bulk, const uint8_t *notice,

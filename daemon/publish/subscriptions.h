@@ -5,7 +5,7 @@
 #include <stddef.h>
 
 #include "kernels/pixels.h"
-#include "proto/limits.h"
+#include "proto/fields.h"
 #include "support/error.h"
 
 enum topic {
@@ -19,11 +19,16 @@ enum topic {
 
 extern const char *const TOPIC_NAMES[N_TOPICS];
 
-/* A `hist` or `sum` topic. */
-struct region_topic {
-    char name[48];
-    struct region region;
-    bool one_pixel; /* A `hist`. */
+enum {
+    TOPIC_NAME_BYTES = 48,
+    MAX_NAMED_TOPICS = MAX_REGION_TOPICS + MAX_SPECTRA + 4, /* With `points` and the three maps. */
+};
+
+/* A topic that is made only for those who give its exact name. */
+struct named_topic {
+    char name[TOPIC_NAME_BYTES];
+    enum result_kind kind;
+    struct region region; /* Of a `hist`, `sum` or `spectrum`. */
     uint64_t sequence;
 };
 
@@ -35,8 +40,8 @@ struct subscriptions {
     uint32_t prefixes[N_TOPICS]; /* Bit n: somebody subscribes to the topic's first n bytes. */
     /* Set when `calibration` gets a new subscriber; the publisher clears it. */
     bool calibration_due;
-    struct region_topic regions[MAX_REGION_TOPICS];
-    uint32_t n_regions;
+    struct named_topic named[MAX_NAMED_TOPICS];
+    uint32_t n_named;
 };
 
 /* A notice is one byte, 1 to subscribe or 0 to cancel, and then the prefix. The socket must report
@@ -45,6 +50,11 @@ struct subscriptions {
 int subscriptions_update(struct subscriptions *subscriptions, bool on_bulk, const uint8_t *notice,
                          size_t bytes, struct error *error);
 
+/* Reads the name of any topic of publish.bind, and uses only the first three members. Returns NULL,
+ * or what is wrong with the name. */
+const char *subscriptions_parse(const struct subscriptions *subscriptions, const char *name,
+                                struct named_topic *topic);
+
 bool subscriptions_wanted(const struct subscriptions *subscriptions, enum topic topic);
-struct region_topic *subscriptions_find(struct subscriptions *subscriptions,
-                                        const char *name); /* Or NULL. */
+struct named_topic *subscriptions_find(struct subscriptions *subscriptions,
+                                       const char *name); /* Or NULL. */

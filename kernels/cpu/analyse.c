@@ -3,118 +3,154 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "kernels/cpu/maps.h"
 #include "kernels/cpu/readout.h"
+
+enum {
+    /* A large sum is far from the core. With few events a pixel, its cells are asked for this many
+     * events early. With many, the loop that adds them keeps enough loads under way by itself. */
+    PREFETCH_EVENTS = 32,
+};
 
 struct pass {
     const struct cpu *cpu;
-    const struct job *job;
-    const struct events_by_pixel *expired;
-    const struct results *results;
+    struct analysis *analysis;
+    struct change change;
+    struct upkeep upkeep;
+    bool searches;
     _Atomic uint32_t n_binned, n_ignored, n_out_of_range;
 };
 
-/* With pooling, the search has a pass of its own, after every pixel has joined the sum. */
-static bool is_pooled(const struct pass *pass)
-{
-    return pass->job->analysis->spec.pool_reach > 0 && !pass->job->skips_search;
-}
-
-static bool searches_alone(const struct pass *pass)
-{
-    return !pass->job->skips_search && !is_pooled(pass);
-}
-
-/* `counts` has the valid bins, then the invalid ones. */
+/* `counts` has the valid bins, then the invalid ones. It is NULL if they can have no peak. */
 static void search_pixel(const struct pass *pass, const struct worker *worker, uint32_t pixel,
                          const uint32_t *counts)
 {
-    const struct analysis_settings *spec = &pass->job->analysis->spec;
-    const uint32_t *invalid = counts + spec->search.n_bins;
+    const struct analysis_settings *spec = &pass->analysis->spec;
+    const struct results *results = &pass->analysis->peaks;
     struct peak peaks[MAX_PEAKS];
-    const uint32_t n_found = peak_search_run(
-        worker->peak_search, &spec->search, spec->searched & SEARCHED_VALID ? counts : invalid,
-        spec->searched == SEARCHED_BOTH ? invalid : NULL, peaks);
-    pass->results->count[pixel] = (uint8_t)n_found;
-    for (uint32_t rank = 0; rank < pass->results->n_peaks; rank++) {
-        results_set_peak(pass->results, &spec->calibration, pixel, rank, peaks, n_found);
+    uint32_t n_found = 0;
+    if (counts) {
+        const uint32_t *invalid = counts + spec->search.n_bins;
+        n_found = peak_search_run(worker->peak_search, &spec->search,
+                                  spec->searched & SEARCHED_VALID ? counts : invalid,
+                                  spec->searched == SEARCHED_BOTH ? invalid : NULL, peaks);
+    }
+    results->count[pixel] = (uint8_t)n_found;
+    for (uint32_t rank = 0; rank < results->n_peaks; rank++) {
+        results_set_peak(results, &spec->calibration, pixel, rank, peaks, n_found);
     }
 }
 
-/* What every job finds out about a pixel, before any search. */
-static void measure_pixel(const struct pass *pass, uint32_t pixel, uint64_t valid, uint64_t invalid,
-                          bool saturated)
+static uint64_t searched_total(const struct pass *pass, uint32_t pixel)
 {
-    pass->results->valid[pixel] = valid;
-    pass->results->invalid[pixel] = invalid;
-    pass->results->saturated[pixel] = saturated;
+    const enum searched searched = pass->analysis->spec.searched;
+    const uint64_t *totals = sum_totals(pass->cpu->sum, pixel);
+    return (searched & SEARCHED_VALID ? totals[0] : 0) +
+           (searched & SEARCHED_INVALID ? totals[1] : 0);
 }
 
-static void analyse_frame(const struct pass *pass, const struct worker *worker, uint32_t pixel,
-                          struct pixel_totals totals)
+struct cells {
+    uint32_t first, count;
+};
+
+static struct cells searched_cells(const struct analysis_settings *spec)
 {
-    const struct events_by_pixel *frame = &pass->cpu->frame;
-    measure_pixel(pass, pixel, totals.valid, totals.invalid, false);
-    if (searches_alone(pass)) {
-        search_pixel(pass, worker, pixel, by_pixel_counts(frame, pixel, worker->zeros));
-        by_pixel_return(frame, pixel, worker->zeros);
-    }
+    const uint32_t n_bins = spec->search.n_bins;
+    return (struct cells){spec->searched & SEARCHED_VALID ? 0 : n_bins,
+                          spec->searched == SEARCHED_BOTH ? 2 * n_bins : n_bins};
 }
 
-/* Returns whether a bin saturated, which only a large total makes possible. */
-static bool narrow(const uint64_t *restrict counts, size_t n_bins, uint64_t total,
-                   uint32_t *restrict out)
+static const uint32_t *narrow(const uint64_t *restrict counts, struct cells cells, uint64_t total,
+                              uint32_t *restrict out)
 {
+    const size_t end = (size_t)cells.first + cells.count;
     if (total <= UINT32_MAX) {
-        for (size_t bin = 0; bin < n_bins; bin++) {
-            out[bin] = (uint32_t)counts[bin];
+        for (size_t cell = cells.first; cell < end; cell++) {
+            out[cell] = (uint32_t)counts[cell];
         }
-        return false;
+        return out;
     }
-    bool saturated = false;
-    for (size_t bin = 0; bin < n_bins; bin++) {
-        out[bin] = saturate(counts[bin]);
-        saturated |= counts[bin] > UINT32_MAX;
+    for (size_t cell = cells.first; cell < end; cell++) {
+        out[cell] = saturate(counts[cell]);
     }
-    return saturated;
+    return out;
 }
 
-static void update_sum(const struct pass *pass, uint32_t pixel, struct pixel_totals added)
+static void search_alone(const struct pass *pass, const struct worker *worker, uint32_t pixel)
 {
     const struct cpu *cpu = pass->cpu;
-    uint64_t *counts = sum_counts(cpu, cpu->sum, pixel);
-    uint64_t *totals = cpu->sum->totals + 2 * pixel;
-    if (pass->job->restart && (totals[0] || totals[1])) {
-        memset(counts, 0, 2 * sizeof(uint64_t) * cpu->base.config.n_bins);
-        totals[0] = totals[1] = 0;
-    }
-    by_pixel_add(&cpu->frame, pixel, 1, counts);
-    totals[0] += added.valid;
-    totals[1] += added.invalid;
-    if (pass->expired) {
-        const struct pixel_totals expired = by_pixel_totals(pass->expired, pixel);
-        by_pixel_add(pass->expired, pixel, UINT64_MAX, counts);
-        totals[0] -= expired.valid;
-        totals[1] -= expired.invalid;
+    const struct analysis_settings *spec = &pass->analysis->spec;
+    const uint64_t total = searched_total(pass, pixel);
+    if (!peak_search_may_find(total, &spec->search)) {
+        search_pixel(pass, worker, pixel, NULL);
+    } else if (cpu->sum->counts) {
+        search_pixel(pass, worker, pixel,
+                     narrow(sum_counts(cpu, cpu->sum, pixel), searched_cells(spec), total,
+                            worker->saturated));
+    } else {
+        search_pixel(pass, worker, pixel, by_pixel_counts(&cpu->frame, pixel, worker->zeros));
+        by_pixel_return(&cpu->frame, pixel, worker->zeros);
     }
 }
 
-static void analyse_sum(const struct pass *pass, const struct worker *worker, uint32_t pixel)
+void cpu_note_saturation(const struct cpu *cpu, struct sum *sum, uint32_t pixel)
 {
-    const struct cpu *cpu = pass->cpu;
-    const size_t n_bins = cpu->base.config.n_bins;
-    const uint64_t *counts = sum_counts(cpu, cpu->sum, pixel);
-    const uint64_t *totals = cpu->sum->totals + 2 * pixel;
-    const unsigned searched = searches_alone(pass) ? pass->job->analysis->spec.searched : 0;
-    bool saturated = false;
-    for (size_t side = 0; side < 2; side++) {
-        if (searched & (1U << side) || totals[side] > UINT32_MAX) {
-            saturated |= narrow(counts + side * n_bins, n_bins, totals[side],
-                                worker->saturated + side * n_bins);
+    const uint64_t *totals = sum_totals(sum, pixel);
+    uint64_t bits = 0;
+    if ((totals[0] | totals[1]) > UINT32_MAX) {
+        const uint64_t *counts = sum_counts(cpu, sum, pixel);
+        for (size_t cell = 0; cell < 2 * (size_t)cpu->base.config.n_bins; cell++) {
+            bits |= counts[cell];
         }
     }
-    measure_pixel(pass, pixel, totals[0], totals[1], saturated);
-    if (searches_alone(pass)) {
-        search_pixel(pass, worker, pixel, worker->saturated);
+    sum->saturated[pixel] = bits > UINT32_MAX;
+}
+
+static void empty_pixel(const struct cpu *cpu, uint32_t pixel)
+{
+    uint64_t *totals = sum_totals(cpu->sum, pixel);
+    if (cpu->sum->counts && (totals[0] || totals[1])) {
+        memset(sum_counts(cpu, cpu->sum, pixel), 0, 2 * sizeof(uint64_t) * cpu->base.config.n_bins);
+    }
+    totals[0] = totals[1] = 0;
+    cpu->sum->saturated[pixel] = false;
+}
+
+/* Adds `factor` times a pixel's events to all that is kept of it. */
+static struct pixel_totals add_events(const struct pass *pass, const struct events_by_pixel *frame,
+                                      uint32_t pixel, uint64_t factor)
+{
+    if (!frame || by_pixel_length(frame, pixel) == 0) {
+        return (struct pixel_totals){0};
+    }
+    struct sum *sum = pass->cpu->sum;
+    const struct pixel_totals events = by_pixel_totals(frame, pixel);
+    sum_totals(sum, pixel)[0] += factor * events.valid;
+    sum_totals(sum, pixel)[1] += factor * events.invalid;
+    if (sum->counts) {
+        by_pixel_add(frame, pixel, factor, sum_counts(pass->cpu, sum, pixel));
+        cpu_note_saturation(pass->cpu, sum, pixel);
+    }
+    if (pass->upkeep.maps && !pass->upkeep.from_counts) {
+        cpu_tally_events(&pass->analysis->tallies, pass->upkeep.maps, frame, pixel, factor);
+    }
+    pass->analysis->stale[pixel] = true;
+    return events;
+}
+
+/* Prefetches for the pixels from `*next` on, as far as is due at `pixel`. */
+static void prefetch(const struct cpu *cpu, const struct events_by_pixel *frame, uint32_t pixel,
+                     uint32_t end, uint32_t *next)
+{
+    if (!frame || !cpu->sum->counts) {
+        return;
+    }
+    const uint32_t horizon = frame->start[pixel] + PREFETCH_EVENTS;
+    for (*next = MAX(*next, pixel); *next < end && frame->start[*next + 1] <= horizon; ++*next) {
+        const uint64_t *counts = sum_counts(cpu, cpu->sum, *next);
+        for (uint32_t i = frame->start[*next]; i < frame->start[*next + 1]; i++) {
+            __builtin_prefetch(counts + frame->entries[i], 1);
+        }
     }
 }
 
@@ -122,18 +158,27 @@ static void analyse_tile(void *context, uint32_t tile, uint32_t worker)
 {
     struct pass *pass = context;
     const struct cpu *cpu = pass->cpu;
+    const struct analysis *analysis = pass->analysis;
     const struct pixel_range pixels = cpu_tile(cpu, tile);
-    uint32_t n_binned = 0, n_ignored = 0, n_out_of_range = 0;
-    for (uint32_t pixel = pixels.first; pixel < pixels.first + pixels.count; pixel++) {
-        const struct pixel_totals totals = by_pixel_totals(&cpu->frame, pixel);
-        n_binned += totals.valid + totals.invalid;
-        n_ignored += totals.ignored;
-        n_out_of_range += totals.out_of_range;
-        if (cpu->sum) {
-            update_sum(pass, pixel, totals);
-            analyse_sum(pass, &cpu->workers[worker], pixel);
-        } else {
-            analyse_frame(pass, &cpu->workers[worker], pixel, totals);
+    const uint32_t end = pixels.first + pixels.count;
+    uint32_t n_binned = 0, n_ignored = 0, n_out_of_range = 0, next_added = 0, next_expired = 0;
+    for (uint32_t pixel = pixels.first; pixel < end; pixel++) {
+        prefetch(cpu, pass->change.added, pixel, end, &next_added);
+        prefetch(cpu, pass->change.expired, pixel, end, &next_expired);
+        if (pass->upkeep.empties) {
+            empty_pixel(cpu, pixel);
+        }
+        const struct pixel_totals added = add_events(pass, pass->change.added, pixel, 1);
+        add_events(pass, pass->change.expired, pixel, UINT64_MAX);
+        n_binned += added.valid + added.invalid;
+        n_ignored += added.ignored;
+        n_out_of_range += added.out_of_range;
+        if (pass->upkeep.from_counts && sum_totals(cpu->sum, pixel)[0]) {
+            cpu_tally_counts(&analysis->tallies, pass->upkeep.maps, pixel,
+                             sum_counts(cpu, cpu->sum, pixel), cpu->base.config.n_bins);
+        }
+        if (pass->searches && analysis->spec.pool_reach == 0 && analysis->stale[pixel]) {
+            search_alone(pass, &cpu->workers[worker], pixel);
         }
     }
     pass->n_binned += n_binned;
@@ -141,35 +186,66 @@ static void analyse_tile(void *context, uint32_t tile, uint32_t worker)
     pass->n_out_of_range += n_out_of_range;
 }
 
-static void search_pooled_tile(void *context, uint32_t tile, uint32_t worker_index)
+static void search_pool(const struct pass *pass, const struct worker *worker, uint32_t pixel)
 {
-    const struct pass *pass = context;
-    const struct cpu *cpu = pass->cpu;
-    const struct backend_config *config = &cpu->base.config;
-    const struct analysis_settings *spec = &pass->job->analysis->spec;
-    const struct worker *worker = &cpu->workers[worker_index];
-    const size_t begin = spec->searched & SEARCHED_VALID ? 0 : config->n_bins;
-    const size_t end = spec->searched & SEARCHED_INVALID ? 2 * config->n_bins : config->n_bins;
-    const struct pixel_range pixels = cpu_tile(cpu, tile);
-    for (uint32_t pixel = pixels.first; pixel < pixels.first + pixels.count; pixel++) {
-        const struct region region =
-            region_around(config->shard, config->columns, pixel,
-                          pool_reach_of(spec->pool_reach, spec->mask, pixel));
-        cpu_read_region(cpu, &region, begin, end, worker->pooled);
-        narrow(worker->pooled + begin, end - begin, UINT64_MAX, worker->saturated + begin);
-        search_pixel(pass, worker, pixel, worker->saturated);
+    const struct backend_config *config = &pass->cpu->base.config;
+    const struct analysis_settings *spec = &pass->analysis->spec;
+    const struct region region = region_around(config->shard, config->columns, pixel,
+                                               pool_reach_of(spec->pool_reach, spec->mask, pixel));
+    bool is_stale = false;
+    uint64_t total = 0;
+    for (uint32_t row = region.first_row; row <= region.last_row; row++) {
+        const struct pixel_range pixels = region_row(config->shard, config->columns, &region, row);
+        for (uint32_t other = pixels.first; other < pixels.first + pixels.count; other++) {
+            is_stale |= pass->analysis->stale[other];
+            total += searched_total(pass, other);
+        }
+    }
+    if (is_stale && !peak_search_may_find(total, &spec->search)) {
+        search_pixel(pass, worker, pixel, NULL);
+    } else if (is_stale) {
+        const struct cells cells = searched_cells(spec);
+        cpu_read_region(pass->cpu, &region, cells.first, cells.first + cells.count, worker->pooled);
+        search_pixel(pass, worker, pixel, narrow(worker->pooled, cells, total, worker->saturated));
     }
 }
 
-void cpu_analyse(struct cpu *cpu, const struct job *job, const struct events_by_pixel *expired,
-                 struct results *results)
+/* With pooling, the search has a pass of its own, after every pixel has joined the sum. */
+static void search_pooled_tile(void *context, uint32_t tile, uint32_t worker)
 {
-    struct pass pass = {.cpu = cpu, .job = job, .expired = expired, .results = results};
+    const struct pass *pass = context;
+    const struct pixel_range pixels = cpu_tile(pass->cpu, tile);
+    for (uint32_t pixel = pixels.first; pixel < pixels.first + pixels.count; pixel++) {
+        search_pool(pass, &pass->cpu->workers[worker], pixel);
+    }
+}
+
+void cpu_analyse(struct cpu *cpu, const struct job *job, struct change change,
+                 uint32_t outcomes[N_OUTCOMES])
+{
+    struct analysis *analysis = job->analysis;
+    const uint32_t n_pixels = cpu->base.config.shard.count;
+    struct pass pass = {
+        .cpu = cpu,
+        .analysis = analysis,
+        .change = change,
+        .upkeep = backend_upkeep(&cpu->base, &analysis->kept, job, job->sum->window),
+        .searches = job->products & PRODUCTS_SEARCHED,
+    };
+    if (pass.upkeep.all_stale) {
+        memset(analysis->stale, true, n_pixels);
+    }
+    if (pass.upkeep.empties || pass.upkeep.from_counts) {
+        cpu_tallies_clear(&analysis->tallies, pass.upkeep.maps);
+    }
     thread_pool_run(cpu->threads, cpu_n_tiles(cpu), analyse_tile, &pass);
-    if (is_pooled(&pass)) {
+    if (pass.searches && analysis->spec.pool_reach) {
         thread_pool_run(cpu->threads, cpu_n_tiles(cpu), search_pooled_tile, &pass);
     }
-    results->outcomes[OUTCOME_BINNED] = pass.n_binned;
-    results->outcomes[OUTCOME_IGNORED] = pass.n_ignored;
-    results->outcomes[OUTCOME_OUT_OF_RANGE] = pass.n_out_of_range;
+    if (pass.searches) {
+        memset(analysis->stale, false, n_pixels);
+    }
+    outcomes[OUTCOME_BINNED] = pass.n_binned;
+    outcomes[OUTCOME_IGNORED] = pass.n_ignored;
+    outcomes[OUTCOME_OUT_OF_RANGE] = pass.n_out_of_range;
 }

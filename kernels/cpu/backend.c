@@ -6,7 +6,9 @@
 #include <string.h>
 
 #include "kernels/cpu/analyse.h"
+#include "kernels/cpu/maps.h"
 #include "kernels/cpu/readout.h"
+#include "kernels/cpu/spectrum.h"
 #include "kernels/cpu/vectors.h"
 #include "support/memory.h"
 #include "support/numbers.h"
@@ -16,6 +18,23 @@ static struct cpu *cpu_of(struct backend *backend)
     return (struct cpu *)backend;
 }
 
+static size_t all_results_bytes(const struct backend_config *config)
+{
+    return (config->n_streams + 1) * (results_bytes(config->shard.count, config->n_peaks) +
+                                      points_bytes(config->shard.count, config->n_peaks));
+}
+
+/* The free memory, less what frames may yet take and `kept_bytes`. */
+static size_t spare_bytes(struct backend *backend, size_t kept_bytes)
+{
+    const struct backend_config *config = &backend->config;
+    kept_bytes += host_memory_untouched(backend->ring, config->n_slots * config->slot_bytes) +
+                  host_memory_untouched(cpu_of(backend)->frame_block, by_pixel_bytes(config)) +
+                  all_results_bytes(config) + config->backlog_bytes;
+    const size_t free_bytes = host_memory_measure().free_bytes;
+    return free_bytes - MIN(kept_bytes, free_bytes);
+}
+
 static void analysis_destroy(struct backend *backend, struct analysis *analysis)
 {
     (void)backend;
@@ -23,19 +42,66 @@ static void analysis_destroy(struct backend *backend, struct analysis *analysis)
     free(analysis);
 }
 
+static size_t spectra_cells(const struct analysis_settings *spec)
+{
+    return (size_t)MAX_SPECTRA * 2 * spec->spectrum.n_steps;
+}
+
+/* Returns the next part of a block, which is NULL while that is only being measured. */
+static void *carve(void *block, size_t *used_bytes, size_t bytes)
+{
+    *used_bytes += roundup(bytes, CACHE_LINE);
+    return block ? (char *)block + *used_bytes - roundup(bytes, CACHE_LINE) : NULL;
+}
+
+/* Points an analysis into the block that it heads, unless that is NULL. Returns the block's size.
+ */
+static size_t lay_out(struct analysis *analysis, const struct backend_config *config,
+                      const struct analysis_settings *spec)
+{
+    const uint32_t n_pixels = config->shard.count, n_windows = spec->maps.n_windows;
+    const size_t n_results = config->n_streams + 1;
+    size_t bytes = roundup(sizeof(*analysis), CACHE_LINE);
+    uint8_t *mask = carve(analysis, &bytes, n_pixels);
+    uint8_t *stale = carve(analysis, &bytes, n_pixels);
+    void *peaks = carve(analysis, &bytes, results_bytes(n_pixels, config->n_peaks));
+    struct phasor_weight *weights = carve(analysis, &bytes, config->n_bins * sizeof(*weights));
+    uint64_t *sums = carve(analysis, &bytes, tallies_bytes(n_pixels, n_windows));
+    uint8_t *maps = carve(analysis, &bytes, n_results * maps_bytes(n_pixels, n_windows));
+    double *spectra = carve(analysis, &bytes, n_results * spectra_cells(spec) * sizeof(double));
+    uint64_t *parts =
+        carve(analysis, &bytes, 2 * sizeof(uint64_t) * config->n_threads * spec->spectrum.n_steps);
+    if (analysis) {
+        analysis->spec.mask = spec->mask ? memcpy(mask, spec->mask, n_pixels) : NULL;
+        analysis->stale = stale;
+        analysis->peaks = results_within(peaks, n_pixels, config->n_peaks);
+        analysis->tallies = tallies_of(&spec->maps, &analysis->spec.calibration, n_pixels);
+        analysis->tallies.weights = weights;
+        analysis->tallies.sums = sums;
+        analysis->maps = maps;
+        analysis->spectra = spectra;
+        analysis->parts = parts;
+        phasor_weights_fill(weights, &spec->maps, config->n_bins);
+    }
+    return bytes;
+}
+
 static int analysis_create(struct backend *backend, struct analysis **out,
                            const struct analysis_settings *spec, struct error *error)
 {
-    const size_t mask_bytes = backend->config.shard.count;
-    struct analysis *analysis = malloc(sizeof(*analysis) + mask_bytes);
+    const size_t bytes = lay_out(NULL, &backend->config, spec);
+    struct analysis *analysis = bytes < spare_bytes(backend, 0) ? calloc_for_vectors(bytes) : NULL;
     if (analysis) {
         analysis->spec = *spec;
-        analysis->spec.mask = spec->mask ? memcpy(analysis + 1, spec->mask, mask_bytes) : NULL;
     }
     if (!analysis || calibration_copy(&analysis->spec.calibration, &spec->calibration)) {
         free(analysis);
-        return error_set(error, ENOMEM, "no memory for the mask and the calibration");
+        return error_set(error, ENOMEM,
+                         "cannot take %zu MiB of host memory for the peaks, maps.windows and the "
+                         "calibration",
+                         howmany(bytes, MIB));
     }
+    backend->analysis_bytes = lay_out(analysis, &backend->config, spec);
     *out = analysis;
     return 0;
 }
@@ -45,20 +111,9 @@ static void sum_destroy(struct backend *backend, struct sum *sum)
     (void)backend;
     free(sum->counts);
     free(sum->totals);
+    free(sum->saturated);
     free(sum->history);
     free(sum);
-}
-
-/* The free memory, less what frames may yet take and `kept_bytes`. */
-static size_t spare_bytes(struct backend *backend, size_t kept_bytes)
-{
-    const struct backend_config *config = &backend->config;
-    kept_bytes += host_memory_untouched(backend->ring, config->n_slots * config->slot_bytes) +
-                  host_memory_untouched(cpu_of(backend)->frame_block, by_pixel_bytes(config)) +
-                  config->n_streams * results_bytes(config->shard.count, config->n_peaks) +
-                  config->backlog_bytes;
-    const size_t free_bytes = host_memory_measure().free_bytes;
-    return free_bytes - MIN(kept_bytes, free_bytes);
 }
 
 /* The sum is written to at once, since the kernel finds pages only then, and kills if it cannot. */
@@ -66,9 +121,9 @@ static int sum_create(struct backend *backend, struct sum **out, uint32_t window
                       struct error *error)
 {
     const struct backend_config *config = &backend->config;
-    const size_t counts_bytes = 2 * backend_histograms_bytes(config);
+    const size_t counts_bytes = window == 1 ? 0 : 2 * backend_histograms_bytes(config);
     const size_t totals_bytes = 2 * sizeof(uint64_t) * config->shard.count;
-    const size_t history_bytes = window ? ((size_t)window + 1) * by_pixel_bytes(config) : 0;
+    const size_t history_bytes = window > 1 ? ((size_t)window + 1) * by_pixel_bytes(config) : 0;
     const size_t bytes = counts_bytes + totals_bytes + history_bytes;
     /* The caller notes the number and the pixels of each frame in the window. */
     const size_t notes_bytes = window * (sizeof(uint64_t) + config->shard.count);
@@ -80,10 +135,13 @@ static int sum_create(struct backend *backend, struct sum **out, uint32_t window
     struct sum *sum = calloc(1, sizeof(*sum));
     if (sum) {
         sum->window = window;
-        sum->counts = calloc_for_vectors(counts_bytes);
+        sum->counts = counts_bytes ? calloc_in_huge_pages(counts_bytes) : NULL;
         sum->totals = calloc_for_vectors(totals_bytes);
-        sum->history = window ? calloc_for_vectors(history_bytes) : NULL;
-        if (sum->counts && sum->totals && (sum->history || !window)) {
+        sum->saturated = calloc_for_vectors(config->shard.count);
+        sum->history = history_bytes ? calloc_in_huge_pages(history_bytes) : NULL;
+        if ((sum->counts || !counts_bytes) && sum->totals && sum->saturated &&
+            (sum->history || !history_bytes)) {
+            backend->sum_bytes = bytes;
             *out = sum;
             return 0;
         }
@@ -103,13 +161,16 @@ static int sum_seed(struct backend *backend, struct sum *sum, uint32_t pixel, ui
         sum->totals[2 * pixel + side] += counts[bin] - row[bin];
         row[bin] = counts[bin];
     }
+    cpu_note_saturation(cpu_of(backend), sum, pixel);
+    backend->n_changes++;
     return 0;
 }
 
 /* On the CPU a bulk buffer is just its bytes. */
-static int buffer_create(struct backend *backend, struct bulk_buffer **out, size_t bytes,
+static int buffer_create(struct backend *backend, struct bulk_buffer **out, bool for_cube,
                          struct error *error)
 {
+    const size_t bytes = backend_buffer_bytes(&backend->config, for_cube);
     /* A sum may have taken the room. The message that is made from the buffer needs as much. */
     *out = bytes < spare_bytes(backend, bytes) ? malloc(bytes) : NULL;
     return *out ? 0
@@ -140,31 +201,73 @@ static struct events_by_pixel history_frame(const struct cpu *cpu, const struct 
         sum->history + index % (sum->window + UINT64_C(1)) * by_pixel_bytes(config), config);
 }
 
+/* Sorts the job's events into cpu->frame, and returns the frame that leaves the window, if any. */
+static struct events_by_pixel take_frame(struct cpu *cpu, const struct job *job, uint32_t *outcomes)
+{
+    struct sum *sum = job->sum;
+    struct events_by_pixel expired = {0};
+    cpu->frame = by_pixel_within(cpu->frame_block, &cpu->base.config);
+    if (sum->history) {
+        cpu->frame = history_frame(cpu, sum, sum->n_frames);
+        if (sum->n_frames >= sum->window) {
+            expired = history_frame(cpu, sum, sum->n_frames - sum->window);
+        }
+        sum->n_frames++;
+    }
+    by_pixel_fill(&cpu->frame, &cpu->base.config, job->batch, job->analysis->spec.mask,
+                  cpu->cursors, cpu->threads, outcomes);
+    return expired;
+}
+
+static void read_out(struct cpu *cpu, const struct job *job, uint32_t stream)
+{
+    const struct analysis *analysis = job->analysis;
+    const uint32_t n_pixels = cpu->base.config.shard.count;
+    const uint32_t n_windows = analysis->spec.maps.n_windows;
+    struct results *results = &cpu->results[stream];
+    results->maps =
+        maps_within(analysis->maps + stream * maps_bytes(n_pixels, n_windows), n_pixels, n_windows);
+    results->spectra = analysis->spectra + stream * spectra_cells(&analysis->spec);
+
+    memcpy(results->saturated, job->sum->saturated, n_pixels);
+    if (job->products & PRODUCT_PEAKS) {
+        cpu_read_peaks(cpu, analysis, results);
+    }
+    if (job->products & PRODUCT_POINTS) {
+        cpu_read_points(cpu, analysis, &results->points);
+    }
+    cpu_read_maps(cpu, &analysis->tallies, job->products, &results->maps);
+    cpu_read_regions(cpu, job->regions, job->n_regions, results->regions);
+    for (size_t i = 0; i < job->n_spectra; i++) {
+        cpu_read_spectrum(cpu, analysis, &job->spectra[i],
+                          results->spectra + i * 2 * analysis->spec.spectrum.n_steps);
+    }
+    if (job->cube) {
+        cpu_read_cube(cpu, (uint8_t *)job->cube);
+    }
+}
+
 static int submit(struct backend *backend, uint32_t stream, const struct job *job,
                   struct error *error)
 {
     (void)error;
     struct cpu *cpu = cpu_of(backend);
-    struct results *results = &cpu->results[stream];
-    struct sum *sum = cpu->sum = job->sum;
+    uint32_t *outcomes = cpu->results[stream].outcomes;
     struct events_by_pixel expired = {0};
-
-    cpu->frame = by_pixel_within(cpu->frame_block, &backend->config);
-    if (sum && sum->window) {
-        const uint64_t index = job->restart ? 0 : sum->n_frames;
-        sum->n_frames = index + 1;
-        cpu->frame = history_frame(cpu, sum, index);
-        if (index >= sum->window) {
-            expired = history_frame(cpu, sum, index - sum->window);
-        }
+    cpu->sum = job->sum;
+    if (job->restart) {
+        job->sum->n_frames = 0;
     }
-    by_pixel_fill(&cpu->frame, &backend->config, job->batch, job->analysis->spec.mask, cpu->cursors,
-                  cpu->threads, results->outcomes);
-    cpu_analyse(cpu, job, expired.start ? &expired : NULL, results);
-    cpu_read_regions(cpu, job->regions, job->n_regions, results->regions);
-    if (job->cube) {
-        cpu_read_cube(cpu, (uint8_t *)job->cube);
+    if (job->batch) {
+        expired = take_frame(cpu, job, outcomes);
+    } else if (job->restart || !cpu->frame.start) {
+        cpu->frame = by_pixel_within(cpu->frame_block, &backend->config);
+        memset(cpu->frame.start, 0, (backend->config.shard.count + 1) * sizeof(uint32_t));
     }
+    const struct change change = {job->batch || job->sum->window == 1 ? &cpu->frame : NULL,
+                                  expired.start ? &expired : NULL};
+    cpu_analyse(cpu, job, change, outcomes);
+    read_out(cpu, job, stream);
     return 0;
 }
 
@@ -194,9 +297,10 @@ static void destroy(struct backend *backend)
         free(cpu->workers[i].pooled);
         peak_search_destroy(cpu->workers[i].peak_search);
     }
-    for (uint32_t i = 0; cpu->results && i < backend->config.n_streams; i++) {
+    for (uint32_t i = 0; cpu->results && i <= backend->config.n_streams; i++) {
         free(cpu->results[i].outcomes);
         free(cpu->results[i].regions);
+        free(cpu->results[i].points.pixel);
     }
     free(cpu->workers);
     free(cpu->results);
@@ -238,7 +342,11 @@ static bool allocate_results(struct results *results, const struct backend_confi
     }
     *results = results_within(block, config->shard.count, config->n_peaks);
     results->regions = malloc(MAX_REGION_TOPICS * backend_region_bytes(config));
-    return results->regions != NULL;
+    block = malloc(points_bytes(config->shard.count, config->n_peaks));
+    if (block) {
+        results->points = points_within(block, config->shard.count, config->n_peaks);
+    }
+    return results->regions && block;
 }
 
 static bool allocate(struct cpu *cpu)
@@ -246,14 +354,14 @@ static bool allocate(struct cpu *cpu)
     const struct backend_config *config = &cpu->base.config;
     cpu->base.ring = aligned_alloc(BATCH_ALIGN, config->n_slots * config->slot_bytes);
     cpu->workers = calloc(config->n_threads, sizeof(*cpu->workers));
-    cpu->results = calloc(config->n_streams, sizeof(*cpu->results));
+    cpu->results = calloc(config->n_streams + 1, sizeof(*cpu->results));
     cpu->cursors = calloc(config->shard.count, sizeof(*cpu->cursors));
     cpu->frame_block = malloc(by_pixel_bytes(config));
     bool ok = cpu->base.ring && cpu->workers && cpu->results && cpu->cursors && cpu->frame_block;
     for (uint32_t i = 0; ok && i < config->n_threads; i++) {
         ok = allocate_worker(&cpu->workers[i], config->n_bins);
     }
-    for (uint32_t i = 0; ok && i < config->n_streams; i++) {
+    for (uint32_t i = 0; ok && i <= config->n_streams; i++) {
         ok = allocate_results(&cpu->results[i], config);
     }
     return ok;
@@ -278,8 +386,7 @@ int backend_create_cpu(struct backend **out, const struct backend_config *config
 {
     /* Frames need no room for all histograms at once, but a snapshot does. */
     const size_t need = config->n_slots * config->slot_bytes + by_pixel_bytes(config) +
-                        config->n_streams * results_bytes(config->shard.count, config->n_peaks) +
-                        backend_histograms_bytes(config);
+                        all_results_bytes(config) + backend_histograms_bytes(config);
     int err = backend_check_host(config, need, error);
     if (err) {
         return err;

@@ -10,11 +10,19 @@ enum {
 
 struct analysis {
     struct analysis_settings spec; /* Owns its mask and knots. */
+    struct kept kept;
+    struct tallies tallies;
+    struct results peaks;
+    uint8_t *stale;  /* For each pixel: it has changed since it was searched. */
+    uint8_t *maps;   /* A block of maps_bytes() for each stream. */
+    double *spectra; /* Room for those of a job, for each stream. */
+    uint64_t *parts; /* One spectrum, for each thread. */
 };
 
 struct sum {
-    uint64_t *counts; /* [pixel][valid, invalid][bin] */
+    uint64_t *counts; /* [pixel][valid, invalid][bin]; NULL for a window of 1. */
     uint64_t *totals; /* [pixel][valid, invalid] */
+    uint8_t *saturated;
     uint32_t window;
     uint64_t n_frames; /* Since the last restart. */
     uint8_t *history;  /* For a sliding sum: window + 1 frames as events_by_pixel, used in turn. */
@@ -36,7 +44,7 @@ struct cpu {
     uint32_t *cursors;
     void *frame_block; /* Holds the frame, unless a sliding sum does. */
 
-    /* The frame and the sum of the last job. */
+    /* The newest frame, and the sum of the last job. */
     struct events_by_pixel frame;
     struct sum *sum;
 };
@@ -56,4 +64,9 @@ static inline struct pixel_range cpu_tile(const struct cpu *cpu, uint32_t tile)
 static inline uint64_t *sum_counts(const struct cpu *cpu, const struct sum *sum, uint32_t pixel)
 {
     return sum->counts + (size_t)pixel * 2 * cpu->base.config.n_bins;
+}
+
+static inline uint64_t *sum_totals(const struct sum *sum, uint32_t pixel)
+{
+    return sum->totals + 2 * (size_t)pixel;
 }

@@ -7,6 +7,8 @@
 #include "kernels/cpu/vectors.h"
 #include "support/numbers.h"
 
+#define NO_CURSOR UINT32_MAX /* The pixel holds counts, not a list. */
+
 struct sorting {
     struct events_by_pixel *frame;
     const struct backend_config *config;
@@ -34,21 +36,6 @@ struct events_by_pixel by_pixel_within(void *block, const struct backend_config 
     uint32_t *start = block;
     return (struct events_by_pixel){cells_per_pixel(config), start,
                                     start + config->shard.count + 1};
-}
-
-static uint32_t length_of(const struct events_by_pixel *frame, uint32_t pixel)
-{
-    return frame->start[pixel + 1] - frame->start[pixel];
-}
-
-static uint32_t *entries_of(const struct events_by_pixel *frame, uint32_t pixel)
-{
-    return frame->entries + frame->start[pixel];
-}
-
-static bool is_dense(const struct events_by_pixel *frame, uint32_t pixel)
-{
-    return length_of(frame, pixel) == frame->n_cells;
 }
 
 /* The task's own pixels that a segment covers. Both count from the shard's first. */
@@ -89,11 +76,13 @@ static void count_segment(const struct sorting *sorting, const struct segment *s
         }
         return;
     }
-    const uint32_t *list = (const uint32_t *)(data + segment->table_offset);
-    for (uint32_t i = 0; i < segment->event_count; i++) {
-        const uint32_t pixel = list[i] - shard_first;
+    /* Copies, since the compiler must assume that a count might be stored over the originals. */
+    const struct sorting own = *sorting;
+    const struct segment list = *segment;
+    for (uint32_t i = 0; i < list.event_count; i++) {
+        const uint32_t pixel = ((const uint32_t *)(data + list.table_offset))[i] - shard_first;
         if (pixel - pixels.first < pixels.count) {
-            count_events(sorting, segment, pixel, 1, outcomes);
+            count_events(&own, &list, pixel, 1, outcomes);
         }
     }
 }
@@ -135,8 +124,8 @@ static inline void place_run(const struct sorting *sorting, const struct segment
                              const struct word_format *format, uint32_t pixel, struct word_run run)
 {
     const uint8_t *data = sorting->batch->data;
-    if (is_dense(sorting->frame, pixel)) {
-        uint32_t *counts = entries_of(sorting->frame, pixel);
+    if (by_pixel_is_dense(sorting->frame, pixel)) {
+        uint32_t *counts = by_pixel_entries(sorting->frame, pixel);
         for (uint32_t i = 0; i < run.count; i++) {
             counts[word_cell(format, segment_word(data, segment, run.first + i * run.stride))]++;
         }
@@ -158,27 +147,42 @@ static inline void place_run(const struct sorting *sorting, const struct segment
     }
 }
 
+static void place_list(const struct sorting *sorting, struct segment segment,
+                       struct word_format format, struct pixel_range pixels)
+{
+    const uint8_t *data = sorting->batch->data;
+    const uint32_t *list = (const uint32_t *)(data + segment.table_offset);
+    const uint32_t shard_first = sorting->config->shard.first;
+    uint32_t *cursors = sorting->cursors, *entries = sorting->frame->entries;
+    for (uint32_t i = 0; i < segment.event_count; i++) {
+        const uint32_t pixel = list[i] - shard_first;
+        if (pixel - pixels.first >= pixels.count ||
+            outcome_of(sorting, &segment, pixel) != OUTCOME_BINNED) {
+            continue;
+        }
+        const uint32_t cell = word_cell(&format, segment_word(data, &segment, i));
+        if (cursors[pixel] == NO_CURSOR) {
+            by_pixel_entries(sorting->frame, pixel)[cell]++;
+        } else {
+            entries[cursors[pixel]++] = cell;
+        }
+    }
+}
+
 static void place_segment(const struct sorting *sorting, const struct segment *segment,
                           struct pixel_range pixels)
 {
-    const uint8_t *data = sorting->batch->data;
     const struct backend_config *config = sorting->config;
     const struct word_format format =
         word_format_of(&config->words, segment->word_bytes, config->n_bins);
-    if (segment->layout != PIXHIST_LIST) {
-        for (uint32_t p = pixels.first; p < pixels.first + pixels.count; p++) {
-            if (outcome_of(sorting, segment, p) == OUTCOME_BINNED) {
-                place_run(sorting, segment, &format, p,
-                          segment_run(data, segment, config->shard.first + p));
-            }
-        }
+    if (segment->layout == PIXHIST_LIST) {
+        place_list(sorting, *segment, format, pixels);
         return;
     }
-    const uint32_t *list = (const uint32_t *)(data + segment->table_offset);
-    for (uint32_t i = 0; i < segment->event_count; i++) {
-        const uint32_t p = list[i] - config->shard.first;
-        if (p - pixels.first < pixels.count && outcome_of(sorting, segment, p) == OUTCOME_BINNED) {
-            place_run(sorting, segment, &format, p, (struct word_run){i, 1, 0});
+    for (uint32_t p = pixels.first; p < pixels.first + pixels.count; p++) {
+        if (outcome_of(sorting, segment, p) == OUTCOME_BINNED) {
+            place_run(sorting, segment, &format, p,
+                      segment_run(sorting->batch->data, segment, config->shard.first + p));
         }
     }
 }
@@ -192,8 +196,9 @@ static void place_task(void *context, uint32_t task, uint32_t worker)
     const struct pixel_range own = pixel_part(sorting->config->shard.count, sorting->n_tasks, task);
     for (uint32_t p = own.first; p < own.first + own.count; p++) {
         sorting->cursors[p] = frame->start[p];
-        if (is_dense(frame, p)) {
-            memset(entries_of(frame, p), 0, frame->n_cells * sizeof(uint32_t));
+        if (by_pixel_is_dense(frame, p)) {
+            sorting->cursors[p] = NO_CURSOR;
+            memset(by_pixel_entries(frame, p), 0, frame->n_cells * sizeof(uint32_t));
         }
     }
     for (uint32_t i = 0; i < sorting->batch->n_segments; i++) {
@@ -235,12 +240,12 @@ void by_pixel_fill(struct events_by_pixel *frame, const struct backend_config *c
 const uint32_t *by_pixel_counts(const struct events_by_pixel *frame, uint32_t pixel,
                                 uint32_t *zeros)
 {
-    const uint32_t *entries = entries_of(frame, pixel);
-    if (is_dense(frame, pixel)) {
+    const uint32_t *entries = by_pixel_entries(frame, pixel);
+    if (by_pixel_is_dense(frame, pixel)) {
         return entries;
     }
 #pragma GCC unroll 4
-    for (size_t i = 0, n = length_of(frame, pixel); i < n; i++) {
+    for (size_t i = 0, n = by_pixel_length(frame, pixel); i < n; i++) {
         zeros[entries[i]]++;
     }
     return zeros;
@@ -248,20 +253,21 @@ const uint32_t *by_pixel_counts(const struct events_by_pixel *frame, uint32_t pi
 
 void by_pixel_return(const struct events_by_pixel *frame, uint32_t pixel, uint32_t *zeros)
 {
-    const uint32_t *entries = entries_of(frame, pixel);
+    const uint32_t *entries = by_pixel_entries(frame, pixel);
 #pragma GCC unroll 4
-    for (size_t i = 0, n = is_dense(frame, pixel) ? 0 : length_of(frame, pixel); i < n; i++) {
+    for (size_t i = 0, n = by_pixel_is_dense(frame, pixel) ? 0 : by_pixel_length(frame, pixel);
+         i < n; i++) {
         zeros[entries[i]] = 0;
     }
 }
 
 struct pixel_totals by_pixel_totals(const struct events_by_pixel *frame, uint32_t pixel)
 {
-    const uint32_t *entries = entries_of(frame, pixel);
-    const uint32_t length = length_of(frame, pixel);
+    const uint32_t *entries = by_pixel_entries(frame, pixel);
+    const uint32_t length = by_pixel_length(frame, pixel);
     const uint32_t n_bins = (frame->n_cells - N_SPARE_CELLS) / 2;
     struct pixel_totals totals = {0};
-    if (is_dense(frame, pixel)) {
+    if (by_pixel_is_dense(frame, pixel)) {
         for (size_t bin = 0; bin < n_bins; bin++) {
             totals.valid += entries[bin];
             totals.invalid += entries[n_bins + bin];
@@ -282,15 +288,15 @@ struct pixel_totals by_pixel_totals(const struct events_by_pixel *frame, uint32_
 void by_pixel_add(const struct events_by_pixel *frame, uint32_t pixel, uint64_t factor,
                   uint64_t *counts)
 {
-    const uint32_t *entries = entries_of(frame, pixel);
+    const uint32_t *entries = by_pixel_entries(frame, pixel);
     const uint32_t n_binned_cells = frame->n_cells - N_SPARE_CELLS;
-    if (is_dense(frame, pixel)) {
+    if (by_pixel_is_dense(frame, pixel)) {
         for (size_t cell = 0; cell < n_binned_cells; cell++) {
             counts[cell] += factor * entries[cell];
         }
         return;
     }
-    for (uint32_t i = 0, n = length_of(frame, pixel); i < n; i++) {
+    for (uint32_t i = 0, n = by_pixel_length(frame, pixel); i < n; i++) {
         if (entries[i] < n_binned_cells) {
             counts[entries[i]] += factor;
         }

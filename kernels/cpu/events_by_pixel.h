@@ -13,6 +13,21 @@ struct events_by_pixel {
     uint32_t *entries;
 };
 
+static inline uint32_t by_pixel_length(const struct events_by_pixel *frame, uint32_t pixel)
+{
+    return frame->start[pixel + 1] - frame->start[pixel];
+}
+
+static inline uint32_t *by_pixel_entries(const struct events_by_pixel *frame, uint32_t pixel)
+{
+    return frame->entries + frame->start[pixel];
+}
+
+static inline bool by_pixel_is_dense(const struct events_by_pixel *frame, uint32_t pixel)
+{
+    return by_pixel_length(frame, pixel) == frame->n_cells;
+}
+
 /* Splits the pixels into n_parts nearly equal ranges, and returns one of them. */
 static inline struct pixel_range pixel_part(uint64_t n_pixels, uint32_t n_parts, uint32_t part)
 {

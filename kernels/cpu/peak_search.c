@@ -374,6 +374,11 @@ static const uint32_t *turned(uint32_t *to, const uint32_t *from, size_t turn,
     return to;
 }
 
+bool peak_search_may_find(uint64_t total, const struct search_params *params)
+{
+    return peaks_may_exist(total, params);
+}
+
 uint32_t peak_search_run(struct peak_search *search, const struct search_params *params,
                          const uint32_t *counts, const uint32_t *added, struct peak *peaks)
 {

@@ -18,8 +18,11 @@ struct region_pass {
 static void add_pixel(const struct cpu *cpu, uint32_t pixel, size_t begin, size_t end,
                       uint64_t *out)
 {
-    if (!cpu->sum) {
+    if (!cpu->sum->counts) {
         by_pixel_add(&cpu->frame, pixel, 1, out);
+        return;
+    }
+    if (!sum_totals(cpu->sum, pixel)[0] && !sum_totals(cpu->sum, pixel)[1]) {
         return;
     }
     const uint64_t *counts = sum_counts(cpu, cpu->sum, pixel);
@@ -56,9 +59,37 @@ static void region_task(void *context, uint32_t task, uint32_t worker)
 void cpu_read_regions(struct cpu *cpu, const struct region *regions, uint32_t n_regions,
                       uint64_t *out)
 {
-    const uint32_t n_slices = cpu->sum ? howmany(2 * cpu->base.config.n_bins, SLICE_CELLS) : 1;
+    const uint32_t n_slices =
+        cpu->sum->counts ? howmany(2 * cpu->base.config.n_bins, SLICE_CELLS) : 1;
     struct region_pass pass = {cpu, regions, n_slices, out};
     thread_pool_run(cpu->threads, n_regions * n_slices, region_task, &pass);
+}
+
+void cpu_read_peaks(const struct cpu *cpu, const struct analysis *analysis,
+                    const struct results *out)
+{
+    const struct backend_config *config = &cpu->base.config;
+    for (uint32_t pixel = 0; pixel < config->shard.count; pixel++) {
+        out->valid[pixel] = sum_totals(cpu->sum, pixel)[0];
+        out->invalid[pixel] = sum_totals(cpu->sum, pixel)[1];
+    }
+    memcpy(out->count, analysis->peaks.count,
+           results_peaks_bytes(config->shard.count, config->n_peaks));
+}
+
+void cpu_read_points(const struct cpu *cpu, const struct analysis *analysis,
+                     const struct points *out)
+{
+    const struct pixel_range shard = cpu->base.config.shard;
+    const struct results *peaks = &analysis->peaks;
+    uint32_t n_points = 0;
+    for (uint32_t pixel = 0; pixel < shard.count; pixel++) {
+        for (uint32_t rank = 0; rank < peaks->count[pixel]; rank++) {
+            points_set(out, n_points++, peaks, pixel * peaks->n_peaks + rank, shard.first,
+                       analysis->spec.calibration.kind != CALIBRATION_NONE);
+        }
+    }
+    *out->n_points = n_points;
 }
 
 struct histograms_pass {
@@ -75,7 +106,7 @@ static void histograms_task(void *context, uint32_t tile, uint32_t worker)
     for (uint32_t pixel = pixels.first; pixel < pixels.first + pixels.count; pixel++) {
         uint32_t *valid = pass->valid + pixel * n_bins;
         uint32_t *invalid = pass->invalid + pixel * n_bins;
-        if (cpu->sum) {
+        if (cpu->sum->counts) {
             const uint64_t *counts = sum_counts(cpu, cpu->sum, pixel);
             for (size_t bin = 0; bin < n_bins; bin++) {
                 valid[bin] = saturate(counts[bin]);
@@ -168,6 +199,6 @@ void cpu_read_cube(struct cpu *cpu, uint8_t *out)
         largest = MAX(largest, pass.largest[pixel]);
     }
     *(struct cube_header *)out = (struct cube_header){pass.indptr[config->shard.count], largest};
-    pass.data_bytes = cube_element_bytes(largest);
+    pass.data_bytes = unsigned_bytes(largest);
     thread_pool_run(cpu->threads, cpu_n_tiles(cpu), cube_task, &pass);
 }

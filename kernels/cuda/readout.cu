@@ -139,7 +139,7 @@ template <typename Store>
 __global__ void cube_write(geometry geometry, Store store, cube_layout layout, uint8_t *d_out)
 {
     const auto *indptr = reinterpret_cast<const uint32_t *>(d_out + layout.indptr_offset);
-    const uint32_t data_bytes = cube_element_bytes(reinterpret_cast<cube_header *>(d_out)->largest);
+    const uint32_t data_bytes = unsigned_bytes(reinterpret_cast<cube_header *>(d_out)->largest);
     const uint32_t threads_below = (1U << (threadIdx.x % WARP)) - 1;
     uint32_t next = 0;
     walk_rows(

@@ -39,6 +39,14 @@ SEARCH_FN bool clear_tops_may_exist(float fullest_bin)
     return fullest_bin >= square(CLEAR_FALL);
 }
 
+/* Whether a histogram with so many counts in all can have any peak. With fewer, no box passes the
+ * sieve even on a floor of nothing. */
+SEARCH_FN bool peaks_may_exist(uint64_t total, const struct search_params *params)
+{
+    return (float)total > sieve_bar(0, 1, sieve_sigmas(params)) ||
+           clear_tops_may_exist((float)total);
+}
+
 /* Whether the fall from `high` to `low` is clear. Uneven bins make spikes, so it must also be
  * CLEAR_FALL times their scatter. */
 SEARCH_FN bool walk_falls(const struct walk *walk, const struct prefix_sums *prefix, float high,

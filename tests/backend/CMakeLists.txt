@@ -1,4 +1,4 @@
-add_library(pixhist_rig STATIC drawn.c expect.c reference.c rig.c traffic.c)
+add_library(pixhist_rig STATIC drawn.c expect.c expect_maps.c reference.c rig.c traffic.c)
 target_link_libraries(pixhist_rig PUBLIC pixhist_kernels PkgConfig::CMOCKA)
 
 # Each program takes the back end as its argument, and skips "cuda" where there is no GPU.

@@ -8,6 +8,7 @@ enum {
     MAX_ROWS = 5,
     MAX_COLUMNS = 8,
     MOST_PIXELS = MAX_ROWS * MAX_COLUMNS,
+    N_KNOTS = 10,
 };
 
 static uint64_t last_seed;
@@ -25,11 +26,66 @@ static struct word_spec draw_words(struct random *random)
     return words;
 }
 
-static struct rig_setup draw_setup(struct random *random, uint8_t *mask)
+/* What the settings point to. */
+struct tables {
+    uint8_t mask[MOST_PIXELS];
+    uint32_t knot_start[MOST_PIXELS], knot_count[MOST_PIXELS];
+    float knot_bin[N_KNOTS], knot_value[N_KNOTS];
+};
+
+/* The values lie between about -20 and 200. A curve may fall, turn or be flat, or be missing. */
+static struct calibration draw_calibration(struct random *random, uint32_t n_bins,
+                                           uint32_t n_pixels, struct tables *tables)
+{
+    for (uint32_t i = 0; i < N_KNOTS; i++) {
+        tables->knot_bin[i] = (float)(i * n_bins) / N_KNOTS;
+        tables->knot_value[i] = 0.37F + 20.F * (float)(random_chance(random, 0.3) ? 4 : i);
+    }
+    for (uint32_t pixel = 0; pixel < n_pixels; pixel++) {
+        tables->knot_start[pixel] = random_below(random, N_KNOTS - 3);
+        tables->knot_count[pixel] = random_chance(random, 0.1) ? 0 : 2 + random_below(random, 3);
+    }
+    if (random_chance(random, 0.6)) {
+        const bool falls = random_chance(random, 0.3);
+        return (struct calibration){.kind = random_below(random, 2),
+                                    .scale = falls ? -0.15 : 0.15,
+                                    .offset = falls ? 150 : -3};
+    }
+    return (struct calibration){.kind = CALIBRATION_KNOTS,
+                                .n_pixels = n_pixels,
+                                .n_knots = N_KNOTS,
+                                .knot_start = tables->knot_start,
+                                .knot_count = tables->knot_count,
+                                .knot_bin = tables->knot_bin,
+                                .knot_value = tables->knot_value};
+}
+
+static void draw_maps(struct random *random, struct analysis_settings *analysis)
+{
+    struct map_params *maps = &analysis->maps;
+    maps->by_value = analysis->calibration.kind != CALIBRATION_NONE && random_chance(random, 0.5);
+    const uint32_t span = maps->by_value ? 200 : analysis->search.n_bins;
+    maps->n_windows = 1 + random_below(random, random_chance(random, 0.3) ? MAX_WINDOWS : 3);
+    for (uint32_t i = 0; i < maps->n_windows; i++) {
+        const float low = (float)random_below(random, span);
+        maps->windows[i] = (struct map_window){random_chance(random, 0.2) ? -INFINITY : low,
+                                               low + (float)random_below(random, span)};
+    }
+    maps->period = analysis->search.n_bins * (0.3 + 0.01 * random_below(random, 100));
+    maps->harmonic = 1 + random_below(random, 3);
+    maps->phase = 0.1 * random_below(random, 60);
+    maps->modulation = 0.5 + 0.1 * random_below(random, 10);
+    analysis->spectrum = (struct spectrum_axis){random_below(random, 40) - 20.25,
+                                                0.02 * (1 + random_below(random, 100)),
+                                                1 + random_below(random, 1000)};
+}
+
+static struct rig_setup draw_setup(struct random *random, struct tables *tables)
 {
     const uint32_t rows = 1 + random_below(random, MAX_ROWS);
     const uint32_t columns = 1 + random_below(random, MAX_COLUMNS);
-    const uint32_t n_bins = 16 + random_below(random, random_chance(random, 0.5) ? 100 : 1500);
+    const uint32_t most_bins[] = {100, 100, 1500, 1500, 4000};
+    const uint32_t n_bins = 16 + random_below(random, most_bins[random_below(random, 5)]);
     struct rig_setup setup = rig_setup_of(rows, columns, n_bins);
     struct backend_config *config = &setup.config;
     if (random_chance(random, 0.5)) {
@@ -48,12 +104,12 @@ static struct rig_setup draw_setup(struct random *random, uint8_t *mask)
     setup.analysis.search.last_bin -= random_chance(random, 0.3) ? n_bins / 7 : 0;
     setup.analysis.search.periodic = random_chance(random, 0.3);
     setup.analysis.pool_reach = random_chance(random, 0.3) ? 1 + random_below(random, 4) : 0;
-    setup.analysis.calibration =
-        (struct calibration){.kind = random_below(random, 2), .scale = 0.15, .offset = -3};
+    setup.analysis.calibration = draw_calibration(random, n_bins, config->shard.count, tables);
     for (size_t i = 0; i < MOST_PIXELS; i++) {
-        mask[i] = random_chance(random, 0.2);
+        tables->mask[i] = random_chance(random, 0.2);
     }
-    setup.analysis.mask = random_chance(random, 0.4) ? mask : NULL;
+    setup.analysis.mask = random_chance(random, 0.4) ? tables->mask : NULL;
+    draw_maps(random, &setup.analysis);
     return setup;
 }
 
@@ -62,10 +118,13 @@ static struct rig_extras draw_extras(struct random *random, const struct rig_set
     const struct backend_config *config = &setup->config;
     const uint32_t rows = howmany(config->shard.first + config->shard.count, config->columns);
     struct rig_extras extras = {.restart = random_chance(random, 0.1)};
-    extras.skips_search = random_chance(random, 0.15);
+    extras.skips_peaks = random_chance(random, 0.3);
+    extras.products = random_chance(random, 0.6) ? random_below(random, 32) & ~PRODUCT_PEAKS : 0;
+    extras.upcoming = random_chance(random, 0.7) ? PRODUCTS_MAPPED : random_below(random, 8);
     extras.cube = random_chance(random, 0.25);
     extras.histograms = random_chance(random, 0.25);
     extras.n_regions = random_chance(random, 0.25) ? 1 + random_below(random, 4) : 0;
+    extras.n_spectra = random_below(random, extras.n_regions + 1);
     for (uint32_t i = 0; i < extras.n_regions; i++) {
         struct region *region = &extras.regions[i];
         region->last_row = random_below(random, rows);
@@ -91,12 +150,13 @@ static struct traffic draw_traffic(struct random *random, uint32_t n_pixels)
     return traffic;
 }
 
-void drawn_run(uint64_t seed, uint32_t window, uint32_t n_frames)
+uint64_t drawn_run(uint64_t seed, uint32_t window, uint32_t n_frames, bool on_cpu)
 {
     struct random random = {last_seed = seed};
-    uint8_t mask[MOST_PIXELS];
-    struct rig_setup setup = draw_setup(&random, mask);
+    struct tables tables;
+    struct rig_setup setup = draw_setup(&random, &tables);
     setup.window = window;
+    setup.on_cpu = on_cpu;
     const uint32_t n_pixels = setup.config.shard.first + setup.config.shard.count + 2;
     struct rig *rig = rig_create(&setup);
     for (uint32_t frame = 0; frame < n_frames; frame++) {
@@ -105,8 +165,17 @@ void drawn_run(uint64_t seed, uint32_t window, uint32_t n_frames)
         }
         const struct rig_extras extras = draw_extras(&random, &setup);
         rig_submit(rig, &extras);
+        if (random_chance(&random, 0.1)) {
+            draw_maps(&random, &setup.analysis);
+            setup.analysis.search.threshold = (float)(3 + random_below(&random, 5));
+            rig_change(rig, &setup.analysis);
+        }
+        if (random_chance(&random, 0.2)) {
+            const struct rig_extras asked = draw_extras(&random, &setup);
+            rig_describe(rig, &asked);
+        }
     }
-    rig_destroy(rig);
+    return rig_destroy(rig);
 }
 
 int drawn_report(void **state)

@@ -20,23 +20,33 @@ static void expect_same(const char *what, uint32_t pixel, float got, float wante
     }
 }
 
+static void expect_point(const struct analysis_settings *analysis, const struct points *points,
+                         size_t i, uint32_t pixel, struct peak peak)
+{
+    expect_same("position", pixel, points->position[i], peak.position);
+    expect_same("width", pixel, points->width[i], peak.width);
+    expect_same("counts", pixel, points->counts[i], peak.counts);
+    expect_same("background", pixel, points->background[i], peak.background);
+    expect_same("significance", pixel, points->significance[i], peak.significance);
+    if (analysis->calibration.kind != CALIBRATION_NONE) {
+        expect_same("value", pixel, points->value[i],
+                    calibration_value(&analysis->calibration, pixel, peak.position));
+    }
+}
+
 static void expect_peaks(const struct analysis_settings *analysis, const struct results *results,
                          uint32_t pixel, const struct peak *peaks, uint32_t n_found)
 {
+    const struct points arrays = {.position = results->position,
+                                  .counts = results->counts,
+                                  .width = results->width,
+                                  .background = results->background,
+                                  .significance = results->significance,
+                                  .value = results->value};
     assert_int_equal(results->count[pixel], n_found);
     for (uint32_t rank = 0; rank < results->n_peaks; rank++) {
-        const size_t i = (size_t)pixel * results->n_peaks + rank;
-        const struct peak peak =
-            rank < n_found ? peaks[rank] : (struct peak){NAN, NAN, NAN, NAN, NAN};
-        expect_same("position", pixel, results->position[i], peak.position);
-        expect_same("width", pixel, results->width[i], peak.width);
-        expect_same("counts", pixel, results->counts[i], peak.counts);
-        expect_same("background", pixel, results->background[i], peak.background);
-        expect_same("significance", pixel, results->significance[i], peak.significance);
-        if (analysis->calibration.kind != CALIBRATION_NONE) {
-            expect_same("value", pixel, results->value[i],
-                        calibration_value(&analysis->calibration, pixel, peak.position));
-        }
+        expect_point(analysis, &arrays, (size_t)pixel * results->n_peaks + rank, pixel,
+                     rank < n_found ? peaks[rank] : (struct peak){NAN, NAN, NAN, NAN, NAN});
     }
 }
 
@@ -67,13 +77,12 @@ static void add_pooled(const struct reference *reference, const struct analysis_
 }
 
 void expect_results(const struct reference *reference, const struct analysis_settings *analysis,
-                    struct peak_search *peak_search, const struct results *results)
+                    unsigned products, struct peak_search *peak_search,
+                    const struct results *results)
 {
     const uint32_t n_bins = reference->config->n_bins;
     uint32_t *narrow = test_malloc(2 * sizeof(uint32_t) * n_bins);
-    for (enum outcome outcome = 0; outcome < N_OUTCOMES; outcome++) {
-        assert_int_equal(results->outcomes[outcome], reference->outcomes[outcome]);
-    }
+    uint32_t n_points = 0;
     for (uint32_t pixel = 0; pixel < reference->config->shard.count; pixel++) {
         const uint64_t *counts = reference_row(reference, pixel, 0);
         uint64_t totals[2] = {0};
@@ -83,10 +92,8 @@ void expect_results(const struct reference *reference, const struct analysis_set
             saturated |= counts[cell] > UINT32_MAX;
             narrow[cell] = (uint32_t)MIN(counts[cell], UINT32_MAX);
         }
-        assert_int_equal(results->valid[pixel], totals[0]);
-        assert_int_equal(results->invalid[pixel], totals[1]);
         assert_int_equal(results->saturated[pixel], saturated);
-        if (!peak_search) {
+        if (!(products & PRODUCTS_SEARCHED)) {
             continue;
         }
 
@@ -94,8 +101,21 @@ void expect_results(const struct reference *reference, const struct analysis_set
         struct peak peaks[MAX_PEAKS];
         const uint32_t *first = analysis->searched == SEARCHED_INVALID ? narrow + n_bins : narrow;
         const uint32_t *added = analysis->searched == SEARCHED_BOTH ? narrow + n_bins : NULL;
-        expect_peaks(analysis, results, pixel, peaks,
-                     peak_search_run(peak_search, &analysis->search, first, added, peaks));
+        const uint32_t n_found =
+            peak_search_run(peak_search, &analysis->search, first, added, peaks);
+        if (products & PRODUCT_PEAKS) {
+            assert_int_equal(results->valid[pixel], totals[0]);
+            assert_int_equal(results->invalid[pixel], totals[1]);
+            expect_peaks(analysis, results, pixel, peaks, n_found);
+        }
+        for (uint32_t rank = 0; (products & PRODUCT_POINTS) && rank < n_found; rank++) {
+            assert_int_equal(results->points.pixel[n_points],
+                             reference->config->shard.first + pixel);
+            expect_point(analysis, &results->points, n_points++, pixel, peaks[rank]);
+        }
+    }
+    if (products & PRODUCT_POINTS) {
+        assert_int_equal(*results->points.n_points, n_points);
     }
     test_free(narrow);
 }
@@ -131,7 +151,7 @@ void expect_cube(const struct reference *reference, struct cube_layout layout, c
 {
     struct cube_header header;
     memcpy(&header, got, sizeof(header));
-    const size_t data_bytes = cube_element_bytes(header.largest);
+    const size_t data_bytes = unsigned_bytes(header.largest);
     uint32_t n_entries = 0;
     assert_int_equal(element(got + layout.indptr_offset, sizeof(uint32_t), 0), 0);
     for (uint32_t pixel = 0; pixel < reference->config->shard.count; pixel++) {

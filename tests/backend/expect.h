@@ -3,10 +3,10 @@
 #include "kernels/cpu/peak_search.h"
 #include "tests/backend/reference.h"
 
-/* The peaks must be exactly those that `peak_search` finds in the reference's histograms. If that
- * is NULL they are not looked at. */
+/* The peaks must be exactly those that `peak_search` finds in the reference's histograms. */
 void expect_results(const struct reference *reference, const struct analysis_settings *analysis,
-                    struct peak_search *peak_search, const struct results *results);
+                    unsigned products, struct peak_search *peak_search,
+                    const struct results *results);
 void expect_regions(const struct reference *reference, const struct region *regions,
                     uint32_t n_regions, const uint64_t *got);
 void expect_cube(const struct reference *reference, struct cube_layout layout, const uint8_t *got);

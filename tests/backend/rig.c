@@ -7,6 +7,7 @@
 
 #include "support/numbers.h"
 #include "tests/backend/expect.h"
+#include "tests/backend/expect_maps.h"
 
 #define MUST(call) assert_int_equal(call, 0)
 
@@ -55,6 +56,13 @@ int rig_choose_backend(int argc, char **argv)
     return 0;
 }
 
+void rig_skip_unless_gpu(void)
+{
+    if (create_backend != backend_create_cuda) {
+        skip();
+    }
+}
+
 struct rig_setup rig_setup_of(uint32_t rows, uint32_t columns, uint32_t n_bins)
 {
     return (struct rig_setup){
@@ -67,8 +75,11 @@ struct rig_setup rig_setup_of(uint32_t rows, uint32_t columns, uint32_t n_bins)
                    .n_slots = RIG_MAX_STREAMS + 1,
                    .n_streams = 2,
                    .n_threads = 2},
-        .analysis = {.search = {n_bins, 0, n_bins - 1, 4, SEARCH_DEFAULT_THRESHOLD, 0, false},
-                     .searched = SEARCHED_VALID},
+        .analysis =
+            {.search = {n_bins, 0, n_bins - 1, 4, SEARCH_DEFAULT_THRESHOLD, 0, false},
+             .searched = SEARCHED_VALID,
+             .maps = {1, {{-INFINITY, INFINITY}}, .period = n_bins, .harmonic = 1, .modulation = 1},
+             .spectrum = {-0.5, 1, n_bins}},
         .window = 1,
     };
 }
@@ -91,14 +102,13 @@ struct rig *rig_create(const struct rig_setup *setup)
 {
     struct rig *rig = test_calloc(1, sizeof(*rig));
     rig->setup = *setup;
-    if (create_backend(&rig->backend, &setup->config, &rig->error)) {
+    if ((setup->on_cpu ? backend_create_cpu : create_backend)(&rig->backend, &setup->config,
+                                                              &rig->error)) {
         fail_msg("%s", rig->error.text);
     }
     const struct backend_ops *ops = rig->backend->ops;
     MUST(ops->analysis_create(rig->backend, &rig->analysis, &setup->analysis, &rig->error));
-    if (setup->window != 1) {
-        MUST(ops->sum_create(rig->backend, &rig->sum, setup->window, &rig->error));
-    }
+    MUST(ops->sum_create(rig->backend, &rig->sum, setup->window, &rig->error));
     rig->peak_search = peak_search_create(setup->config.n_bins);
     rig->total = reference_create(&rig->setup.config);
     open_frame(rig);
@@ -160,23 +170,60 @@ static void add_to_digest(struct rig *rig, const void *data, size_t bytes)
     }
 }
 
+static unsigned products_of(const struct rig_extras *extras)
+{
+    return extras->products | (extras->skips_peaks ? 0 : PRODUCT_PEAKS);
+}
+
+static void digest_results(struct rig *rig, const struct rig_extras *extras)
+{
+    const struct results *results = &rig->results;
+    const struct maps *maps = &results->maps;
+    const size_t n_pixels = rig->setup.config.shard.count;
+    const size_t n_cells = n_pixels * rig->setup.analysis.maps.n_windows;
+    if (!extras->skips_peaks) {
+        add_to_digest(rig, results->count, n_pixels);
+        add_to_digest(rig, results->position, (results->value - results->position) * sizeof(float));
+    }
+    if (extras->products & PRODUCT_COUNTS) {
+        add_to_digest(rig, maps->counts, n_cells * *maps->counts_bytes);
+    }
+    if (extras->products & PRODUCT_MEAN) {
+        add_to_digest(rig, maps->mean, n_cells * sizeof(float));
+        add_to_digest(rig, maps->spread, n_cells * sizeof(float));
+    }
+    if (extras->products & PRODUCT_PHASOR) {
+        add_to_digest(rig, maps->g, n_pixels * sizeof(float));
+        add_to_digest(rig, maps->s, n_pixels * sizeof(float));
+    }
+    add_to_digest(rig, results->spectra,
+                  2 * sizeof(double) * extras->n_spectra * rig->setup.analysis.spectrum.n_steps);
+}
+
+static void check_job(struct rig *rig, uint32_t stream, const struct reference *sum,
+                      const struct rig_extras *extras)
+{
+    const struct analysis_settings *analysis = &rig->setup.analysis;
+    const struct results *results = &rig->results;
+    if (rig->backend->ops->wait(rig->backend, stream, &rig->results, &rig->error)) {
+        fail_msg("%s", rig->error.text);
+    }
+    expect_results(sum, analysis, products_of(extras), rig->peak_search, results);
+    expect_maps(sum, analysis, extras->products, &results->maps);
+    expect_regions(sum, extras->regions, extras->n_regions, results->regions);
+    for (size_t i = 0; i < extras->n_spectra; i++) {
+        expect_spectrum(sum, analysis, &extras->regions[i],
+                        results->spectra + 2 * i * analysis->spectrum.n_steps);
+    }
+    digest_results(rig, extras);
+}
+
 static void check_oldest(struct rig *rig)
 {
     const struct backend_config *config = &rig->setup.config;
     struct flight *flight = flight_of(rig, rig->n_checked);
-    const uint32_t stream = rig->n_checked++ % config->n_streams;
-    if (rig->backend->ops->wait(rig->backend, stream, &rig->results, &rig->error)) {
-        fail_msg("%s", rig->error.text);
-    }
-    expect_results(&flight->sum, &rig->setup.analysis,
-                   flight->extras.skips_search ? NULL : rig->peak_search, &rig->results);
-    expect_regions(&flight->sum, flight->extras.regions, flight->extras.n_regions,
-                   rig->results.regions);
-    if (!flight->extras.skips_search) {
-        add_to_digest(rig, rig->results.count, config->shard.count);
-        add_to_digest(rig, rig->results.position,
-                      (rig->results.value - rig->results.position) * sizeof(float));
-    }
+    check_job(rig, rig->n_checked++ % config->n_streams, &flight->sum, &flight->extras);
+    assert_memory_equal(rig->results.outcomes, flight->sum.outcomes, sizeof(flight->sum.outcomes));
 
     const size_t bytes = MAX(cube_layout(config).bytes, backend_histograms_bytes(config));
     void *landing = malloc(bytes);
@@ -200,13 +247,26 @@ static struct reference copy_of(const struct reference *original)
     return copy;
 }
 
-static void add_to_total(struct rig *rig, const struct reference *frame, bool restart)
+static struct job start_job(struct rig *rig, const struct rig_extras *extras)
 {
-    const uint32_t window = rig->setup.window;
-    if (restart) {
+    if (extras->restart) {
         reference_merge(&rig->total, &rig->total, -1);
         rig->n_summed = 0;
     }
+    return (struct job){.analysis = rig->analysis,
+                        .sum = rig->sum,
+                        .restart = extras->restart,
+                        .products = products_of(extras),
+                        .upcoming = extras->upcoming,
+                        .regions = extras->regions,
+                        .spectra = extras->regions,
+                        .n_regions = extras->n_regions,
+                        .n_spectra = extras->n_spectra};
+}
+
+static void add_to_total(struct rig *rig, const struct reference *frame)
+{
+    const uint32_t window = rig->setup.window;
     if (window) {
         struct reference *oldest = &rig->history[rig->n_summed % window];
         if (rig->n_summed++ >= window) {
@@ -218,10 +278,11 @@ static void add_to_total(struct rig *rig, const struct reference *frame, bool re
     reference_merge(&rig->total, frame, 1);
 }
 
-static struct bulk_buffer *buffer_if(struct rig *rig, bool wanted, size_t bytes)
+static struct bulk_buffer *buffer_if(struct rig *rig, bool wanted, bool for_cube)
 {
     struct bulk_buffer *buffer = NULL;
-    MUST(wanted ? rig->backend->ops->buffer_create(rig->backend, &buffer, bytes, &rig->error) : 0);
+    MUST(wanted ? rig->backend->ops->buffer_create(rig->backend, &buffer, for_cube, &rig->error)
+                : 0);
     return buffer;
 }
 
@@ -234,26 +295,36 @@ void rig_submit(struct rig *rig, const struct rig_extras *extras)
         check_oldest(rig);
     }
     flight->extras = extras ? *extras : flight->extras;
-    add_to_total(rig, &flight->frame, flight->extras.restart);
+    struct job job = start_job(rig, &flight->extras);
+    add_to_total(rig, &flight->frame);
     flight->sum = copy_of(&rig->total);
-    flight->cube = buffer_if(rig, flight->extras.cube, cube_layout(config).bytes);
-    flight->histograms =
-        buffer_if(rig, flight->extras.histograms, backend_histograms_bytes(config));
+    job.cube = flight->cube = buffer_if(rig, flight->extras.cube, true);
+    flight->histograms = buffer_if(rig, flight->extras.histograms, false);
 
     batch_seal(&flight->batch);
-    const struct job job = {.batch = &flight->batch,
-                            .analysis = rig->analysis,
-                            .sum = rig->sum,
-                            .restart = flight->extras.restart,
-                            .skips_search = flight->extras.skips_search,
-                            .regions = flight->extras.regions,
-                            .n_regions = flight->extras.n_regions,
-                            .cube = flight->cube};
+    job.batch = &flight->batch;
     MUST(backend->ops->submit(backend, rig->n_submitted++ % config->n_streams, &job, &rig->error));
     if (flight->histograms) {
         MUST(backend->ops->read_out_histograms(backend, flight->histograms, &rig->error));
     }
     open_frame(rig);
+}
+
+void rig_describe(struct rig *rig, const struct rig_extras *extras)
+{
+    const uint32_t stream = rig->setup.config.n_streams;
+    const struct job job = start_job(rig, extras);
+    MUST(rig->backend->ops->submit(rig->backend, stream, &job, &rig->error));
+    rig_settle(rig);
+    check_job(rig, stream, &rig->total, extras);
+}
+
+void rig_change(struct rig *rig, const struct analysis_settings *analysis)
+{
+    rig_settle(rig);
+    rig->backend->ops->analysis_destroy(rig->backend, rig->analysis);
+    rig->setup.analysis = *analysis;
+    MUST(rig->backend->ops->analysis_create(rig->backend, &rig->analysis, analysis, &rig->error));
 }
 
 const struct results *rig_settle(struct rig *rig)
@@ -274,9 +345,7 @@ uint64_t rig_destroy(struct rig *rig)
         reference_destroy(&rig->history[i]);
     }
     peak_search_destroy(rig->peak_search);
-    if (rig->sum) {
-        rig->backend->ops->sum_destroy(rig->backend, rig->sum);
-    }
+    rig->backend->ops->sum_destroy(rig->backend, rig->sum);
     rig->backend->ops->analysis_destroy(rig->backend, rig->analysis);
     rig->backend->ops->destroy(rig->backend);
     test_free(rig);

@@ -1,11 +1,13 @@
 /* Single frames. The rig compares every result with the reference. */
-#include <string.h>
-
 #include "support/numbers.h"
 #include "tests/backend/drawn.h"
 
-static const struct rig_extras EVERYTHING = {
-    .cube = true, .histograms = true, .n_regions = 1, .regions = {{0, 0, 0, 0}}};
+static const struct rig_extras EVERYTHING = {.cube = true,
+                                             .histograms = true,
+                                             .products = PRODUCTS_MAPPED | PRODUCT_POINTS,
+                                             .n_regions = 1,
+                                             .n_spectra = 1,
+                                             .regions = {{0, 0, 0, 0}}};
 
 static struct traffic whole(const struct rig_setup *setup, uint32_t n_events)
 {
@@ -38,6 +40,19 @@ static void test_every_shape_works(void **state)
         const struct rig_setup setup = rig_setup_of(shapes[i][0], shapes[i][1], shapes[i][2]);
         run_frames(setup, whole(&setup, 500), 3);
     }
+}
+
+/* On the GPU, so many rows take several launches of the kernel that builds and searches them. */
+static void test_many_long_rows_work(void **state)
+{
+    (void)state;
+    rig_skip_unless_gpu();
+    struct rig_setup setup = rig_setup_of(1, 1100, 32000);
+    struct rig *rig = rig_create(&setup);
+    rig_send(rig, whole(&setup, 100));
+    rig_submit(rig, NULL);
+    assert_true(rig_settle(rig)->count[1099] > 0);
+    rig_destroy(rig);
 }
 
 static void test_an_empty_frame_has_no_counts(void **state)
@@ -91,7 +106,8 @@ static uint64_t digest_of(struct rig_setup setup, struct traffic traffic, uint32
             rig_send(rig, traffic);
         }
     }
-    rig_submit(rig, NULL);
+    rig_submit(rig, &(struct rig_extras){.products = PRODUCTS_MAPPED});
+    rig_describe(rig, &EVERYTHING);
     return rig_destroy(rig);
 }
 
@@ -140,25 +156,21 @@ static void test_a_gpu_preloads(void **state)
 {
     (void)state;
     const struct rig_setup setup = rig_setup_of(3, 7, 512);
+    rig_skip_unless_gpu();
     struct rig *rig = rig_create(&setup);
-    const bool is_gpu = strcmp(rig_backend(rig)->name, "cuda") == 0;
     for (struct traffic traffic = whole(&setup, 500); traffic.seed <= 6; traffic.seed++) {
         rig_send(rig, traffic);
         rig_submit(rig, NULL);
     }
-    const uint64_t n_bytes = rig_preloaded_bytes(rig);
+    assert_true(rig_preloaded_bytes(rig) > 0);
     rig_destroy(rig);
-    if (!is_gpu) {
-        skip();
-    }
-    assert_true(n_bytes > 0);
 }
 
 static void test_any_mix_of_messages_agrees_with_the_reference(void **state)
 {
     (void)state;
     for (uint64_t seed = 0; seed < 150; seed++) {
-        drawn_run(seed, 1, 6);
+        drawn_run(seed, 1, 6, false);
     }
 }
 
@@ -166,6 +178,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_every_shape_works),
+        cmocka_unit_test(test_many_long_rows_work),
         cmocka_unit_test(test_an_empty_frame_has_no_counts),
         cmocka_unit_test(test_no_count_wraps_at_16_bits),
         cmocka_unit_test(test_no_count_wraps_over_several_messages),

@@ -20,6 +20,7 @@ struct tally {
 
 static struct backend *backend;
 static struct analysis *analysis;
+static struct sum *sum;
 static struct bulk_buffer *buffer;
 static struct error error;
 
@@ -40,11 +41,12 @@ static void create_backend(void)
         .search = {N_BINS, 0, N_BINS - 1, config.n_peaks, SEARCH_DEFAULT_THRESHOLD, 0},
         .searched = SEARCHED_BOTH,
         .mask = (const uint8_t[N_PIXELS]){[MASKED_PIXEL] = 1},
+        .maps = {1, {{3, 9}}, .period = N_BINS, .harmonic = 1, .modulation = 1},
     };
     REQUIRE(backend_create_cpu(&backend, &config, &error) == 0);
     REQUIRE(backend->ops->analysis_create(backend, &analysis, &spec, &error) == 0);
-    const size_t bytes = backend_histograms_bytes(&config);
-    REQUIRE(backend->ops->buffer_create(backend, &buffer, bytes, &error) == 0);
+    REQUIRE(backend->ops->sum_create(backend, &sum, 1, &error) == 0);
+    REQUIRE(backend->ops->buffer_create(backend, &buffer, false, &error) == 0);
 }
 
 static uint64_t pixel_of_event(const struct pixhist_events *events, uint32_t index)
@@ -128,8 +130,8 @@ static void compute(struct batch *batch, struct tally *tally)
     const struct backend_ops *ops = backend->ops;
     struct results results;
     batch_seal(batch);
-    REQUIRE(ops->submit(backend, 0, &(struct job){.batch = batch, .analysis = analysis}, &error) ==
-            0);
+    const struct job job = {batch, analysis, sum, .products = PRODUCTS_MAPPED | PRODUCTS_SEARCHED};
+    REQUIRE(ops->submit(backend, 0, &job, &error) == 0);
     REQUIRE(ops->read_out_histograms(backend, buffer, &error) == 0);
     REQUIRE(ops->wait(backend, 0, &results, &error) == 0);
     memcpy(tally->outcomes, results.outcomes, sizeof(tally->outcomes));

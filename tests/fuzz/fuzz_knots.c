@@ -3,7 +3,7 @@
 #include "tests/fuzz/fuzzing.h"
 
 static const struct calibration_shard SHARD = {
-    .n_detector_pixels = 16, .first_pixel = 2, .pixel_count = 8};
+    .n_detector_pixels = 16, .first_pixel = 2, .pixel_count = 8, .n_bins = 100};
 
 static void check_pixel(const struct calibration *calibration, uint32_t pixel)
 {

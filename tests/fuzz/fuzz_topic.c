@@ -10,14 +10,14 @@ enum {
     N_PIXELS = 90,
 };
 
-static void check_region(struct subscriptions *subscriptions, const struct region_topic *topic)
+static void check_region(struct subscriptions *subscriptions, const struct named_topic *topic)
 {
     const struct region *region = &topic->region;
     REQUIRE(memchr(topic->name, '\0', sizeof(topic->name)));
     REQUIRE(subscriptions_find(subscriptions, topic->name) == topic);
     REQUIRE(region->first_row <= region->last_row && region->last_row < ROWS);
     REQUIRE(region->first_column <= region->last_column && region->last_column < COLUMNS);
-    if (topic->one_pixel) {
+    if (topic->kind == RESULT_PIXEL) {
         const uint32_t pixel = region->first_row * COLUMNS + region->first_column;
         REQUIRE(pixel == strtoull(topic->name + strlen("hist/"), NULL, 10));
         REQUIRE(pixel - FIRST_PIXEL < N_PIXELS);
@@ -27,11 +27,11 @@ static void check_region(struct subscriptions *subscriptions, const struct regio
 static void take_notice(struct subscriptions *subscriptions, bool on_bulk, const uint8_t *data,
                         size_t bytes)
 {
-    const uint32_t n_before = subscriptions->n_regions;
+    const uint32_t n_before = subscriptions->n_named;
     uint8_t *notice = exact_copy(data, bytes);
     struct error error = {""};
     if (subscriptions_update(subscriptions, on_bulk, notice, bytes, &error)) {
-        REQUIRE(error.text[0] && subscriptions->n_regions == n_before);
+        REQUIRE(error.text[0] && subscriptions->n_named == n_before);
     }
     free(notice);
 }
@@ -45,9 +45,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
         }
         take_notice(&subscriptions, data[start] == 'b', data + start + 1, end - start - 1);
     }
-    REQUIRE(subscriptions.n_regions <= MAX_REGION_TOPICS);
-    for (uint32_t i = 0; i < subscriptions.n_regions; i++) {
-        check_region(&subscriptions, &subscriptions.regions[i]);
+    REQUIRE(subscriptions.n_named <= MAX_NAMED_TOPICS);
+    for (uint32_t i = 0; i < subscriptions.n_named; i++) {
+        check_region(&subscriptions, &subscriptions.named[i]);
     }
     return 0;
 }

@@ -64,16 +64,22 @@ void engine_reset(struct engine *engine)
     engine->broken_since_ns = clock_now_ns();
 }
 
-int engine_snapshot_start(struct engine *engine, struct error *error)
+int engine_query(struct engine *engine, const char *topic, struct error *error)
 {
-    (void)engine, (void)error;
+    (void)engine, (void)topic, (void)error;
     return 0;
 }
 
-int engine_snapshot_take(struct engine *engine, zmq_msg_t *message)
+int engine_take_reply(struct engine *engine, bool is_snapshot, zmq_msg_t *message)
 {
-    (void)engine, (void)message;
+    (void)engine, (void)is_snapshot, (void)message;
     return -EAGAIN;
+}
+
+int engine_status_reply(struct engine *engine, json_t *status, zmq_msg_t *message)
+{
+    (void)engine, (void)status, (void)message;
+    return -ENOMEM;
 }
 
 void engine_observe(struct engine *engine, struct engine_state *state)

@@ -6,18 +6,18 @@
 
 #include "kernels/backend.h"
 
-static int fail_to_create(struct backend *backend, struct bulk_buffer **out, size_t bytes,
+static int fail_to_create(struct backend *backend, struct bulk_buffer **out, bool for_cube,
                           struct error *error)
 {
-    (void)backend, (void)out, (void)bytes;
+    (void)backend, (void)out, (void)for_cube;
     return error_set(error, EIO, "the GPU has fallen off the bus");
 }
 
 static int fail_to_read(struct backend *backend, struct bulk_buffer *buffer, size_t offset,
                         void *to, size_t bytes, struct error *error)
 {
-    (void)buffer, (void)offset, (void)to;
-    return fail_to_create(backend, NULL, bytes, error);
+    (void)buffer, (void)offset, (void)to, (void)bytes;
+    return fail_to_create(backend, NULL, false, error);
 }
 
 int backend_create_cuda(struct backend **out, const struct backend_config *config,

@@ -117,7 +117,7 @@ def test_a_core_outside_the_inherited_mask_can_be_given(start_daemon, group, thr
 
 def test_the_commented_file_holds_every_default():
     """To renew it, put the output of --print-config under its heading."""
-    expected = re.sub(r" # comes to \d+", "", printed())
+    expected = re.sub(r" # comes to \S+", "", printed())
     shipped = (ROOT / "config/pixhistd.conf").read_text()
     assert shipped[shipped.index("\ndetector = {") + 1 :] == expected
 

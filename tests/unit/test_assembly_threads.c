@@ -66,7 +66,7 @@ static void deliver(uint64_t number, uint32_t pixel)
 static int take_at_once(void)
 {
     assembly_poke(assembly);
-    return assembly_take(assembly, &frame, &piece);
+    return assembly_take(assembly, UINT64_MAX, &frame, &piece);
 }
 
 static void test_a_piece_is_handed_out_once_it_is_large_enough_and_then_its_frame(void **state)
@@ -111,7 +111,7 @@ static void test_a_back_end_that_does_not_preload_gets_no_pieces(void **state)
     assembly_close(assembly);
     assert_int_equal(take_at_once(), 0);
     assert_int_equal(frame.batch->preloaded_bytes, 0);
-    assert_int_equal(assembly_take(assembly, &frame, &piece), -ESHUTDOWN);
+    assert_int_equal(assembly_take(assembly, UINT64_MAX, &frame, &piece), -ESHUTDOWN);
 }
 
 static void test_a_frame_waits_for_a_ticket_and_goes_without_an_aborted_message(void **state)

@@ -6,7 +6,7 @@
 #include "daemon/config/calibration_file.h"
 #include "support/numbers.h"
 
-static const struct calibration_shard WHOLE = {2000, 0, 2000};
+static const struct calibration_shard WHOLE = {2000, 0, 2000, 100};
 
 static struct error error;
 
@@ -77,7 +77,7 @@ static void test_a_share_gets_its_own_knots_and_those_of_the_star(void **state)
 {
     (void)state;
     const char *own = "pixel,bin,value\n11,10,30\n9,0,0\n11,0,10\n9,1,1\n11,110,40\n";
-    struct calibration found = parse(own, (struct calibration_shard){16, 10, 2});
+    struct calibration found = parse(own, (struct calibration_shard){16, 10, 2, 100});
     assert_int_equal(found.n_knots, 3);
     assert_true(isnan(calibration_value(&found, 0, 5)));
     assert_true(calibration_value(&found, 1, -5) == 0);
@@ -86,7 +86,7 @@ static void test_a_share_gets_its_own_knots_and_those_of_the_star(void **state)
     calibration_clear(&found);
 
     found = parse("pixel,bin,value\n*,1,7\n11,0,0\n*,0,5\n11,1,1\n",
-                  (struct calibration_shard){16, 10, 3});
+                  (struct calibration_shard){16, 10, 3, 100});
     assert_true(calibration_value(&found, 0, 2) == 9);
     assert_true(calibration_value(&found, 1, 2) == 2);
     assert_true(calibration_value(&found, 2, 2) == 9);
@@ -122,7 +122,8 @@ static void test_a_bad_sheet_is_refused_with_its_line(void **state)
     };
     for (size_t i = 0; i < ARRAY_SIZE(CASES); i++) {
         struct calibration found;
-        const int result = try_parse(&found, CASES[i][0], (struct calibration_shard){2000, 0, 10});
+        const int result =
+            try_parse(&found, CASES[i][0], (struct calibration_shard){2000, 0, 10, 100});
         if (result != -EINVAL || !strstr(error.text, CASES[i][1])) {
             fail_msg("want: %s\ngot:  %s", CASES[i][1], result ? error.text : "success");
         }

@@ -32,7 +32,7 @@ static void notify(const char *text)
 
 static void assert_region(const char *name, struct region region)
 {
-    const struct region_topic *topic = subscriptions_find(&subscriptions, name);
+    const struct named_topic *topic = subscriptions_find(&subscriptions, name);
     assert_non_null(topic);
     assert_memory_equal(&topic->region, &region, sizeof(region));
 }
@@ -82,7 +82,7 @@ static void test_watches_name_pixels_and_regions_of_the_whole_detector(void **st
     notify("+sum/all$");
     notify("+sum/1-9,0-19$");
     notify("+sum/");
-    assert_int_equal(subscriptions.n_regions, 3);
+    assert_int_equal(subscriptions.n_named, 3);
     assert_region("hist/139", (struct region){6, 6, 19, 19});
     assert_region("sum/all", (struct region){0, 9, 0, 19});
     assert_region("sum/1-9,0-19", (struct region){1, 9, 0, 19});
@@ -99,7 +99,7 @@ static void test_nonsense_is_refused_and_starts_nothing(void **state)
     for (size_t i = 0; i < ARRAY_SIZE(NONSENSE); i++) {
         assert_int_equal(notify_on(false, NONSENSE[i]), -EINVAL);
     }
-    assert_int_equal(subscriptions.n_regions, 0);
+    assert_int_equal(subscriptions.n_named, 0);
     notify("-hist/39$");
 }
 

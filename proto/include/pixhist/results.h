@@ -28,6 +28,7 @@ enum pixhist_type {
     PIXHIST_U32 = 70,
     PIXHIST_U64 = 71,
     PIXHIST_F32 = 85,
+    PIXHIST_F64 = 86,
 };
 
 size_t pixhist_type_bytes(enum pixhist_type type); /* 0 for any other tag. */
@@ -69,7 +70,8 @@ struct pixhist_result {
 };
 
 /* Both return NULL if the bytes are well formed, or else a constant text that says what is wrong.
- * pixhist_map_decode() is for a map with no topic before it, as in a snapshot. */
+ * pixhist_map_decode() is for a map with no topic before it, as in the reply to `snapshot` or
+ * `get`. */
 const char *pixhist_result_decode(struct pixhist_result *result, const void *message, size_t bytes);
 const char *pixhist_map_decode(struct pixhist_value *map, const void *cbor, size_t bytes);
 
@@ -79,9 +81,11 @@ struct pixhist_value pixhist_get(struct pixhist_value map, const char *key);
 /* Takes the first item off a list or map. A map gives a key, then its value, and so on. */
 struct pixhist_value pixhist_next(struct pixhist_value *items);
 
-/* Element `index`, counted row by row, of an array of any unsigned type or of PIXHIST_F32. */
+/* Element `index`, counted row by row, of an array of any unsigned type, of PIXHIST_F32, or of any
+ * type at all. */
 uint64_t pixhist_array_uint(const struct pixhist_array *array, size_t index);
 float pixhist_array_float(const struct pixhist_array *array, size_t index);
+double pixhist_array_double(const struct pixhist_array *array, size_t index);
 
 /* ---- Writing ----
  * `bytes` grows by what each call needs, but nothing is stored past `capacity`: a first pass with a

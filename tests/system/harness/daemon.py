@@ -162,7 +162,13 @@ class Daemon:
         self._command("set", values=values)
 
     def snapshot(self):
-        reply, *rest = self.exchange(b'{"command": "snapshot"}')
+        return self._fetch(command="snapshot")
+
+    def get(self, topic):
+        return self._fetch(command="get", topic=topic)
+
+    def _fetch(self, **request):
+        reply, *rest = self.exchange(json.dumps(request).encode())
         assert json.loads(reply)["ok"] is True, reply
         assert len(rest) == 1
         return decode(rest[0], has_topic=False)

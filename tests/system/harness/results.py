@@ -6,7 +6,7 @@ import numpy as np
 MISSING, MASKED, SATURATED, NO_CHUNK = 1, 2, 4, 8
 
 SHAPE_TAG = 40
-DTYPES = {64: "u1", 69: "<u2", 70: "<u4", 71: "<u8", 85: "<f4"}
+DTYPES = {64: "u1", 69: "<u2", 70: "<u4", 71: "<u8", 85: "<f4", 86: "<f8"}
 
 
 class Result(dict):

@@ -18,7 +18,7 @@ struct loop {
     const struct load *load;
     struct backend *backend;
     struct analysis *analysis;
-    struct sum *sum; /* NULL for a window of one frame. */
+    struct sum *sum;
     struct batch *batches;
     uint32_t n_batches, window;
     uint64_t n_submitted, n_done;
@@ -118,7 +118,8 @@ static int run_frames(struct loop *loop, enum job_stages stages, bool scored, ui
 {
     struct backend *backend = loop->backend;
     const uint32_t n_streams = backend->config.n_streams;
-    struct job job = {.analysis = loop->analysis, .sum = loop->sum, .stages = stages};
+    struct job job = {
+        .analysis = loop->analysis, .sum = loop->sum, .products = PRODUCT_PEAKS, .stages = stages};
     int result = 0;
     for (uint64_t i = 0; !result && (i < n_frames || clock_now_ns() < deadline_ns); i++) {
         if (loop->n_submitted - loop->n_done == n_streams) {
@@ -186,10 +187,11 @@ static int open_backend(struct loop *loop, const struct settings *settings, stru
     struct backend *backend = loop->backend;
     const struct analysis_settings analysis = settings_analysis(settings);
     result = backend->ops->analysis_create(backend, &loop->analysis, &analysis, error);
-    if (result || loop->window == 1) {
+    if (result) {
         return result;
     }
-    const uint32_t n_kept = settings->histogram.mode == MODE_BLOCK ? 0 : loop->window;
+    const uint32_t n_kept =
+        settings->histogram.mode == MODE_BLOCK && loop->window != 1 ? 0 : loop->window;
     return backend->ops->sum_create(backend, &loop->sum, n_kept, error);
 }
 
