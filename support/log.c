@@ -21,7 +21,7 @@ enum {
 struct entry {
     int priority;
     const char *counter;
-    uint64_t n_lost_after; /* Lines that found the queue full while this one was its newest. */
+    uint64_t n_lost_after; /* Lines that a full queue lost between this one and the next. */
     char line[LINE_BYTES];
 };
 
@@ -60,7 +60,7 @@ static void *write_queue(void *unused)
         while (queue.n_written == queue.n_added) {
             pthread_cond_wait(&queue.changed, &queue.mutex);
         }
-        /* The oldest entry is never the newest of a full queue, so nobody else touches it. */
+        /* Others change only the two newest entries of a full queue, so never this one. */
         struct entry *entry = &entries[queue.n_written % QUEUE_LINES];
         pthread_mutex_unlock(&queue.mutex);
         current_sink(entry->priority, entry->counter, entry->line);
@@ -99,6 +99,11 @@ void log_flush(unsigned limit_ms)
 static void enqueue(int priority, const char *counter, const char *line)
 {
     pthread_mutex_lock(&queue.mutex);
+    /* An error may be the last words, so the newest line gives up its place. */
+    if (queue.n_added - queue.n_written == QUEUE_LINES && priority <= LOG_ERR) {
+        const struct entry *newest = &entries[--queue.n_added % QUEUE_LINES];
+        entries[(queue.n_added - 1) % QUEUE_LINES].n_lost_after += 1 + newest->n_lost_after;
+    }
     if (queue.n_added - queue.n_written == QUEUE_LINES) {
         entries[(queue.n_added - 1) % QUEUE_LINES].n_lost_after++;
     } else {

@@ -13,7 +13,8 @@ typedef void log_sink(int priority, const char *counter, const char *line);
 void log_set_sink(log_sink *sink);
 
 /* From now on logging never waits for the sink: lines join a queue, which a thread writes out in
- * order. Lines that find it full are lost, and a line in their place says how many. */
+ * order. Lines that find it full are lost, and a line in their place says how many. An error is
+ * the exception: the newest line is lost instead. */
 int log_start(struct error *error);
 /* Call before the process ends. Waits until the queue is written out, or the time is up. */
 void log_flush(unsigned limit_ms);

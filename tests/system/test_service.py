@@ -1,6 +1,7 @@
 """What a service manager sees: signals, exit statuses, notifications and the watchdog."""
 
 import contextlib
+import http.client
 import os
 import re
 import resource
@@ -322,6 +323,33 @@ def test_a_blocked_log_keeps_its_order_and_says_what_it_lost(start_daemon, block
     assert kept == list(thresholds[:-n_lost])
     daemon.stop()
     assert b"stopped after" in pipe.read(1 << 20)
+
+
+def test_an_error_gets_into_a_full_log(start_daemon, blocked_log):
+    pipe, wrapper = blocked_log
+    address = f"127.0.0.1:{free_port()}"
+    daemon = start_daemon({"metrics.listen": address}, wrapper=wrapper, by_file=True)
+
+    def reload_has_failed():
+        with contextlib.closing(http.client.HTTPConnection(address, timeout=PATIENCE_S)) as client:
+            client.request("GET", "/metrics")
+            return b"\npixhist_reload_failed 1" in client.getresponse().read()
+
+    thresholds = range(100, 400)
+    for threshold in thresholds:
+        daemon.set({"peaks.threshold": threshold})
+    daemon.write_config({"peaks.count": 0})
+    daemon.signal(signal.SIGHUP)
+    wait_until(reload_has_failed, "the reload to fail")
+    log = bytearray()
+
+    def has_error():
+        log.extend(pipe.read(1 << 20) or b"")
+        return b"reload failed" in log
+
+    wait_until(has_error, "the error")
+    n_lost = int(re.search(rb"(\d+) lines were lost", log)[1])
+    assert len(re.findall(rb"threshold\D+\d+", log)) + n_lost == len(thresholds)
 
 
 def test_the_log_stays_on_stderr_unless_that_is_the_journal(folder):
