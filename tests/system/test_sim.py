@@ -1,6 +1,7 @@
 """`pixhist sim` against the daemon: its verifying mode, and each fault in the daemon's counters."""
 
 import contextlib
+import itertools
 import json
 import struct
 import threading
@@ -200,6 +201,14 @@ def test_a_fault_excuses_only_its_own_loss(start_daemon, fault, number_of, failu
         outcome = verify(daemon, *fault, "--cycle", 1, to=[endpoint], status=int(bool(failures)))
     assert outcome.sent.duplicated + outcome.sent.lost > 0
     assert outcome.failures == failures
+
+
+def test_frames_that_go_out_twice_as_halves_fail(start_daemon):
+    daemon, numbers = start_daemon(IMPATIENT), itertools.count()
+    with renumbering(daemon, lambda _: next(numbers)) as endpoint:
+        outcome = verify(daemon, "--modules", 2, "--cycle", 1, to=[endpoint], status=1)
+    assert (outcome.seen.frames, outcome.seen.repeated) == (40, 20)
+    assert "once" in outcome.failures
 
 
 def test_a_lost_message_does_not_excuse_other_incomplete_frames(start_daemon):

@@ -12,6 +12,7 @@ add_library(pixhist_cli STATIC
     keygen.c
     loadgen/child_daemon.c
     loadgen/faults.c
+    loadgen/frame_times.c
     loadgen/lane_sender.c
     loadgen/load.c
     loadgen/load_options.c

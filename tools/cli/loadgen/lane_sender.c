@@ -191,8 +191,17 @@ static int send_chunk(struct lane_sender *lane, size_t block, uint64_t tick,
     return result;
 }
 
+static uint64_t time_of(struct lane_sender *lane, uint64_t tick)
+{
+    if (!lane->tick_ns || tick != lane->timed_tick) {
+        lane->timed_tick = tick;
+        lane->tick_ns = frame_times_of(lane->times, tick);
+    }
+    return lane->tick_ns;
+}
+
 static int send_block(struct lane_sender *lane, size_t index, const struct lane_sender_step *step,
-                      uint64_t time_ns)
+                      uint64_t burst_ns)
 {
     const struct load *load = lane->load;
     const struct block block = lane->blocks[index];
@@ -211,7 +220,10 @@ static int send_block(struct lane_sender *lane, size_t index, const struct lane_
     }
     const bool last = tick + 1 == step->n_ticks && !load->no_last && !load->free_running;
     struct pixhist_header stamp = {
-        .run = load->run + moment.runs, .time_ns = time_ns, .flags = last ? PIXHIST_LAST : 0};
+        .run = load->run + moment.runs,
+        .time_ns = load->free_running ? burst_ns : time_of(lane, tick),
+        .flags = last ? PIXHIST_LAST : 0,
+    };
     int result = 0;
     for (uint64_t chunk = begin; chunk < end && !result; chunk++) {
         stamp.frame = load->first_frame + chunk;
@@ -226,9 +238,9 @@ int lane_sender_send_step(struct lane_sender *lane, const struct lane_sender_ste
     int result = 0;
     for (size_t begin = 0; begin < lane->n_blocks && !result; begin += burst) {
         stop_sleep_until(step->begin_ns + step->span_ns / lane->n_blocks * begin);
-        const uint64_t time_ns = clock_unix_ns();
+        const uint64_t burst_ns = clock_unix_ns();
         for (size_t i = begin; i < MIN(begin + burst, lane->n_blocks) && !result; i++) {
-            result = send_block(lane, i, step, time_ns);
+            result = send_block(lane, i, step, burst_ns);
         }
     }
     return result;

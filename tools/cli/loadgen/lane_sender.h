@@ -3,6 +3,7 @@
  * one thread at a time may use a lane_sender. The functions return 0 or a negative errno, and leave
  * the cause in its `error`. */
 #pragma once
+#include "tools/cli/loadgen/frame_times.h"
 #include "tools/cli/loadgen/message_cache.h"
 #include "tools/cli/loadgen/send_log.h"
 #include "tools/cli/push_socket.h"
@@ -22,9 +23,11 @@ struct lane_sender {
     struct message_cache *cache;
     const char *endpoint;
     struct push_socket *push;
-    struct send_log *log;   /* The caller may set it before the first step. */
-    uint64_t newest_tick;   /* The highest that was sent; kept only with a log. */
-    uint64_t queue_full_ns; /* When the queue was last seen full; likewise. */
+    struct frame_times *times;    /* The caller sets it before the first step. */
+    uint64_t timed_tick, tick_ns; /* Its latest answer, to spare its lock. */
+    struct send_log *log;         /* The caller may set it before the first step. */
+    uint64_t newest_tick;         /* The highest that was sent; kept only with a log. */
+    uint64_t queue_full_ns;       /* When the queue was last seen full; likewise. */
     struct error error;
     uint64_t messages, events, bytes;               /* What was handed to ZeroMQ. */
     uint64_t lost, duplicated, reordered, silenced; /* The messages that each fault hit. */

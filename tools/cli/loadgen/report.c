@@ -121,6 +121,7 @@ static json_t *seen_json(const struct observation *seen)
                              latency_json(&score->end_to_end), "counters", counters);
     put_count(json, "frames", score->frames);
     put_count(json, "complete", score->complete);
+    put_count(json, "repeated", seen->repeated);
     put_count(json, "pixels", score->accuracy.pixels);
     put_count(json, "wrong_totals", score->accuracy.wrong_totals);
     put_count(json, "returns", score->accuracy.returns);
@@ -254,6 +255,10 @@ void report_seen(struct report *report, const struct load *load, const struct se
     report_bound(report, load, &bound);
     check_losses(report, &bound, seen);
     check_frames(report, &bound, seen);
+    if (!load->free_running) {
+        report_check(report, "once", !seen->repeated,
+                     "%" PRIu64 " frames published twice or out of order", seen->repeated);
+    }
     if (seen->sums) {
         report_line(report, "totals", "not compared, nor are peaks: the daemon sums frames");
     } else {

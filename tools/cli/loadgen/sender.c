@@ -21,6 +21,7 @@ struct worker {
 struct sender {
     const struct load *load;
     uint64_t start_ns;
+    struct frame_times times;
 
     pthread_mutex_t mutex;
     pthread_cond_t stepped, ended;
@@ -176,6 +177,7 @@ static int open_lanes(struct sender *sender, const struct text_list *endpoints,
     for (size_t i = 0; i < n; i++) {
         struct worker *worker = &sender->worker[i];
         worker->sender = sender;
+        worker->output.times = &sender->times;
         worker->result =
             lane_sender_open(&worker->output, load, load->modules * i / n,
                              load->modules * (i + 1) / n, endpoints->text[i], settings);
@@ -208,6 +210,7 @@ int sender_create(struct sender **out, const struct load *load, const struct tex
     sender->n_workers = endpoints->count;
     sender->n_ticks = load->frames ? load->frames : UINT64_MAX;
     pthread_mutex_init(&sender->mutex, NULL);
+    pthread_mutex_init(&sender->times.mutex, NULL);
     pthread_cond_init(&sender->stepped, NULL);
     pthread_cond_init(&sender->ended, NULL);
     const int result = prepare(sender, endpoints, settings, error);
@@ -304,6 +307,7 @@ void sender_destroy(struct sender *sender)
     }
     pthread_cond_destroy(&sender->ended);
     pthread_cond_destroy(&sender->stepped);
+    pthread_mutex_destroy(&sender->times.mutex);
     pthread_mutex_destroy(&sender->mutex);
     free(sender);
 }

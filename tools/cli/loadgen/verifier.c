@@ -34,7 +34,8 @@ struct verifier {
     bool sums;
 
     pthread_mutex_t mutex;
-    void *socket; /* Under the mutex: the scorers take turns. */
+    void *socket;                   /* Under the mutex: the scorers take turns. */
+    uint64_t newest_ns, n_repeated; /* Likewise. */
     struct scorer scorers[N_SCORERS];
     atomic_bool stopping;
     _Atomic uint64_t n_scored, peaks_bytes;
@@ -104,12 +105,34 @@ int verifier_subscribe(void **socket, const char *endpoint, int queue,
     return 0;
 }
 
-static int score_message(struct scorer *scorer, zmq_msg_t *message)
+/* Frames go out in order, and each has a later time than the one before (frame_times.h). */
+static void check_order(struct verifier *verifier, const struct result_fields *frame)
+{
+    verifier->n_repeated += frame->time_ns && frame->time_ns <= verifier->newest_ns;
+    verifier->newest_ns = MAX(verifier->newest_ns, frame->time_ns);
+}
+
+/* Returns -ENOMSG if no frame has come. */
+static int receive_frame(struct scorer *scorer, zmq_msg_t *message, struct result_fields *frame)
+{
+    struct verifier *verifier = scorer->verifier;
+    pthread_mutex_lock(&verifier->mutex);
+    const int result =
+        client_receive(verifier->socket, message, POLL_MS)
+            ? -ENOMSG
+            : decode_peaks(frame, zmq_msg_data(message), zmq_msg_size(message), &scorer->error);
+    if (!result && !verifier->load->free_running) {
+        check_order(verifier, frame);
+    }
+    pthread_mutex_unlock(&verifier->mutex);
+    return result;
+}
+
+static int score_next(struct scorer *scorer, zmq_msg_t *message)
 {
     struct verifier *verifier = scorer->verifier;
     struct result_fields frame;
-    const int result =
-        decode_peaks(&frame, zmq_msg_data(message), zmq_msg_size(message), &scorer->error);
+    const int result = receive_frame(scorer, message, &frame);
     if (result) {
         return result == -ENOMSG ? 0 : result;
     }
@@ -129,10 +152,7 @@ static void *run(void *argument)
     zmq_msg_t message;
     zmq_msg_init(&message);
     while (!verifier->stopping && !scorer->result) {
-        pthread_mutex_lock(&verifier->mutex);
-        const bool came = client_receive(verifier->socket, &message, POLL_MS) == 0;
-        pthread_mutex_unlock(&verifier->mutex);
-        scorer->result = came ? score_message(scorer, &message) : 0;
+        scorer->result = score_next(scorer, &message);
     }
     zmq_msg_close(&message);
     return NULL;
@@ -248,6 +268,7 @@ int verifier_finish(struct verifier *verifier, uint64_t n_messages, struct obser
     stop_scorers(verifier);
     seen->score = (struct score){0};
     seen->sums = verifier->sums;
+    seen->repeated = verifier->n_repeated;
     for (int i = 0; i < N_SCORERS; i++) {
         const struct scorer *scorer = &verifier->scorers[i];
         score_merge(&seen->score, &scorer->score);

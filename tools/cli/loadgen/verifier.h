@@ -13,8 +13,9 @@ struct observation {
     struct score score;
     struct counters counters; /* How much each rose during the run. */
     struct loss_rules rules;
-    bool idle; /* The daemon was idle at the end. */
-    bool sums; /* It sums frames, so totals and peaks were not judged. */
+    uint64_t repeated; /* Frames that were published a second time, or out of order. */
+    bool idle;         /* The daemon was idle at the end. */
+    bool sums;         /* It sums frames, so totals and peaks were not judged. */
     char backend[16], device[128];
 };
 
