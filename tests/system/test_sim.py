@@ -150,6 +150,23 @@ def test_a_restart_within_a_run_is_late_until_it_is_followed(start_daemon):
     assert 0 < counters.events_late < 70 * PIXELS * EVENTS
 
 
+@pytest.mark.parametrize("scan", [(), ("--no-last",), ("--run-ids", 1), ("--run-ids", 8)])
+def test_a_scan_may_lose_nothing(start_daemon, scan):
+    daemon = start_daemon(SETTINGS | {"frames.timeout_ms": 2000}, lanes=2)
+    outcome = verify(daemon, "--frames", 90, "--run-frames", 3, *scan)
+    assert (outcome.sent.runs, outcome.seen.complete, outcome.allowed.share) == (30, 90, 0)
+
+
+STALL = ("--rate", 100, "--frames", 100, "--stall-every", 100, "--stall-frames", 60)
+
+
+def test_a_stall_costs_only_its_modules_pixels(start_daemon):
+    outcome = verify(start_daemon(IMPATIENT, lanes=4), *STALL, "--run-frames", 2)
+    assert (outcome.sent.stalls, outcome.seen.frames) == (1, 100)
+    assert 0 < outcome.seen.counters.events_late <= outcome.allowed.events
+    assert outcome.allowed.share == pytest.approx(outcome.allowed.events / outcome.sent.events)
+
+
 # ---- A daemon that loses more than the faults explain ----
 
 
@@ -209,6 +226,15 @@ def test_frames_that_go_out_twice_as_halves_fail(start_daemon):
         outcome = verify(daemon, "--modules", 2, "--cycle", 1, to=[endpoint], status=1)
     assert (outcome.seen.frames, outcome.seen.repeated) == (40, 20)
     assert "once" in outcome.failures
+
+
+def test_a_stall_does_not_excuse_another_module(start_daemon):
+    daemon = start_daemon(SETTINGS | {"frames.timeout_ms": 400, "frames.ring": 128}, lanes=4)
+    # Module 0 stalls from frame 20 on, and the last module loses frames 21 to 24.
+    with renumbering(daemon, lambda n: 0 if 20 < n < 25 else n) as endpoint:
+        outcome = verify(daemon, *STALL, "--cycle", 1, to=[*daemon.ingest[1:], endpoint], status=1)
+    assert outcome.seen.lacking_several == 4
+    assert "stalls" in outcome.failures
 
 
 def test_a_lost_message_does_not_excuse_other_incomplete_frames(start_daemon):

@@ -206,6 +206,30 @@ def test_a_restart_counts_from_the_first_frame_again(receive, kind, runs):
 
 
 @pytest.mark.parametrize(
+    ("options", "labels"),
+    [
+        ((), "50 51L 60 61L 70 71L 80L"),
+        (("--no-last",), "50 51 60 61 70 71 80"),
+        (("--run-ids", 2), "50 51L 60 61L 50 51L 60L"),
+        (("--restart-every", 3, "--restart-as", "both"), "50 51L 60 70 71L 80 80L"),
+        (("--restart-every", 4, "--restart-as", "same-run"), "50 51L 60 61 60 61L 70L"),
+    ],
+)
+def test_a_scan_is_short_runs_and_its_times_rise(receive, options, labels):
+    sent = receive(*SMALL, "--frames", 7, "--run", 5, "--run-frames", 2, *options)
+    assert [f"{m.run}{m.frame}{'L' * (m.flags == LAST)}" for m in sent.received] == labels.split()
+    assert sent.runs == len(list(itertools.groupby(m.run for m in sent.received)))
+    assert all(a.time_ns < b.time_ns for a, b in itertools.pairwise(sent.received))
+
+
+def test_stalled_modules_send_everything_with_the_detectors_times(receive):
+    stalls = ("--stall-every", 20, "--stall-frames", 10, "--outage-every", 20, "--outage-frames", 4)
+    sent = receive(*SMALL, "--frames", 100, *stalls, lanes=3)
+    assert (sent.stalls, sent.messages + sent.silenced) == (5, 300)
+    assert len({(m.frame, m.time_ns) for m in sent.received}) == 100
+
+
+@pytest.mark.parametrize(
     ("arguments", "cause"),
     [
         (("--rows", 2000, "--columns", 2000), "4000000 pixels"),
@@ -215,6 +239,11 @@ def test_a_restart_counts_from_the_first_frame_again(receive, kind, runs):
         (("--rate-spread", 0.1), "--free-running"),
         (("--skew", 1), "--modules"),
         (("--outage-every", 20), "--outage-frames"),
+        (("--stall-every", 200), "--stall-frames"),
+        (("--stall-every", 900, "--modules", 2), "endpoint of its own"),
+        (("--run-ids", 2), "--run-frames"),
+        (("--run-frames", 2, "--run-ids", 1, "--no-last"), "--no-last"),
+        (("--run-frames", 2, "--free-running"), "--free-running"),
         (("--cycle", 1_000_000, "--events", 100_000), "GiB"),
         (("--scene", "moon"), "lidar, reference"),
     ],

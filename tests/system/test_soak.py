@@ -26,6 +26,16 @@ def test_a_soak_has_every_fault_and_balances():
     assert counters["events_received"] == sent["events"] > counters["events_binned"] > 0
 
 
+def test_a_scan_with_stalls_and_restarts_publishes_each_frame_once():
+    scan = ("--run-frames", 3, "--frames", 900, "--rate", 400, "--stall-every", 450)
+    others = ("--loss", 0, "--duplicates", 0, "--reorder", 0, "--outage-every", 0)
+    done = pixhist("soak", *SMALL, *scan, *others, "--max-growth", 1e6, "--json")
+    outcome = json.loads(done.stdout)
+    assert [outcome["sent"][key] for key in ("runs", "stalls", "restarts")] == [301, 2, 2]
+    assert outcome["seen"]["repeated"] == 0
+    assert outcome["seen"]["counters"]["events_late"] > 0
+
+
 def test_a_daemon_that_loses_more_than_the_faults_explain_fails_the_soak():
     # A frame's fourth message does not fit its slot.
     load = (

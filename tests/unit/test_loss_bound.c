@@ -205,6 +205,35 @@ static void test_a_new_run_costs_nothing_unless_it_competes_with_the_old(void **
     assert_at_risk(&run, 2 * SETTLING_FRAMES - 1);
 }
 
+static void test_a_restart_in_a_scan_costs_only_its_run_unless_ids_come_again(void **state)
+{
+    (void)state;
+    struct run run = usual_run();
+    run.hit.repeats_numbers = true;
+    run.load.run_frames = 3;
+    assert_at_risk(&run, 3);
+    run.load.run_ids = 1;
+    assert_at_risk(&run, 50 + SETTLING_FRAMES);
+}
+
+static void test_a_stall_costs_only_its_modules_events(void **state)
+{
+    (void)state;
+    struct run run = usual_run();
+    run.load.scene.events = EVENTS;
+    run.hit.is_stalled = true;
+    run.delay_ms = 60 * PERIOD_MS;
+    const uint64_t n_frames = 60 + SETTLING_FRAMES;
+    const struct loss_bound bound = bound_of(&run);
+    const struct counters most = {
+        {[EVENTS_LATE] = n_frames * EVENTS, [FRAMES_INCOMPLETE] = n_frames}};
+    assert_memory_equal(&bound.most, &most, sizeof(most));
+    assert_int_equal(bound.most_events, n_frames * EVENTS);
+    assert_int_equal(bound.frames_stalled, n_frames);
+    assert_int_equal(bound.least_published, FRAMES);
+    assert_int_equal(bound.most_published, FRAMES);
+}
+
 static void test_a_run_longer_than_the_log_keeps_a_narrow_bound(void **state)
 {
     (void)state;
@@ -229,6 +258,8 @@ int main(void)
         cmocka_unit_test(test_only_a_long_outage_costs_frames_after_it),
         cmocka_unit_test(test_a_restart_within_a_run_costs_half_a_second),
         cmocka_unit_test(test_a_new_run_costs_nothing_unless_it_competes_with_the_old),
+        cmocka_unit_test(test_a_restart_in_a_scan_costs_only_its_run_unless_ids_come_again),
+        cmocka_unit_test(test_a_stall_costs_only_its_modules_events),
         cmocka_unit_test(test_a_run_longer_than_the_log_keeps_a_narrow_bound),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -7,7 +7,8 @@
 
 const char *const RESTART_NAMES[] = {"new-run", "same-run", "both", NULL};
 
-int faults_settle(struct faults *faults, uint64_t seed, uint64_t modules, struct error *error)
+int faults_settle(struct faults *faults, uint64_t seed, uint64_t modules, uint64_t n_endpoints,
+                  struct error *error)
 {
     faults->seed = random_mix(seed, UINT64_MAX); /* Apart from the scene's streams. */
     faults->modules = modules;
@@ -16,6 +17,14 @@ int faults_settle(struct faults *faults, uint64_t seed, uint64_t modules, struct
     }
     if (faults->outage_every && faults->outage_every < faults->outage_frames + 2) {
         return error_set(error, EINVAL, "--outage-every must exceed --outage-frames by 2 or more");
+    }
+    if (faults->stall_every && faults->stall_every < faults->stall_frames + 2) {
+        return error_set(error, EINVAL, "--stall-every must exceed --stall-frames by 2 or more");
+    }
+    if (faults->stall_every && (modules < 2 || modules != n_endpoints)) {
+        return error_set(
+            error, EINVAL,
+            "--stall-every needs two or more --modules, each on an endpoint of its own");
     }
     return 0;
 }
@@ -27,7 +36,8 @@ static bool harms_messages(const struct faults *faults)
 
 bool faults_any(const struct faults *faults)
 {
-    return harms_messages(faults) || faults->skew || faults->outage_every || faults->restart_every;
+    return harms_messages(faults) || faults->skew || faults->outage_every || faults->stall_every ||
+           faults->restart_every;
 }
 
 struct fault_moment faults_moment(const struct faults *faults, uint64_t tick)
@@ -56,6 +66,13 @@ bool faults_module_is_out(const struct faults *faults, uint64_t tick, uint32_t m
     const uint64_t phase = tick % faults->outage_every;
     return phase >= begin && phase < begin + faults->outage_frames &&
            random_mix(~faults->seed, tick / faults->outage_every) % faults->modules == module;
+}
+
+bool faults_stall_begins(const struct faults *faults, uint64_t tick, uint32_t module)
+{
+    return faults->stall_every &&
+           tick % faults->stall_every == (faults->stall_every - faults->stall_frames) / 2 &&
+           tick / faults->stall_every % faults->modules == module;
 }
 
 struct message_faults faults_of_message(const struct faults *faults, uint64_t tick,

@@ -23,13 +23,17 @@ struct faults {
     uint64_t skew;
     /* In the middle of every `outage_every` ticks, one module is silent for `outage_frames`. */
     uint64_t outage_every, outage_frames;
+    /* Likewise one module stops while the others send `stall_frames`, and then sends its backlog.
+     */
+    uint64_t stall_every, stall_frames;
     uint64_t restart_every;
     int restart_kind;
     uint64_t seed, modules; /* Set by faults_settle(). */
 };
 
 /* Completes and checks the faults. Returns 0, or -EINVAL with a cause that names the flag. */
-int faults_settle(struct faults *faults, uint64_t seed, uint64_t modules, struct error *error);
+int faults_settle(struct faults *faults, uint64_t seed, uint64_t modules, uint64_t n_endpoints,
+                  struct error *error);
 bool faults_any(const struct faults *faults);
 
 /* What to add to the first run number and to the first frame number at some tick. */
@@ -40,6 +44,7 @@ struct fault_moment {
 struct fault_moment faults_moment(const struct faults *faults, uint64_t tick);
 uint64_t faults_lag(const struct faults *faults, uint32_t module);
 bool faults_module_is_out(const struct faults *faults, uint64_t tick, uint32_t module);
+bool faults_stall_begins(const struct faults *faults, uint64_t tick, uint32_t module);
 
 struct message_faults {
     bool lost, duplicated;

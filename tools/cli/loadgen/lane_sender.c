@@ -67,13 +67,16 @@ static void watch_full_queue(struct lane_sender *lane)
 
 static void log_sent(struct lane_sender *lane, struct sent_message note)
 {
-    const struct faults *faults = &lane->load->faults;
+    const struct load *load = lane->load;
     lane->newest_tick = MAX(lane->newest_tick, note.tick);
     note.end_ns = clock_now_ns();
+    note.is_stalled = lane->is_stalled;
+    /* The time of a stall is in the log already, so it must not count as a lag too. */
+    lane->queue_full_ns = lane->is_stalled ? note.end_ns : lane->queue_full_ns;
     note.queue_full_ns = lane->queue_full_ns;
     note.overtaken_ticks = lane->newest_tick - note.tick;
-    note.follows_next_run =
-        faults_moment(faults, lane->newest_tick).runs != faults_moment(faults, note.tick).runs;
+    note.follows_next_run = load->free_running && load_moment(load, lane->newest_tick).runs !=
+                                                      load_moment(load, note.tick).runs;
     send_log_sent(lane->log, &note);
 }
 
@@ -81,6 +84,17 @@ static void leave_out(struct lane_sender *lane, size_t block, uint64_t tick, uin
 {
     lane->histories[block].n_left_out += n_messages;
     send_log_left_out(lane->log, tick, n_messages);
+}
+
+/* Whether pixels that go from one tick to another use a run's id anew, with no LAST just before. */
+static bool repeats_numbers(const struct load *load, uint64_t from, uint64_t to)
+{
+    const struct load_moment before = load_moment(load, from), now = load_moment(load, to);
+    if (now.runs == before.runs) {
+        return now.frames - before.frames != to - from;
+    }
+    return load->run_ids && now.runs - before.runs >= load->run_ids &&
+           !(before.last && to == from + 1);
 }
 
 /* Describes a block's next message for the log, and makes it the block's latest. */
@@ -92,11 +106,10 @@ static struct sent_message note_message(struct lane_sender *lane, size_t block, 
         return note;
     }
     struct block_history *history = &lane->histories[block];
-    const struct fault_moment before = faults_moment(&lane->load->faults, history->tick);
-    const struct fault_moment now = faults_moment(&lane->load->faults, tick);
+    const struct faults *faults = &lane->load->faults;
     note.absent_ticks = history->n_left_out / lane->load->parts;
-    note.begins_run = now.runs != before.runs;
-    note.repeats_numbers = !note.begins_run && now.frames - before.frames != tick - history->tick;
+    note.begins_run = faults_moment(faults, tick).runs != faults_moment(faults, history->tick).runs;
+    note.repeats_numbers = repeats_numbers(lane->load, history->tick, tick);
     *history = (struct block_history){.tick = tick};
     return note;
 }
@@ -210,7 +223,7 @@ static int send_block(struct lane_sender *lane, size_t index, const struct lane_
     if (step->step < lag || tick >= step->n_ticks) {
         return 0;
     }
-    const struct fault_moment moment = faults_moment(&load->faults, tick);
+    const struct load_moment moment = load_moment(load, tick);
     const uint64_t begin = load_chunks(load, block, moment.frames);
     const uint64_t end = load_chunks(load, block, moment.frames + 1);
     if (faults_module_is_out(&load->faults, tick, block.module)) {
@@ -218,9 +231,10 @@ static int send_block(struct lane_sender *lane, size_t index, const struct lane_
         leave_out(lane, index, tick, (end - begin) * load->parts);
         return 0;
     }
-    const bool last = tick + 1 == step->n_ticks && !load->no_last && !load->free_running;
+    const bool last =
+        moment.last || (tick + 1 == step->n_ticks && !load->no_last && !load->free_running);
     struct pixhist_header stamp = {
-        .run = load->run + moment.runs,
+        .run = moment.run,
         .time_ns = load->free_running ? burst_ns : time_of(lane, tick),
         .flags = last ? PIXHIST_LAST : 0,
     };
@@ -249,9 +263,9 @@ int lane_sender_send_step(struct lane_sender *lane, const struct lane_sender_ste
 int lane_sender_send_last(struct lane_sender *lane, uint64_t n_ticks)
 {
     const struct load *load = lane->load;
-    const struct fault_moment moment = faults_moment(&load->faults, n_ticks - 1);
+    const struct load_moment moment = load_moment(load, n_ticks - 1);
     const struct pixhist_header header = {
-        .run = load->run + moment.runs,
+        .run = moment.run,
         .frame = load->first_frame + load_chunks(load, lane->blocks[0], moment.frames + 1),
         .first_pixel = lane->blocks[0].first_pixel,
         .pixel_count = lane->blocks[0].pixel_count,

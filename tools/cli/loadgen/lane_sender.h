@@ -28,6 +28,7 @@ struct lane_sender {
     struct send_log *log;         /* The caller may set it before the first step. */
     uint64_t newest_tick;         /* The highest that was sent; kept only with a log. */
     uint64_t queue_full_ns;       /* When the queue was last seen full; likewise. */
+    bool is_stalled; /* The caller sets it from a stall until the module has caught up. */
     struct error error;
     uint64_t messages, events, bytes;               /* What was handed to ZeroMQ. */
     uint64_t lost, duplicated, reordered, silenced; /* The messages that each fault hit. */

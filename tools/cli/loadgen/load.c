@@ -32,7 +32,7 @@ struct load load_reference(void)
         .parts = 1,
         .rate = 100,
         .run = random_mix(clock_unix_ns(), (uint64_t)getpid()) >> 11, /* Exact in a double. */
-        .faults = {.outage_frames = 20},
+        .faults = {.outage_frames = 20, .stall_frames = 200},
     };
 }
 
@@ -101,6 +101,18 @@ static int settle_pace(struct load *load, struct error *error)
     return 0;
 }
 
+static int check_scan(const struct load *load, struct error *error)
+{
+    if (load->run_ids && !load->run_frames) {
+        return error_set(error, EINVAL, "--run-ids needs --run-frames");
+    }
+    if (load->run_ids == 1 && load->no_last) {
+        return error_set(error, EINVAL,
+                         "with --run-ids 1, only LAST parts the runs: drop --no-last");
+    }
+    return 0;
+}
+
 static uint64_t automatic_cycle(const struct load *load)
 {
     const uint64_t frame_events = load->pixel_count * MAX(load->scene.events, 1);
@@ -146,11 +158,24 @@ int load_settle(struct load *load, size_t n_endpoints, struct error *error)
     if (result) {
         return result;
     }
+    result = check_scan(load, error);
+    if (result) {
+        return result;
+    }
     result = settle_cycle(load, error);
     if (result) {
         return result;
     }
-    return faults_settle(&load->faults, load->scene.seed, load->modules, error);
+    return load_settle_faults(load, n_endpoints, error);
+}
+
+int load_settle_faults(struct load *load, size_t n_endpoints, struct error *error)
+{
+    if (load->free_running && (load->run_frames || load->faults.stall_every)) {
+        return error_set(error, EINVAL,
+                         "--run-frames and --stall-every do not go with --free-running");
+    }
+    return faults_settle(&load->faults, load->scene.seed, load->modules, n_endpoints, error);
 }
 
 size_t load_blocks(const struct load *load, uint32_t begin, uint32_t end, struct block *blocks)
@@ -192,6 +217,23 @@ void load_fill(const struct load *load, const struct pixhist_header *header, voi
 {
     const struct scene_frame frame = scene_at(&load->scene, header->frame);
     scene_fill(&frame, header, first_event_of(load, header->part), payload);
+}
+
+/* A restart cuts a scan's run short, without LAST, and the scan goes on from a first frame. */
+struct load_moment load_moment(const struct load *load, uint64_t tick)
+{
+    const struct fault_moment restarted = faults_moment(&load->faults, tick);
+    const uint64_t every = load->faults.restart_every, length = load->run_frames;
+    struct load_moment moment = {.runs = restarted.runs, .frames = restarted.frames};
+    if (length) {
+        moment.runs +=
+            (every ? tick / every * ((every - 1) / length) : 0) + restarted.frames / length;
+        moment.frames %= length;
+        moment.last =
+            moment.frames + 1 == length && restarted.frames + 1 != every && !load->no_last;
+    }
+    moment.run = load->run + (load->run_ids ? moment.runs % load->run_ids : moment.runs);
+    return moment;
 }
 
 uint64_t load_chunks(const struct load *load, struct block block, uint64_t periods)

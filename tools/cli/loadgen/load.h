@@ -20,6 +20,8 @@ struct load {
     uint64_t frames; /* 0 means no limit. */
     double seconds;  /* Likewise. */
     uint64_t run, first_frame;
+    uint64_t run_frames; /* A scan: a new run begins after this many frames. 0 means one run. */
+    uint64_t run_ids;    /* Ids come again after this many runs; 0 means never. */
     bool no_last;
 
     bool free_running;  /* Each block numbers its own chunks, as the clock cut expects. */
@@ -41,6 +43,9 @@ int load_settle(struct load *load, size_t n_endpoints, struct error *error);
 
 /* The functions below need a load that has been through load_settle(). */
 
+/* The last step of load_settle(), to repeat after a change of the faults. */
+int load_settle_faults(struct load *load, size_t n_endpoints, struct error *error);
+
 /* Lists the blocks of the modules [begin, end) and returns their number; `blocks` may be NULL. */
 size_t load_blocks(const struct load *load, uint32_t begin, uint32_t end, struct block *blocks);
 
@@ -49,6 +54,16 @@ struct pixhist_header load_header(const struct load *load, struct block block, u
 
 /* Writes the payload for such a header, with the events of its `frame`. */
 void load_fill(const struct load *load, const struct pixhist_header *header, void *payload);
+
+/* Where the detector is at some tick. */
+struct load_moment {
+    uint64_t runs;   /* That have begun before this one. */
+    uint64_t run;    /* Its id. */
+    uint64_t frames; /* Since the numbers last started. */
+    bool last;       /* A run of a scan ends here, with LAST. */
+};
+
+struct load_moment load_moment(const struct load *load, uint64_t tick);
 
 /* Returns how many chunks a block has sent after this many frame periods. */
 uint64_t load_chunks(const struct load *load, struct block block, uint64_t periods);

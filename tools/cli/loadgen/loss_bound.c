@@ -17,8 +17,9 @@ struct context {
     const struct load *load;
     const struct loss_rules *rules;
     uint64_t messages_per_frame;
-    uint64_t margin_ns;   /* For delays on the way that the sender cannot see. */
-    uint64_t settling_ns; /* After this time the daemon has surely acted on a message. */
+    uint64_t module_events; /* The most that one module has in a frame. */
+    uint64_t margin_ns;     /* For delays on the way that the sender cannot see. */
+    uint64_t settling_ns;   /* After this time the daemon has surely acted on a message. */
 };
 
 /* ---- Which frames are at risk ---- */
@@ -51,16 +52,12 @@ static bool has_competing_runs(const struct context *context, const struct send_
 }
 
 /* Says whether the entry puts frames at risk: itself, and those that begin up to *after_ns after
- * its last message. The longest times come first. */
+ * its last message. */
 static bool risk_after_ns(const struct context *context, const struct send_entry *entry,
                           uint64_t *after_ns)
 {
     const bool by_number = !context->load->free_running;
     *after_ns = context->settling_ns;
-    if (entry->repeats_numbers) {
-        *after_ns += by_number ? RESTART_NS : 0;
-        return true;
-    }
     if (has_competing_runs(context, entry)) {
         return true;
     }
@@ -113,6 +110,19 @@ static void add_exact_cost(struct loss_bound *bound, const struct context *conte
     allow_unpublished(bound, entry->left_out / context->messages_per_frame);
 }
 
+/* One module's events may be late. If the others' were lost too, the frame has no message. */
+static void add_stall_cost(struct loss_bound *bound, const struct context *context,
+                           const struct send_entry *entry)
+{
+    const struct load *load = context->load;
+    const uint64_t n_events = entry->n_ticks * context->module_events;
+    bound->frames_stalled += entry->n_ticks;
+    bound->most.value[EVENTS_LATE] += n_events;
+    bound->most_events += n_events;
+    bound->most.value[FRAMES_INCOMPLETE] += entry->n_ticks;
+    allow_unpublished(bound, entry->left_out / MAX(context->messages_per_frame / load->modules, 1));
+}
+
 static void add_whole_cost(struct loss_bound *bound, const struct context *context,
                            const struct send_entry *entry)
 {
@@ -125,31 +135,80 @@ static void add_whole_cost(struct loss_bound *bound, const struct context *conte
             entry->messages + entry->left_out + BREAKS_PER_REORDERED_CHUNK * entry->reordered;
         return;
     }
-    /* A module this far behind can pass for a restart, and then its frames go out once more. */
+    /* A module this far behind can pass for a restart. The verifier judges that frame by frame. */
     const bool may_repeat = entry->lag_ns + context->settling_ns >= RESTART_NS;
-    const uint64_t n_repeats = may_repeat ? entry->n_ticks * (context->load->modules - 1) : 0;
-    *incomplete += entry->n_ticks + n_repeats;
-    bound->most_published += n_repeats;
+    bound->most_published += may_repeat ? entry->n_ticks * (context->load->modules - 1) : 0;
+    *incomplete += entry->n_ticks;
     allow_unpublished(bound, entry->n_ticks);
+}
+
+/* Frames that begin before these times are at risk. */
+struct risks {
+    uint64_t newest_ns; /* The last message of the entries so far. */
+    uint64_t until_ns, stall_until_ns;
+    uint64_t restart_until_ns, restart_until_tick; /* It ends with the first of the two. */
+    bool is_stalled;                               /* The entry before was. */
+};
+
+/* Where two stalls overlap, more than one module may be late. */
+static void add_stall_risk(struct risks *risks, const struct context *context,
+                           const struct send_entry *entry)
+{
+    const uint64_t before_ns = risks->stall_until_ns;
+    if (entry->stalled_ns) {
+        risks->stall_until_ns = MAX(before_ns, entry->stalled_ns + context->settling_ns + 1);
+    }
+    if (entry->stalled_events > entry->n_ticks * context->module_events) {
+        risks->until_ns = MAX(risks->until_ns, risks->stall_until_ns);
+    } else if (entry->stalled_ns && entry->first_ns < before_ns && !risks->is_stalled) {
+        risks->until_ns = MAX(risks->until_ns, before_ns);
+    }
+    risks->is_stalled = entry->stalled_ns || (risks->is_stalled && entry->left_out);
+}
+
+static void add_risks(struct risks *risks, const struct context *context,
+                      const struct send_entry *entry, uint64_t tick)
+{
+    const struct load *load = context->load;
+    uint64_t after_ns;
+    risks->newest_ns = MAX(risks->newest_ns, entry->last_ns);
+    if (entry->messages && risk_after_ns(context, entry, &after_ns)) {
+        risks->until_ns = MAX(risks->until_ns, risks->newest_ns + after_ns + 1);
+    }
+    add_stall_risk(risks, context, entry);
+    if (entry->repeats_numbers) {
+        const bool ends_with_run = load->run_frames && !load->run_ids; /* A new id is plain. */
+        risks->restart_until_ns =
+            risks->newest_ns + context->settling_ns + (load->free_running ? 0 : RESTART_NS) + 1;
+        risks->restart_until_tick =
+            ends_with_run ? tick + entry->n_ticks - 1 + load->run_frames : UINT64_MAX;
+    }
+}
+
+static bool is_at_risk(const struct risks *risks, const struct send_entry *entry, uint64_t tick)
+{
+    return entry->first_ns < risks->until_ns ||
+           (entry->first_ns < risks->restart_until_ns && tick < risks->restart_until_tick);
 }
 
 static void add_costs(struct loss_bound *bound, const struct context *context,
                       const struct send_entry *entries, size_t n_entries)
 {
-    uint64_t newest_ns = 0, risk_until_ns = 0, after_ns;
-    for (size_t i = 0, next = 0; i < n_entries; i++) {
+    struct risks risks = {0};
+    uint64_t tick = 0;
+    for (size_t i = 0, next = 0; i < n_entries; tick += entries[i++].n_ticks) {
         const struct send_entry *entry = &entries[i];
-        newest_ns = MAX(newest_ns, entry->last_ns);
-        if (entry->messages && risk_after_ns(context, entry, &after_ns)) {
-            risk_until_ns = MAX(risk_until_ns, newest_ns + after_ns + 1);
-        }
+        add_risks(&risks, context, entry, tick);
         next = find_competing_runs(context, entries, MAX(next, i), n_entries);
         const bool may_be_unread =
             next < n_entries && entry->last_ns + context->settling_ns >= entries[next].first_ns;
-        if (entry->messages && (entry->first_ns < risk_until_ns || may_be_unread)) {
+        if (entry->messages && (is_at_risk(&risks, entry, tick) || may_be_unread)) {
             add_whole_cost(bound, context, entry);
-        } else {
-            add_exact_cost(bound, context, entry);
+            continue;
+        }
+        add_exact_cost(bound, context, entry);
+        if (entry->messages && entry->first_ns < risks.stall_until_ns) {
+            add_stall_cost(bound, context, entry);
         }
     }
 }
@@ -162,6 +221,7 @@ struct loss_bound loss_bound_of(const struct load *load, const struct loss_rules
         .load = load,
         .rules = rules,
         .messages_per_frame = load_blocks(load, 0, load->modules, NULL) * load->parts,
+        .module_events = howmany(load->pixel_count, load->modules) * load->scene.events,
         .margin_ns = rules->timeout_ns / 2,
         .settling_ns = rules->transit_ns + rules->timeout_ns / 2,
     };
@@ -172,6 +232,12 @@ struct loss_bound loss_bound_of(const struct load *load, const struct loss_rules
     return bound;
 }
 
+uint64_t loss_bound_events_lost(const struct counters *counted)
+{
+    const uint64_t *value = counted->value;
+    return value[EVENTS_LATE] + value[EVENTS_DROPPED] + value[EVENTS_DUPLICATE];
+}
+
 bool loss_bound_allows_losses(const struct loss_bound *bound, const struct counters *counted)
 {
     const uint64_t *value = counted->value;
@@ -180,8 +246,7 @@ bool loss_bound_allows_losses(const struct loss_bound *bound, const struct count
             return false;
         }
     }
-    return value[EVENTS_LATE] + value[EVENTS_DROPPED] + value[EVENTS_DUPLICATE] <=
-           bound->most_events;
+    return loss_bound_events_lost(counted) <= bound->most_events;
 }
 
 bool loss_bound_allows_frames(const struct loss_bound *bound, const struct counters *counted)

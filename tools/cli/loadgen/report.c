@@ -64,6 +64,8 @@ static json_t *sent_json(const struct load *load, const struct sender_totals *se
     put_count(json, "reordered", sent->reordered);
     put_count(json, "silenced", sent->silenced);
     put_count(json, "restarts", sent->restarts);
+    put_count(json, "stalls", sent->stalls);
+    put_count(json, "runs", sent->runs);
     return json;
 }
 
@@ -92,12 +94,18 @@ void report_sent(struct report *report, const struct load *load, const struct se
     report_line(report, "sent",
                 "%" PRIu64 " frames, %" PRIu64 " messages, %" PRIu64 " events, %" PRIu64 " bytes",
                 sent->frames, sent->messages, sent->events, sent->bytes);
+    if (load->run_frames) {
+        report_line(report, "scan", "%" PRIu64 " runs of %" PRIu64 " frames, %s LAST", sent->runs,
+                    load->run_frames, load->no_last ? "without" : "with");
+    }
     report_pace(report, load, sent);
     if (faults_any(&load->faults)) {
         report_line(report, "faults",
                     "messages: %" PRIu64 " lost, %" PRIu64 " duplicated, %" PRIu64
-                    " reordered, %" PRIu64 " silenced by outages; %" PRIu64 " restarts",
-                    sent->lost, sent->duplicated, sent->reordered, sent->silenced, sent->restarts);
+                    " reordered, %" PRIu64 " silenced by outages; %" PRIu64 " restarts, %" PRIu64
+                    " stalls",
+                    sent->lost, sent->duplicated, sent->reordered, sent->silenced, sent->restarts,
+                    sent->stalls);
     }
 }
 
@@ -121,6 +129,7 @@ static json_t *seen_json(const struct observation *seen)
                              latency_json(&score->end_to_end), "counters", counters);
     put_count(json, "frames", score->frames);
     put_count(json, "complete", score->complete);
+    put_count(json, "lacking_several", score->lacking_several);
     put_count(json, "repeated", seen->repeated);
     put_count(json, "pixels", score->accuracy.pixels);
     put_count(json, "wrong_totals", score->accuracy.wrong_totals);
@@ -130,7 +139,7 @@ static json_t *seen_json(const struct observation *seen)
     return json;
 }
 
-static json_t *bound_json(const struct load *load, const struct loss_bound *bound)
+static json_t *bound_json(const struct load *load, const struct loss_bound *bound, double share)
 {
     json_t *counters = json_object();
     for (int i = 0; i < N_COUNTERS; i++) {
@@ -138,9 +147,10 @@ static json_t *bound_json(const struct load *load, const struct loss_bound *boun
             put_count(counters, COUNTERS[i].name, bound->most.value[i]);
         }
     }
-    json_t *json = json_pack("{so}", "counters", counters);
+    json_t *json = json_pack("{so sf}", "counters", counters, "share", share);
     put_count(json, "events", bound->most_events);
     put_count(json, "frames_at_risk", bound->frames_at_risk);
+    put_count(json, "frames_stalled", bound->frames_stalled);
     put_count(json, "least_published", bound->least_published);
     if (!load->free_running) {
         put_count(json, "most_published", bound->most_published);
@@ -149,15 +159,19 @@ static json_t *bound_json(const struct load *load, const struct loss_bound *boun
 }
 
 static void report_bound(struct report *report, const struct load *load,
-                         const struct loss_bound *bound)
+                         const struct sender_totals *sent, const struct loss_bound *bound,
+                         const struct counters *counted)
 {
+    const double n_sent = (double)MAX(sent->events, 1), share = (double)bound->most_events / n_sent;
     char losses[COUNTERS_LIST_BYTES];
     counters_list_losses(&bound->most, losses);
-    json_object_set_new(report->json, "allowed", bound_json(load, bound));
+    json_object_set_new(report->json, "allowed", bound_json(load, bound, share));
     if (faults_any(&load->faults)) {
         report_line(report, "allowed",
                     "%s; %" PRIu64 " frames at risk, at least %" PRIu64 " to be published", losses,
                     bound->frames_at_risk, bound->least_published);
+        report_line(report, "share", "%.2f%% of the events may be lost, and %.2f%% were",
+                    100 * share, 100 * (double)loss_bound_events_lost(counted) / n_sent);
     }
 }
 
@@ -180,6 +194,16 @@ static void check_frames(struct report *report, const struct loss_bound *bound,
                  published && all_came && loss_bound_allows_frames(bound, &seen->counters),
                  "%" PRIu64 " published, %" PRIu64 " received, %" PRIu64 " complete", published,
                  score->frames, score->complete);
+}
+
+/* Without this, what a stalled module might have lost but did not would excuse the others. */
+static void check_stalls(struct report *report, const struct loss_bound *bound,
+                         const struct score *score)
+{
+    const uint64_t most = bound->most.value[FRAMES_INCOMPLETE] - bound->frames_stalled;
+    report_check(report, "stalls", score->lacking_several <= most,
+                 "%" PRIu64 " frames lack more than one module; other faults explain %" PRIu64,
+                 score->lacking_several, most);
 }
 
 static void check_totals(struct report *report, const struct load *load,
@@ -252,9 +276,12 @@ void report_seen(struct report *report, const struct load *load, const struct se
     json_object_set_new(report->json, "seen", seen_json(seen));
     report_line(report, "daemon", "%s back end on %s", seen->backend, seen->device);
     check_counters(report, sent, seen);
-    report_bound(report, load, &bound);
+    report_bound(report, load, sent, &bound, &seen->counters);
     check_losses(report, &bound, seen);
     check_frames(report, &bound, seen);
+    if (load->faults.stall_every) {
+        check_stalls(report, &bound, &seen->score);
+    }
     if (!load->free_running) {
         report_check(report, "once", !seen->repeated,
                      "%" PRIu64 " frames published twice or out of order", seen->repeated);

@@ -1,6 +1,7 @@
 #include "tools/cli/loadgen/score.h"
 
 #include <math.h>
+#include <pixhist/results.h>
 #include <string.h>
 
 #include "support/numbers.h"
@@ -92,11 +93,29 @@ static void merge_accuracy(struct accuracy *sum, const struct accuracy *more)
     sum->false_peaks += more->false_peaks;
 }
 
+static bool lacks_several_modules(const struct load *load, const struct result_fields *frame)
+{
+    uint64_t lacking = UINT64_MAX;
+    for (uint32_t i = 0; i < frame->pixel_count; i++) {
+        const uint64_t place = frame->first_pixel + i - load->first_pixel;
+        if (((const uint8_t *)frame->flags.data)[i] & PIXHIST_MISSING &&
+            place < load->pixel_count) {
+            const uint64_t module = ((place + 1) * load->modules - 1) / load->pixel_count;
+            if (module > lacking) {
+                return true;
+            }
+            lacking = module;
+        }
+    }
+    return false;
+}
+
 void score_add(struct score *score, const struct load *load, const struct result_fields *frame,
                uint64_t now_unix_ns)
 {
     score->frames++;
     score->complete += frame->complete;
+    score->lacking_several += !frame->complete && lacks_several_modules(load, frame);
     latency_histogram_add(&score->in_daemon, frame->latency_ns);
     if (frame->time_ns && frame->time_ns <= now_unix_ns) {
         latency_histogram_add(&score->end_to_end, now_unix_ns - frame->time_ns);
@@ -127,6 +146,7 @@ void score_merge(struct score *sum, const struct score *more)
 {
     sum->frames += more->frames;
     sum->complete += more->complete;
+    sum->lacking_several += more->lacking_several;
     merge_accuracy(&sum->accuracy, &more->accuracy);
     merge_latency(&sum->in_daemon, &more->in_daemon);
     merge_latency(&sum->end_to_end, &more->end_to_end);

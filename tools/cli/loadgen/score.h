@@ -21,6 +21,7 @@ struct accuracy {
 /* The sum over the frames of one load. Zero it before use. */
 struct score {
     uint64_t frames, complete;
+    uint64_t lacking_several; /* Frames in which two or more modules lack data. */
     struct accuracy accuracy;
     struct latency_histogram in_daemon; /* The frames' own latency_ns. */
     /* From the sending of a frame's first message to the scoring of its result. */

@@ -40,10 +40,12 @@ static void merge(struct send_entry *sum, const struct send_entry *more)
         sum->first_ns = sum->messages ? MIN(sum->first_ns, more->first_ns) : more->first_ns;
     }
     sum->last_ns = MAX(sum->last_ns, more->last_ns);
+    sum->stalled_ns = MAX(sum->stalled_ns, more->stalled_ns);
     sum->messages += more->messages;
     sum->events += more->events;
     sum->left_out += more->left_out;
     sum->copied_events += more->copied_events;
+    sum->stalled_events += more->stalled_events;
     sum->reordered += more->reordered;
     sum->reordered_events += more->reordered_events;
     sum->lag_ns = MAX(sum->lag_ns, more->lag_ns);
@@ -96,14 +98,18 @@ void send_log_sent(struct send_log *log, const struct sent_message *message)
     const bool is_first = message->tick >= log->n_begun;
     const uint64_t begun_ns = begin_tick(log, message);
     const uint64_t lag_ns = is_first || message->is_copy ? 0 : message->end_ns - begun_ns;
-    const struct send_entry entry = {
+    const struct send_entry amounts = {
         .first_ns = begun_ns,
-        .last_ns = message->end_ns,
+        .stalled_ns = message->is_stalled ? message->end_ns : 0,
         .messages = 1,
         .events = message->events,
         .copied_events = message->is_copy ? message->events : 0,
+        .stalled_events = message->is_stalled && !message->is_copy ? message->events : 0,
         .reordered = message->is_reordered,
         .reordered_events = message->is_reordered ? message->events : 0,
+    };
+    const struct send_entry timing = {
+        .last_ns = message->end_ns,
         .lag_ns = lag_ns,
         .wait_ns = MIN(lag_ns, message->end_ns - message->queue_full_ns),
         .lag_ticks = log->n_begun - 1 - message->tick,
@@ -113,7 +119,10 @@ void send_log_sent(struct send_log *log, const struct sent_message *message)
         .repeats_numbers = message->repeats_numbers,
         .follows_next_run = message->follows_next_run,
     };
-    add(log, message->tick, &entry);
+    add(log, message->tick, &amounts);
+    if (!message->is_stalled) { /* A stall must put no other module's events at risk. */
+        add(log, message->tick, &timing);
+    }
     pthread_mutex_unlock(&log->mutex);
 }
 

@@ -22,22 +22,24 @@ struct sent_message {
     uint64_t absent_ticks;     /* For how long its pixels had sent nothing. */
     bool is_copy;              /* It is the extra message of a duplicate. */
     bool is_reordered;         /* It was held back so that others could overtake it. */
+    bool is_stalled;           /* Its module has stalled, and has not caught up yet. */
     bool begins_run;           /* It is its pixels' first after a restart under a new run. */
-    bool repeats_numbers;      /* It is their first after a restart within the run. */
-    bool follows_next_run;     /* Its connection had already carried a message of a later run. */
+    bool repeats_numbers;      /* It is their first to use a run's id anew, without LAST. */
+    bool follows_next_run;     /* A chunk whose connection had already carried a later run. */
 };
 
 /* The messages of one tick, or of several in a row. The times are 0 if none was sent. */
 struct send_entry {
     uint64_t n_ticks;
-    uint64_t first_ns; /* When the first message of this or any later tick was sent. */
-    uint64_t last_ns;  /* When its own last message was. */
+    uint64_t first_ns;   /* When the first message of this or any later tick was sent. */
+    uint64_t last_ns;    /* When its own last message was, but for a stalled module's. */
+    uint64_t stalled_ns; /* When the last of those was. */
     uint64_t messages, events;
     uint64_t left_out; /* Messages that were lost, or silenced by an outage. */
-    uint64_t copied_events;
+    uint64_t copied_events, stalled_events;
     uint64_t reordered, reordered_events;
 
-    /* The largest value that any of its messages had. */
+    /* The largest value that any of its messages had, but for a stalled module's. */
     uint64_t lag_ns;    /* Since the first message of the same or a later tick. */
     uint64_t wait_ns;   /* The part of that lag in which the daemon may have had nothing to read. */
     uint64_t lag_ticks; /* Behind the newest message on any connection. */

@@ -16,6 +16,7 @@ struct worker {
     int result;
     uint64_t n_steps; /* Sent; under the mutex. */
     bool done;        /* Likewise. */
+    uint64_t n_stalls;
 };
 
 struct sender {
@@ -72,18 +73,50 @@ static bool begin_step(struct worker *worker, struct lane_sender_step *step)
     return goes_on;
 }
 
-/* Until each of the others has sent this many steps, or is done. */
+/* Until each of the others has sent this many steps, is done, or is behind from a stall. */
 static void wait_for_others(struct worker *worker, uint64_t n_steps)
 {
     struct sender *sender = worker->sender;
     pthread_mutex_lock(&sender->mutex);
     for (size_t i = 0; i < sender->n_workers; i++) {
         const struct worker *other = &sender->worker[i];
-        while (other != worker && !other->done && other->n_steps < n_steps && !sender->abandoned) {
+        while (other != worker && !other->done && !other->output.is_stalled &&
+               other->n_steps < n_steps && !sender->abandoned) {
             pthread_cond_wait(&sender->stepped, &sender->mutex);
         }
     }
     pthread_mutex_unlock(&sender->mutex);
+}
+
+static bool has_caught_up(const struct worker *worker)
+{
+    const struct sender *sender = worker->sender;
+    for (size_t i = 0; i < sender->n_workers; i++) {
+        const struct worker *other = &sender->worker[i];
+        if (!other->output.is_stalled && other->n_steps <= worker->n_steps) {
+            return true;
+        }
+    }
+    return worker->n_steps + 1 >= sender->n_begun;
+}
+
+/* With stalls, each worker has one module. Others read `is_stalled`, so it changes under the mutex.
+ */
+static void stall_if_due(struct worker *worker, uint64_t step)
+{
+    struct sender *sender = worker->sender;
+    const struct faults *faults = &sender->load->faults;
+    const bool begins = faults_stall_begins(faults, step, worker->output.blocks[0].module);
+    if (begins || worker->output.is_stalled) {
+        pthread_mutex_lock(&sender->mutex);
+        worker->output.is_stalled = begins || !has_caught_up(worker);
+        pthread_cond_broadcast(&sender->stepped);
+        pthread_mutex_unlock(&sender->mutex);
+    }
+    if (begins) {
+        worker->n_stalls++;
+        wait_for_others(worker, step + faults->stall_frames);
+    }
 }
 
 static int send_run(struct worker *worker)
@@ -92,6 +125,7 @@ static int send_run(struct worker *worker)
     struct lane_sender *output = &worker->output;
     struct lane_sender_step step = {0};
     for (; begin_step(worker, &step); step.step++) {
+        stall_if_due(worker, step.step);
         const uint64_t silenced = output->silenced;
         const int result = lane_sender_send_step(output, &step);
         if (result) {
@@ -285,11 +319,13 @@ int sender_finish(struct sender *sender, struct sender_totals *totals, struct er
     const uint64_t frames = sender_frames_so_far(sender);
     *totals = (struct sender_totals){
         .frames = frames,
+        .runs = frames ? load_moment(sender->load, frames - 1).runs + 1 : 0,
         .restarts = restart_every && frames ? (frames - 1) / restart_every : 0,
         .seconds = (double)(sender->end_ns - sender->start_ns) / NS_PER_S,
     };
     for (size_t i = 0; i < sender->n_workers; i++) {
         add_lane(totals, &sender->worker[i].output);
+        totals->stalls += sender->worker[i].n_stalls;
     }
     return result;
 }

@@ -89,7 +89,7 @@ static int settle(struct soak *soak, struct error *error)
         return result;
     }
     choose_faults(&load->faults, &given, load);
-    return faults_settle(&load->faults, load->scene.seed, load->modules, error);
+    return load_settle_faults(load, soak->lanes, error);
 }
 
 static int parse(struct soak *soak, int argc, char **argv)
@@ -111,7 +111,7 @@ static int parse(struct soak *soak, int argc, char **argv)
     const char *about =
         "Starts a pixhistd, sends it 100,000 frames flat out with every kind of fault while a "
         "subscriber is\nstuck, and checks the ledger, the results, and that its memory stays flat. "
-        "Faults that you leave\nunset are scaled to the run.";
+        "Faults that you leave\nunset are scaled to the run, except that stalls are off.";
     const struct usage usage = {"soak", "", 0, 0, about, options};
     const int status = options_parse(&usage, argc, argv, NULL);
     if (status != OPTIONS_PARSED) {
