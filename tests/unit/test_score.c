@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "support/numbers.h"
+#include "tools/cli/loadgen/frame_times.h"
 #include "tools/cli/loadgen/report.h"
 
 enum {
@@ -196,6 +197,21 @@ static void test_losses_are_allowed_only_with_faults_and_only_if_counted(void **
     assert_failures("[\"losses\",\"frames\"]");
 }
 
+static void test_a_repeat_is_found_at_any_age_and_disorder_is_none(void **state)
+{
+    (void)state;
+    static struct published_times times;
+    const uint64_t end = 2 * (uint64_t)FRAME_TIMES_KEPT;
+    for (uint64_t time = 1; time < end; time++) {
+        assert_false(published_times_add(&times, 2 * time));
+    }
+    assert_false(published_times_add(&times, 2 * end - 5));
+    assert_true(published_times_add(&times, 2 * end - 5));
+    assert_true(published_times_add(&times, 2 * end - 2));
+    assert_true(published_times_add(&times, 2));
+    assert_false(published_times_add(&times, 0));
+}
+
 static void test_the_decoder_names_what_it_cannot_use(void **state)
 {
     struct result_fields frame;
@@ -224,6 +240,7 @@ int main(void)
         cmocka_unit_test_setup(test_stale_results_do_not_pass_for_another_frame, set_up),
         cmocka_unit_test_setup(test_losses_are_allowed_only_with_faults_and_only_if_counted,
                                set_up),
+        cmocka_unit_test(test_a_repeat_is_found_at_any_age_and_disorder_is_none),
         cmocka_unit_test_setup(test_the_decoder_names_what_it_cannot_use, set_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -16,3 +16,26 @@ uint64_t frame_times_of(struct frame_times *times, uint64_t tick)
     pthread_mutex_unlock(&times->mutex);
     return unix_ns;
 }
+
+static bool has_time(const struct published_times *times, uint64_t unix_ns)
+{
+    for (uint64_t age = 1; age <= MIN(times->count, FRAME_TIMES_KEPT); age++) {
+        if (times->unix_ns[(times->count - age) % FRAME_TIMES_KEPT] == unix_ns) {
+            return true;
+        }
+    }
+    return unix_ns <= times->forgotten_ns;
+}
+
+bool published_times_add(struct published_times *times, uint64_t unix_ns)
+{
+    if (!unix_ns) {
+        return false;
+    }
+    const bool is_repeat = unix_ns <= times->newest_ns && has_time(times, unix_ns);
+    uint64_t *place = &times->unix_ns[times->count++ % FRAME_TIMES_KEPT];
+    times->forgotten_ns = MAX(times->forgotten_ns, *place);
+    times->newest_ns = MAX(times->newest_ns, unix_ns);
+    *place = unix_ns;
+    return is_repeat;
+}

@@ -3,6 +3,7 @@
  * So they tell frames apart, even where run ids and frame numbers come again. */
 #pragma once
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 enum {
@@ -18,3 +19,13 @@ struct frame_times {
 
 /* Any thread may call it. Returns 0, the protocol's "no time", for a tick that is too old. */
 uint64_t frame_times_of(struct frame_times *times, uint64_t tick);
+
+/* The times of the latest frames that were published. Zero it before use. */
+struct published_times {
+    uint64_t count, newest_ns;
+    uint64_t forgotten_ns; /* The highest that has made room for another. */
+    uint64_t unix_ns[FRAME_TIMES_KEPT];
+};
+
+/* Notes a frame's time, and says whether it has come before or is too old to tell. 0 never has. */
+bool published_times_add(struct published_times *times, uint64_t unix_ns);

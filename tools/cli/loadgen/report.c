@@ -283,8 +283,8 @@ void report_seen(struct report *report, const struct load *load, const struct se
         check_stalls(report, &bound, &seen->score);
     }
     if (!load->free_running) {
-        report_check(report, "once", !seen->repeated,
-                     "%" PRIu64 " frames published twice or out of order", seen->repeated);
+        report_check(report, "once", !seen->repeated, "%" PRIu64 " frames published twice",
+                     seen->repeated);
     }
     if (seen->sums) {
         report_line(report, "totals", "not compared, nor are peaks: the daemon sums frames");

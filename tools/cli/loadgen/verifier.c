@@ -9,6 +9,7 @@
 #include "support/clock.h"
 #include "support/numbers.h"
 #include "support/thread.h"
+#include "tools/cli/loadgen/frame_times.h"
 #include "tools/cli/status_reply.h"
 
 enum {
@@ -34,8 +35,9 @@ struct verifier {
     bool sums;
 
     pthread_mutex_t mutex;
-    void *socket;                   /* Under the mutex: the scorers take turns. */
-    uint64_t newest_ns, n_repeated; /* Likewise. */
+    void *socket;                     /* Under the mutex: the scorers take turns. */
+    struct published_times published; /* Likewise. */
+    uint64_t n_repeated;              /* Likewise. */
     struct scorer scorers[N_SCORERS];
     atomic_bool stopping;
     _Atomic uint64_t n_scored, peaks_bytes;
@@ -105,13 +107,6 @@ int verifier_subscribe(void **socket, const char *endpoint, int queue,
     return 0;
 }
 
-/* Frames go out in order, and each has a later time than the one before (frame_times.h). */
-static void check_order(struct verifier *verifier, const struct result_fields *frame)
-{
-    verifier->n_repeated += frame->time_ns && frame->time_ns <= verifier->newest_ns;
-    verifier->newest_ns = MAX(verifier->newest_ns, frame->time_ns);
-}
-
 /* Returns -ENOMSG if no frame has come. */
 static int receive_frame(struct scorer *scorer, zmq_msg_t *message, struct result_fields *frame)
 {
@@ -122,7 +117,7 @@ static int receive_frame(struct scorer *scorer, zmq_msg_t *message, struct resul
             ? -ENOMSG
             : decode_peaks(frame, zmq_msg_data(message), zmq_msg_size(message), &scorer->error);
     if (!result && !verifier->load->free_running) {
-        check_order(verifier, frame);
+        verifier->n_repeated += published_times_add(&verifier->published, frame->time_ns);
     }
     pthread_mutex_unlock(&verifier->mutex);
     return result;

@@ -13,7 +13,7 @@ struct observation {
     struct score score;
     struct counters counters; /* How much each rose during the run. */
     struct loss_rules rules;
-    uint64_t repeated; /* Frames that were published a second time, or out of order. */
+    uint64_t repeated; /* Frames that were published a second time. */
     bool idle;         /* The daemon was idle at the end. */
     bool sums;         /* It sums frames, so totals and peaks were not judged. */
     char backend[16], device[128];
