@@ -167,6 +167,15 @@ def test_a_stall_costs_only_its_modules_pixels(start_daemon):
     assert outcome.allowed.share == pytest.approx(outcome.allowed.events / outcome.sent.events)
 
 
+def test_a_reboot_costs_only_its_modules_pixels(start_daemon):
+    daemon = start_daemon(SETTINGS | {"frames.timeout_ms": 500}, lanes=4)
+    scan = ("--rate", 100, "--frames", 36, "--run-frames", 2)
+    outcome = verify(daemon, *scan, "--reboot-every", 25, "--outage-frames", 12)
+    assert (outcome.sent.reboots, outcome.seen.frames, outcome.seen.lacking_several) == (1, 36, 0)
+    assert outcome.seen.counters.frames_incomplete >= 12
+    daemon.wait_for(connections_lost=5)
+
+
 # ---- A daemon that loses more than the faults explain ----
 
 

@@ -222,6 +222,19 @@ def test_a_scan_is_short_runs_and_its_times_rise(receive, options, labels):
     assert all(a.time_ns < b.time_ns for a, b in itertools.pairwise(sent.received))
 
 
+def test_a_module_that_reboots_counts_from_the_first_frame_until_the_next_run(receive):
+    scan = ("--frames", 9, "--run", 5, "--run-frames", 3)
+    sent = receive(*SMALL, *scan, "--reboot-every", 7, "--outage-frames", 2, lanes=2)
+    labels = defaultdict(list)
+    for m in sorted(sent.received, key=lambda m: m.time_ns):
+        labels[m.first_pixel].append(f"{m.run}{m.frame}{'L' * (m.flags == LAST)}")
+    assert sorted(map(" ".join, labels.values())) == [
+        "50 51 52L 60 61 62L 70 71 72L",
+        "50 51 52L 60 61 70 71",
+    ]
+    assert (sent.reboots, sent.silenced) == (1, 2)
+
+
 def test_stalled_modules_send_everything_with_the_detectors_times(receive):
     stalls = ("--stall-every", 20, "--stall-frames", 10, "--outage-every", 20, "--outage-frames", 4)
     sent = receive(*SMALL, "--frames", 100, *stalls, lanes=3)
@@ -241,6 +254,8 @@ def test_stalled_modules_send_everything_with_the_detectors_times(receive):
         (("--outage-every", 20), "--outage-frames"),
         (("--stall-every", 200), "--stall-frames"),
         (("--stall-every", 900, "--modules", 2), "endpoint of its own"),
+        (("--reboot-every", 50), "--run-frames"),
+        (("--reboot-every", 50, "--run-frames", 2), "endpoint of its own"),
         (("--run-ids", 2), "--run-frames"),
         (("--run-frames", 2, "--run-ids", 1, "--no-last"), "--no-last"),
         (("--run-frames", 2, "--free-running"), "--free-running"),

@@ -18,13 +18,16 @@ int faults_settle(struct faults *faults, uint64_t seed, uint64_t modules, uint64
     if (faults->outage_every && faults->outage_every < faults->outage_frames + 2) {
         return error_set(error, EINVAL, "--outage-every must exceed --outage-frames by 2 or more");
     }
+    if (faults->reboot_every && faults->reboot_every < faults->outage_frames + 2) {
+        return error_set(error, EINVAL, "--reboot-every must exceed --outage-frames by 2 or more");
+    }
     if (faults->stall_every && faults->stall_every < faults->stall_frames + 2) {
         return error_set(error, EINVAL, "--stall-every must exceed --stall-frames by 2 or more");
     }
-    if (faults->stall_every && (modules < 2 || modules != n_endpoints)) {
-        return error_set(
-            error, EINVAL,
-            "--stall-every needs two or more --modules, each on an endpoint of its own");
+    if ((faults->stall_every || faults->reboot_every) && (modules < 2 || modules != n_endpoints)) {
+        return error_set(error, EINVAL,
+                         "%s needs two or more --modules, each on an endpoint of its own",
+                         faults->stall_every ? "--stall-every" : "--reboot-every");
     }
     return 0;
 }
@@ -37,7 +40,7 @@ static bool harms_messages(const struct faults *faults)
 bool faults_any(const struct faults *faults)
 {
     return harms_messages(faults) || faults->skew || faults->outage_every || faults->stall_every ||
-           faults->restart_every;
+           faults->reboot_every || faults->restart_every;
 }
 
 struct fault_moment faults_moment(const struct faults *faults, uint64_t tick)
@@ -57,8 +60,31 @@ uint64_t faults_lag(const struct faults *faults, uint32_t module)
     return faults->skew ? faults->skew * module / (faults->modules - 1) : 0;
 }
 
+static uint64_t rebooted_module(const struct faults *faults, uint64_t n_before)
+{
+    return random_mix(~faults->seed + 1, n_before) % faults->modules;
+}
+
+bool faults_module_reboots(const struct faults *faults, uint64_t tick, uint32_t module)
+{
+    const uint64_t every = faults->reboot_every;
+    return every && tick % every >= every - faults->outage_frames &&
+           rebooted_module(faults, tick / every) == module;
+}
+
+uint64_t faults_uptime(const struct faults *faults, uint64_t tick, uint32_t module)
+{
+    const uint64_t every = faults->reboot_every;
+    return every && tick >= every && rebooted_module(faults, tick / every - 1) == module
+               ? tick % every
+               : UINT64_MAX;
+}
+
 bool faults_module_is_out(const struct faults *faults, uint64_t tick, uint32_t module)
 {
+    if (faults_module_reboots(faults, tick, module)) {
+        return true;
+    }
     if (!faults->outage_every) {
         return false;
     }

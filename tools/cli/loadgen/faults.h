@@ -26,6 +26,8 @@ struct faults {
     /* Likewise one module stops while the others send `stall_frames`, and then sends its backlog.
      */
     uint64_t stall_every, stall_frames;
+    /* At the end of every `reboot_every` ticks, one module is disconnected for `outage_frames`. */
+    uint64_t reboot_every;
     uint64_t restart_every;
     int restart_kind;
     uint64_t seed, modules; /* Set by faults_settle(). */
@@ -43,6 +45,12 @@ struct fault_moment {
 
 struct fault_moment faults_moment(const struct faults *faults, uint64_t tick);
 uint64_t faults_lag(const struct faults *faults, uint32_t module);
+bool faults_module_reboots(const struct faults *faults, uint64_t tick, uint32_t module);
+
+/* The ticks since the module came back from the latest reboot. UINT64_MAX if that was not its. */
+uint64_t faults_uptime(const struct faults *faults, uint64_t tick, uint32_t module);
+
+/* Says whether an outage or a reboot silences the module. */
 bool faults_module_is_out(const struct faults *faults, uint64_t tick, uint32_t module);
 bool faults_stall_begins(const struct faults *faults, uint64_t tick, uint32_t module);
 

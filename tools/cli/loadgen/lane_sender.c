@@ -22,12 +22,21 @@ static int out_of_memory(struct lane_sender *lane)
     return error_set(&lane->error, ENOMEM, "out of memory for the simulated messages");
 }
 
+static int open_socket(struct lane_sender *lane)
+{
+    const size_t n_messages = QUEUE_FRAMES * lane->n_blocks * lane->load->parts;
+    return push_socket_open(&lane->push, lane->endpoint,
+                            (int)CLAMP(n_messages, MIN_QUEUE, MAX_QUEUE), &lane->settings,
+                            &lane->error);
+}
+
 int lane_sender_open(struct lane_sender *lane, const struct load *load, uint32_t begin,
                      uint32_t end, const char *endpoint,
                      const struct push_socket_settings *settings)
 {
     lane->load = load;
     lane->endpoint = endpoint;
+    lane->settings = *settings;
     lane->n_blocks = load_blocks(load, begin, end, NULL);
     lane->blocks = calloc(lane->n_blocks, sizeof(*lane->blocks));
     lane->histories = calloc(lane->n_blocks, sizeof(*lane->histories));
@@ -35,8 +44,7 @@ int lane_sender_open(struct lane_sender *lane, const struct load *load, uint32_t
         return out_of_memory(lane);
     }
     load_blocks(load, begin, end, lane->blocks);
-    const int queue = (int)CLAMP(QUEUE_FRAMES * lane->n_blocks * load->parts, MIN_QUEUE, MAX_QUEUE);
-    return push_socket_open(&lane->push, endpoint, queue, settings, &lane->error);
+    return open_socket(lane);
 }
 
 int lane_sender_prepare(struct lane_sender *lane)
@@ -70,7 +78,7 @@ static void log_sent(struct lane_sender *lane, struct sent_message note)
     const struct load *load = lane->load;
     lane->newest_tick = MAX(lane->newest_tick, note.tick);
     note.end_ns = clock_now_ns();
-    note.is_stalled = lane->is_stalled;
+    note.is_stalled |= lane->is_stalled;
     /* The time of a stall is in the log already, so it must not count as a lag too. */
     lane->queue_full_ns = lane->is_stalled ? note.end_ns : lane->queue_full_ns;
     note.queue_full_ns = lane->queue_full_ns;
@@ -110,6 +118,13 @@ static struct sent_message note_message(struct lane_sender *lane, size_t block, 
     note.absent_ticks = history->n_left_out / lane->load->parts;
     note.begins_run = faults_moment(faults, tick).runs != faults_moment(faults, history->tick).runs;
     note.repeats_numbers = repeats_numbers(lane->load, history->tick, tick);
+    /* The rest of the run in which a module comes back may cost its own events, as a stall does.
+     * Where ids come again, it also has to find its acquisition. */
+    if (faults_uptime(faults, tick, lane->blocks[block].module) <=
+        load_moment(lane->load, tick).frames) {
+        note.is_stalled = !lane->load->run_ids;
+        note.repeats_numbers = true;
+    }
     *history = (struct block_history){.tick = tick};
     return note;
 }
@@ -213,6 +228,17 @@ static uint64_t time_of(struct lane_sender *lane, uint64_t tick)
     return lane->tick_ns;
 }
 
+/* With reboots, each lane has one module. It leaves, or comes back, if that is due. */
+static int follow_reboot(struct lane_sender *lane, uint64_t tick)
+{
+    const bool is_down = faults_module_reboots(&lane->load->faults, tick, lane->blocks[0].module);
+    if (is_down && lane->push) {
+        lane->reboots++;
+        return lane_sender_flush(lane);
+    }
+    return is_down || lane->push ? 0 : open_socket(lane);
+}
+
 static int send_block(struct lane_sender *lane, size_t index, const struct lane_sender_step *step,
                       uint64_t burst_ns)
 {
@@ -223,7 +249,14 @@ static int send_block(struct lane_sender *lane, size_t index, const struct lane_
     if (step->step < lag || tick >= step->n_ticks) {
         return 0;
     }
-    const struct load_moment moment = load_moment(load, tick);
+    int result = follow_reboot(lane, tick);
+    if (result) {
+        return result;
+    }
+    struct load_moment moment = load_moment(load, tick);
+    const uint64_t uptime = faults_uptime(&load->faults, tick, block.module);
+    const bool is_misnumbered = uptime < moment.frames; /* Until the next run begins. */
+    moment.frames = MIN(moment.frames, uptime);
     const uint64_t begin = load_chunks(load, block, moment.frames);
     const uint64_t end = load_chunks(load, block, moment.frames + 1);
     if (faults_module_is_out(&load->faults, tick, block.module)) {
@@ -236,9 +269,8 @@ static int send_block(struct lane_sender *lane, size_t index, const struct lane_
     struct pixhist_header stamp = {
         .run = moment.run,
         .time_ns = load->free_running ? burst_ns : time_of(lane, tick),
-        .flags = last ? PIXHIST_LAST : 0,
+        .flags = last && !is_misnumbered ? PIXHIST_LAST : 0,
     };
-    int result = 0;
     for (uint64_t chunk = begin; chunk < end && !result; chunk++) {
         stamp.frame = load->first_frame + chunk;
         result = send_chunk(lane, index, tick, &stamp);

@@ -22,7 +22,8 @@ struct lane_sender {
     size_t n_blocks;
     struct message_cache *cache;
     const char *endpoint;
-    struct push_socket *push;
+    struct push_socket_settings settings;
+    struct push_socket *push;     /* NULL while its module reboots. */
     struct frame_times *times;    /* The caller sets it before the first step. */
     uint64_t timed_tick, tick_ns; /* Its latest answer, to spare its lock. */
     struct send_log *log;         /* The caller may set it before the first step. */
@@ -32,6 +33,7 @@ struct lane_sender {
     struct error error;
     uint64_t messages, events, bytes;               /* What was handed to ZeroMQ. */
     uint64_t lost, duplicated, reordered, silenced; /* The messages that each fault hit. */
+    uint64_t reboots;
 
     zmq_msg_t held; /* A message that is being held back, so that others overtake it. */
     struct sent_message held_note;

@@ -175,6 +175,10 @@ int load_settle_faults(struct load *load, size_t n_endpoints, struct error *erro
         return error_set(error, EINVAL,
                          "--run-frames and --stall-every do not go with --free-running");
     }
+    if (load->faults.reboot_every &&
+        (!load->run_frames || load->run_frames > load->faults.reboot_every)) {
+        return error_set(error, EINVAL, "--reboot-every needs --run-frames, and no more of them");
+    }
     return faults_settle(&load->faults, load->scene.seed, load->modules, n_endpoints, error);
 }
 

@@ -93,6 +93,9 @@ static size_t append_faults(struct option_spec *table, size_t used, struct fault
                     "once in this many frames a module stalls, and later sends its backlog"),
         option_uint("stall-frames", &faults->stall_frames, 1, MAX_NUMBER,
                     "the frames that the others send meanwhile"),
+        option_uint("reboot-every", &faults->reboot_every, 0, MAX_NUMBER,
+                    "once in this many frames of a scan a module disconnects for --outage-frames, "
+                    "and then counts from the first frame again"),
         option_uint("restart-every", &faults->restart_every, 0, MAX_NUMBER,
                     "after this many frames the frame numbers start again, without LAST"),
         option_choice("restart-as", &faults->restart_kind, RESTART_NAMES, "what a restart begins"),

@@ -65,6 +65,7 @@ static json_t *sent_json(const struct load *load, const struct sender_totals *se
     put_count(json, "silenced", sent->silenced);
     put_count(json, "restarts", sent->restarts);
     put_count(json, "stalls", sent->stalls);
+    put_count(json, "reboots", sent->reboots);
     put_count(json, "runs", sent->runs);
     return json;
 }
@@ -103,9 +104,9 @@ void report_sent(struct report *report, const struct load *load, const struct se
         report_line(report, "faults",
                     "messages: %" PRIu64 " lost, %" PRIu64 " duplicated, %" PRIu64
                     " reordered, %" PRIu64 " silenced by outages; %" PRIu64 " restarts, %" PRIu64
-                    " stalls",
+                    " stalls, %" PRIu64 " reboots",
                     sent->lost, sent->duplicated, sent->reordered, sent->silenced, sent->restarts,
-                    sent->stalls);
+                    sent->stalls, sent->reboots);
     }
 }
 
@@ -279,7 +280,7 @@ void report_seen(struct report *report, const struct load *load, const struct se
     report_bound(report, load, sent, &bound, &seen->counters);
     check_losses(report, &bound, seen);
     check_frames(report, &bound, seen);
-    if (load->faults.stall_every) {
+    if (load->faults.stall_every || load->faults.reboot_every) {
         check_stalls(report, &bound, &seen->score);
     }
     if (!load->free_running) {

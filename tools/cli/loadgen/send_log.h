@@ -22,7 +22,7 @@ struct sent_message {
     uint64_t absent_ticks;     /* For how long its pixels had sent nothing. */
     bool is_copy;              /* It is the extra message of a duplicate. */
     bool is_reordered;         /* It was held back so that others could overtake it. */
-    bool is_stalled;           /* Its module has stalled, and has not caught up yet. */
+    bool is_stalled;           /* Its module has stalled or rebooted, and is not yet in step. */
     bool begins_run;           /* It is its pixels' first after a restart under a new run. */
     bool repeats_numbers;      /* It is their first to use a run's id anew, without LAST. */
     bool follows_next_run;     /* A chunk whose connection had already carried a later run. */

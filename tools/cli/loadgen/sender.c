@@ -310,6 +310,7 @@ static void add_lane(struct sender_totals *totals, const struct lane_sender *out
     totals->duplicated += output->duplicated;
     totals->reordered += output->reordered;
     totals->silenced += output->silenced;
+    totals->reboots += output->reboots;
 }
 
 int sender_finish(struct sender *sender, struct sender_totals *totals, struct error *error)

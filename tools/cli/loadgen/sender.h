@@ -14,7 +14,7 @@ struct sender_totals {
     uint64_t frames;                  /* Frame periods, for a free-running load. */
     uint64_t messages, events, bytes; /* As sent: with duplicates, without what was left out. */
     uint64_t lost, duplicated, reordered, silenced; /* Messages that each fault hit. */
-    uint64_t runs, restarts, stalls;
+    uint64_t runs, restarts, stalls, reboots;
     double seconds; /* From the start until the last byte had left. */
 };
 

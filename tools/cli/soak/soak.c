@@ -111,7 +111,8 @@ static int parse(struct soak *soak, int argc, char **argv)
     const char *about =
         "Starts a pixhistd, sends it 100,000 frames flat out with every kind of fault while a "
         "subscriber is\nstuck, and checks the ledger, the results, and that its memory stays flat. "
-        "Faults that you leave\nunset are scaled to the run, except that stalls are off.";
+        "Faults that you leave\nunset are scaled to the run, except that stalls and reboots are "
+        "off.";
     const struct usage usage = {"soak", "", 0, 0, about, options};
     const int status = options_parse(&usage, argc, argv, NULL);
     if (status != OPTIONS_PARSED) {
