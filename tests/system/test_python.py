@@ -208,6 +208,26 @@ def test_a_silent_shard_is_given_up_and_rejoins(scripted):
     assert frames.gaps == 1
 
 
+@pytest.mark.parametrize("late", [[], [0, 1]], ids=["never sent", "sent late"])
+def test_a_missed_frame_costs_no_later_acquisition_with_the_same_ids(scripted, late):
+    frames, a, b = scripted(2, join_timeout=0.5)
+    a.send_frames([0, 1], pixel_count=8, received_ns=1000)
+    a.send_frames([0, 1], pixel_count=8, received_ns=2000)
+    assert shard_frames(frames, 4) == ["0a", "1a", "0a", "1a"]
+    b.send_frames(late, first_pixel=8, received_ns=2010)
+    b.send_frames([0, 1], first_pixel=8, received_ns=3010)
+    assert shard_frames(frames, 2) == ["0b", "1b"]
+    assert frames.gaps == len(late)
+
+
+def test_after_last_the_lowest_frame_comes_first(scripted):
+    frames, a, b = scripted(2, join_timeout=PATIENCE_S)
+    for publisher, pixels, numbers in (a, {"pixel_count": 8}, [0, 1]), (b, {"first_pixel": 8}, [1]):
+        publisher.send_frames([0], last=True, **pixels)
+        publisher.send_frames(numbers, **pixels)
+    assert shard_frames(frames, 3) == ["0ab", "0a", "1ab"]
+
+
 def test_shards_that_overlap_are_refused(scripted):
     frames, a, b = scripted(2, join_timeout=PATIENCE_S)
     a.send_frames([0], pixel_count=9)

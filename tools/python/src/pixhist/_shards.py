@@ -1,6 +1,7 @@
 """Joins the results of daemons that split one detector. Pure logic: it is handed the time."""
 
 import itertools
+import math
 from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +14,7 @@ from ._wire import Fields
 
 _FrameId = tuple[int, int]
 _MISSED_FRAMES_KEPT = 1024
+_RUNS_KEPT = 1024
 
 
 def _frame_id(fields: Fields) -> _FrameId:
@@ -24,7 +26,24 @@ class _Shard:
     head: Fields | None = None  # Its next result.
     arrived: float = 0.0
     silent: bool = False  # It let a wait run out, and is not waited for until it sends again.
-    missed: deque[_FrameId] = field(default_factory=lambda: deque(maxlen=_MISSED_FRAMES_KEPT))
+    # The frames that went out without it, each with its received_ns.
+    missed: deque[tuple[_FrameId, int]] = field(
+        default_factory=lambda: deque(maxlen=_MISSED_FRAMES_KEPT)
+    )
+    newest: _FrameId | None = None
+    began_ns: dict[int, int] = field(default_factory=dict)  # For each recent run id.
+
+    def follow(self, fields: Fields) -> float:
+        """If this result begins a run id anew, the nanoseconds since it last began. Else inf."""
+        before, self.newest = self.newest, _frame_id(fields)
+        run, frame = self.newest
+        if before and before[0] == run and before[1] < frame:
+            return math.inf
+        earlier_ns = self.began_ns.pop(run, math.inf)
+        self.began_ns[run] = fields["received_ns"]
+        if len(self.began_ns) > _RUNS_KEPT:
+            del self.began_ns[next(iter(self.began_ns))]
+        return abs(self.began_ns[run] - earlier_ns)
 
 
 class Matcher:
@@ -35,7 +54,8 @@ class Matcher:
         self._shards = [_Shard() for _ in range(n_shards)]
         self._wait = wait
         self._latest = latest
-        self._previous: _FrameId | None = None
+        self._previous: _FrameId | None = None  # Unless it ended its run.
+        self._reuse_ns = math.inf  # The shortest time in which a run id has come again.
 
     def wanted(self) -> list[int]:
         """The shards that put() has room for."""
@@ -44,7 +64,8 @@ class Matcher:
     def put(self, index: int, fields: Fields, now: float) -> None:
         shard = self._shards[index]
         shard.silent = False
-        if _frame_id(fields) in shard.missed:  # That frame has gone out without it.
+        self._reuse_ns = min(self._reuse_ns, shard.follow(fields))
+        if self._has_gone_out(shard, fields):
             self.discarded += 1
             return
         shard.missed.clear()
@@ -69,6 +90,14 @@ class Matcher:
             return []
         return group
 
+    def _has_gone_out(self, shard: _Shard, fields: Fields) -> bool:
+        """Only the time tells apart acquisitions that have the same ids."""
+        own = _frame_id(fields)
+        return any(
+            frame_id == own and abs(fields["received_ns"] - received_ns) < self._reuse_ns / 2
+            for frame_id, received_ns in shard.missed
+        )
+
     def _earliest(self) -> _FrameId:
         heads = [shard.head for shard in self._shards if shard.head]
         ids = [_frame_id(head) for head in heads]
@@ -81,14 +110,15 @@ class Matcher:
         return min(i for i in ids if i[0] == run)
 
     def _pop(self, frame_id: _FrameId) -> list[Fields]:
-        self._previous = frame_id
+        absent = [shard for shard in self._shards if shard.head is None]
         group = []
         for shard in self._shards:
-            if shard.head is None:
-                shard.missed.append(frame_id)
-            elif _frame_id(shard.head) == frame_id:
+            if shard.head and _frame_id(shard.head) == frame_id:
                 group.append(shard.head)
                 shard.head = None
+        for shard in absent:
+            shard.missed.append((frame_id, group[0]["received_ns"]))
+        self._previous = None if any(fields["last"] for fields in group) else frame_id
         return group
 
 
