@@ -131,6 +131,21 @@ def test_gaps_and_restarts_are_written_down(record, publisher, path):
     assert "6 frames (5 lost)" in recorder.log
 
 
+def test_exposures_are_those_of_the_frames_although_ids_come_again(record, publisher, folder, path):
+    frames = [{"frame": frame, "received_ns": n} for n, frame in enumerate([0, 1, 2, 0, 1, 0])]
+    counts = dict.fromkeys(["valid", "invalid"], np.zeros((PIXELS, BINS), "u4"))
+    with Publisher(f"ipc://{folder}/bulk") as bulk:
+        recorder = record("--exposures", bulk.endpoint, "--frames", 5)
+        bulk.wait_for("exposure")
+        for n, own in enumerate(frames):
+            publisher.send("peaks", peaks_fields(**own, sequence=n + (n >= 4)))
+        recorder.wait_for_line("never reached")  # So it has all its frames.
+        for n, own in enumerate(frames):
+            bulk.send("exposure", peaks_fields(**own, sequence=n) | counts)
+        recorder.wait()
+    assert_array_equal(read(path, "exposures/received_ns"), range(5))
+
+
 def test_it_warns_at_once_of_a_daemon_that_makes_no_exposures(record, publisher, folder):
     recorder = record("--exposures", f"ipc://{folder}/bulk")
     publisher.send_settings({"histogram": {"mode": "sliding"}})

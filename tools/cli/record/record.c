@@ -166,12 +166,28 @@ static int take_frame(struct record *record, struct series_row *row)
     return result;
 }
 
+/* Run ids and frame numbers may come again, so an earlier acquisition is told by its time. */
+static bool is_of_newest_run(const struct recorder_stream *peaks, uint64_t run,
+                             uint64_t received_ns)
+{
+    return run == peaks->run && received_ns >= peaks->began_ns;
+}
+
+static bool exposures_are_level(const struct recorder *recorder)
+{
+    const struct recorder_stream *peaks = &recorder->streams[SERIES_PEAKS];
+    const struct recorder_stream *exposures = &recorder->streams[SERIES_EXPOSURES];
+    return exposures->n_rows && is_of_newest_run(peaks, exposures->run, exposures->received_ns) &&
+           exposures->frame >= peaks->frame;
+}
+
 /* Exposures travel apart from the frames, so the last one may come after the last frame. */
 static int take_exposure(struct record *record, struct series_row *row)
 {
     const struct recorder_stream *peaks = &record->recorder.streams[SERIES_PEAKS];
-    record->has_ending =
-        record->has_all && row->fields.run == peaks->run && row->fields.frame > peaks->frame;
+    const bool is_beyond = is_of_newest_run(peaks, row->fields.run, row->fields.received_ns) &&
+                           row->fields.frame > peaks->frame;
+    record->has_ending |= record->has_all && (is_beyond || exposures_are_level(&record->recorder));
     return record->has_ending ? 0 : add_row(record, row);
 }
 
@@ -245,10 +261,8 @@ static bool lacks_companions(const struct record *record)
 {
     const struct recorder *recorder = &record->recorder;
     const struct recorder_stream *peaks = &recorder->streams[SERIES_PEAKS];
-    const struct recorder_stream *exposures = &recorder->streams[SERIES_EXPOSURES];
-    const bool level =
-        exposures->n_rows && exposures->run == peaks->run && exposures->frame >= peaks->frame;
-    const bool exposure_due = record->options.exposures && !record->has_ending && !level;
+    const bool exposure_due =
+        record->options.exposures && !record->has_ending && !exposures_are_level(recorder);
     return peaks->n_rows &&
            (exposure_due || recorder->status.awaited || recorder->calibration.awaited);
 }

@@ -181,6 +181,9 @@ static void find_break(const struct recorder_stream *stream, struct series_row *
 
 static void follow(struct recorder_stream *stream, const struct series_row *row)
 {
+    if (stream->n_rows && (row->fields.run != stream->run || row->fields.frame <= stream->frame)) {
+        stream->began_ns = row->fields.received_ns;
+    }
     stream->n_rows++;
     stream->n_lost += row->n_lost;
     stream->n_restarts += row->restarted;
@@ -188,6 +191,7 @@ static void follow(struct recorder_stream *stream, const struct series_row *row)
     stream->sequence = row->fields.sequence;
     stream->run = row->fields.run;
     stream->frame = row->fields.frame;
+    stream->received_ns = row->fields.received_ns;
 }
 
 static void before_frame(struct recorder *recorder, uint64_t instance, uint64_t now_ns)

@@ -15,7 +15,8 @@ struct recorder_options {
 /* Of one topic, over all files. */
 struct recorder_stream {
     uint64_t n_rows, n_lost, n_restarts;
-    uint64_t instance, sequence, run, frame; /* Of the newest row. */
+    uint64_t instance, sequence, run, frame, received_ns; /* Of the newest row. */
+    uint64_t began_ns; /* The received_ns of the row with which run or numbers last began anew. */
 };
 
 /* The newest `status` or `calibration` message. */
