@@ -89,8 +89,10 @@ bool open_frames_await(const struct open_frames *frames, const struct front_end 
                        const struct frame *frame)
 {
     const uint32_t mark = frame ? frame->marks[one - frames->front_ends.all.begin] : 0;
+    const bool calls_roll =
+        !current(frames)->has_begun && frames->numbering.now_ns >= frames->roll_call_ns;
     const bool is_expected =
-        mark || front_end_is_live(one) || !current(frames)->has_begun || frames->config.period_ns;
+        mark || front_end_is_live(one) || calls_roll || frames->config.period_ns;
     const bool has_gone_by = front_end_is_past_ring(one, frames->config.n_slots) &&
                              position_is_before(open_frames_next(frames), one->track.at);
     return is_expected && !has_gone_by && !one->is_masked && !coverage_is_final(mark);
@@ -148,6 +150,10 @@ static void skip_to(struct open_frames *frames, uint64_t number)
 static void let_out(struct open_frames *frames, struct frame *frame)
 {
     struct acquisition *own = current(frames);
+    /* A timeout for each run would hold a scan to one ring of frames a timeout. */
+    if (!own->has_begun && awaits_anyone(frames, frame) && !front_end_is_live(frames->cursor)) {
+        frames->roll_call_ns = frames->numbering.now_ns + out_of_step_patience_ns(frames);
+    }
     skip_to(frames, frame->number);
     own->passed = frame->number;
     own->has_passed = own->has_begun = true;
@@ -191,6 +197,15 @@ static bool has_timed_out(struct open_frames *frames, uint64_t heard_ns, uint64_
            frames->due_ns <= frames->numbering.now_ns;
 }
 
+/* A front end that has been away may be many runs ahead of what the others have yet to bring. */
+static bool follows_last(const struct open_frames *frames, const struct held *message)
+{
+    const struct position start = {message->position.acquisition, 0};
+    return start.acquisition != frames->numbering.current && frames->last_is_out &&
+           (!front_ends_of(&frames->front_ends, &message->events.header).begin->n_absent ||
+            out_of_step_most_have_reached(frames, start));
+}
+
 static bool may_jump(struct open_frames *frames, const struct held *message)
 {
     const uint64_t now_ns = frames->numbering.now_ns;
@@ -199,8 +214,7 @@ static bool may_jump(struct open_frames *frames, const struct held *message)
         frames->has_doubts = true;
         return false;
     }
-    const bool is_new_run = message->position.acquisition != frames->numbering.current;
-    if ((is_new_run && frames->last_is_out) || !awaits_anyone(frames, NULL)) {
+    if (follows_last(frames, message) || !awaits_anyone(frames, NULL)) {
         return true;
     }
     if (!has_timed_out(frames, message->heard_ns, frames->config.timeout_ns)) {

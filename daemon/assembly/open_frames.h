@@ -36,6 +36,7 @@ struct open_frames {
     uint64_t heard_ns;         /* The last message of any frame that has gone out. */
     uint64_t due_ns;           /* The next timeout. */
     uint64_t vote_ns, sift_ns; /* Neither is worth doing again before this. */
+    uint64_t roll_call_ns;     /* From when a first frame waits for absent front ends again. */
     struct front_end *cursor;  /* The next frame does not wait for those before it. */
     bool last_is_out;
     bool has_doubts;   /* A held message may be out of step. */

@@ -107,6 +107,43 @@ void out_of_step_judge(struct open_frames *frames)
     out_of_step_sift(frames);
 }
 
+static void make_way(uint64_t *serial, uint64_t place)
+{
+    *serial += *serial >= place;
+}
+
+void out_of_step_order(struct open_frames *frames, struct track *track, const struct track *before)
+{
+    struct numbering *numbering = &frames->numbering;
+    const uint64_t own = before->at.acquisition, place = MAX(own, numbering->current) + 1;
+    if (own == 0 || place >= numbering->newest ||
+        out_of_step_most_have_reached(frames, (struct position){own + 1, 0})) {
+        return;
+    }
+    struct acquisition begun = *numbering_get(numbering, numbering->newest);
+    for (uint64_t serial = numbering->newest; serial > place; serial--) {
+        *numbering_get(numbering, serial) = *numbering_get(numbering, serial - 1);
+        make_way(&numbering_get(numbering, serial)->sum, place);
+    }
+    begun.sum = place;
+    *numbering_get(numbering, place) = begun;
+    FOR_FRONT_ENDS (one, frames->front_ends.all) {
+        make_way(&one->track.at.acquisition, place);
+        make_way(&one->track.left.acquisition, place);
+        make_way(&one->track.skipped_from, place);
+        make_way(&one->track.skipped_to, place);
+    }
+    for (size_t i = 0; i < frames->backlog.count; i++) {
+        make_way(&frames->backlog.heap[i]->position.acquisition, place);
+    }
+    for (uint64_t rest = frames->waiting_lanes; rest; rest &= rest - 1) {
+        make_way(&frames->in_lane[__builtin_ctzll(rest)].position.acquisition, place);
+    }
+    track->at.acquisition = place;
+    track->skipped_from = before->skipped_from;
+    track->skipped_to = before->skipped_to;
+}
+
 bool out_of_step_most_have_reached(const struct open_frames *frames, struct position position)
 {
     int64_t lead = 0;

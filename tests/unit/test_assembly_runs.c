@@ -311,6 +311,38 @@ static void test_a_majority_that_is_held_back_leaves_the_rest_late(void **state)
     assert_counter(EVENTS_DROPPED, 0);
 }
 
+static void test_a_module_that_returns_runs_ahead_waits_for_the_runs_between(void **state)
+{
+    (void)state;
+    start_after_frame_zero(BLOCK);
+    send(.frame = 1, OTHERS, .flags = PIXHIST_LAST);
+    rig_pass_ms(RIG_TIMEOUT_MS);
+    send(.run = 3, ONE, .flags = PIXHIST_LAST, .lane = 1);
+    send(.run = 4, ONE, .flags = PIXHIST_LAST, .lane = 1);
+    for (uint64_t run = 1; run <= 4; run++) {
+        send(.run = run, OTHERS, .flags = PIXHIST_LAST);
+    }
+    rig_pass_ms(RIG_TIMEOUT_MS);
+    assert_out("1L[...m] 1:0L[...m] 2:0L[...m] 3:0L 4:0L");
+}
+
+static void test_a_scan_waits_for_a_dead_module_only_once_a_second(void **state)
+{
+    (void)state;
+    start_after_frame_zero(BLOCK);
+    for (uint64_t run = 1; run <= DEAD_AFTER_FRAMES + 1; run++) {
+        send(.run = run, OTHERS, .flags = PIXHIST_LAST);
+        rig_pass_ms(RIG_TIMEOUT_MS);
+        rig_collect();
+    }
+    send(.run = 20, OTHERS, .flags = PIXHIST_LAST);
+    assert_out("20:0L[...m]");
+    rig_pass_ms(1000);
+    send(.run = 21, OTHERS, .flags = PIXHIST_LAST);
+    send(.run = 21, ONE, .flags = PIXHIST_LAST);
+    assert_out("21:0L");
+}
+
 static void test_a_counter_is_unwrapped_by_each_front_ends_own_last_frame(void **state)
 {
     (void)state;
@@ -365,6 +397,8 @@ int main(void)
         cmocka_unit_test(test_a_module_that_fills_the_ring_from_ahead_makes_nobody_late),
         cmocka_unit_test(test_a_dead_module_is_awaited_in_the_frame_that_it_has_sent_early),
         cmocka_unit_test(test_a_majority_that_is_held_back_leaves_the_rest_late),
+        cmocka_unit_test(test_a_module_that_returns_runs_ahead_waits_for_the_runs_between),
+        cmocka_unit_test(test_a_scan_waits_for_a_dead_module_only_once_a_second),
         cmocka_unit_test(test_a_counter_is_unwrapped_by_each_front_ends_own_last_frame),
         cmocka_unit_test(test_a_flood_of_strays_costs_only_its_own_pixels),
     };
