@@ -61,9 +61,10 @@ struct front_end_span {
     struct front_end *begin, *end;
 };
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): `one` is declared here. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `one` is declared here. */
 #define FOR_FRONT_ENDS(one, span)                                                                  \
     for (struct front_end *one = (span).begin; one < (span).end; one += one->count)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 struct front_ends {
     struct pixel_range shard;
