@@ -34,8 +34,10 @@ if(PIXHIST_HAVE_CUDA)
         cuda/hist_global.cu
         cuda/hist_pixel.cu
         cuda/jobs.cu
-        cuda/pooled.cu
+        cuda/maps.cu
+        cuda/points.cu
         cuda/readout.cu
+        cuda/spectrum.cu
     )
     target_link_libraries(pixhist_kernels PUBLIC CUDA::nvtx3)
     target_compile_definitions(pixhist_kernels PUBLIC PIXHIST_HAVE_NVTX)

@@ -48,7 +48,7 @@ enum {
 /* A bin's weights in the phasor. */
 struct phasor_weight {
     int32_t cosine, sine;
-};
+} __attribute__((aligned(8)));
 
 enum moment {
     MOMENT_COUNTS,

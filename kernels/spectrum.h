@@ -21,7 +21,7 @@ PORTABLE double spectrum_parts(uint64_t largest, uint32_t n_pixels)
 {
     int exponent;
     (void)frexp((double)largest * n_pixels, &exponent);
-    return ldexp(1, 62 - exponent);
+    return ldexp(1.0, 62 - exponent);
 }
 
 /* An edge within rounding error of a step's own is taken to be on it, so that an axis that matches

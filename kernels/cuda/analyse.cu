@@ -1,58 +1,84 @@
-/* The kernels that search the histograms in a store. */
+/* The kernels that search the histograms in a store. They leave the store as it is. */
 #include <algorithm>
-#include <type_traits>
 
-#include "kernels/cuda/pixel.cuh"
+#include "kernels/cuda/pooled.cuh"
 
 namespace
 {
 
-__device__ bool needs_64_bits(uint64_t valid, uint64_t invalid)
-{
-    return valid + invalid > UINT32_MAX;
-}
+/* Much of a search is the work of one warp. Up to this many bins that is most of it, so a block is
+ * that warp alone, and four times as many pixels are under way. */
+constexpr uint32_t MOST_BINS_FOR_A_WARP = 2048;
+constexpr int WARPS_PER_SM = BLOCKS_PER_SM<uint32_t> * SEARCH_THREADS / WARP;
 
-/* What a store's counts need in shared memory. */
-template <typename Store>
-using shared_count = std::conditional_t<std::is_same_v<Store, packed_store>, uint16_t, uint32_t>;
-
-/* search_shared - searches each pixel of a store in shared memory, a block for each.
- * Needs:    room for search_cells() in dynamic shared memory.
- * Ordering: clears a frame's store. For a pixel of a sum whose totals pass 32 bits it writes only
- *           the totals, and search_spilled must follow. */
-template <typename Store>
-__global__ void __launch_bounds__(SEARCH_THREADS, BLOCKS_PER_SM<shared_count<Store>>)
-    search_shared(Store store, const __grid_constant__ search_task task)
+/* choose_pixels - lists the pixels that need a search, a thread for each. It settles those itself
+ * that have too few counts for any peak. */
+__global__ void choose_pixels(store store, const __grid_constant__ search_task task,
+                              pooling pooling, const uint8_t *d_stale, bool fits_shared,
+                              search_lists lists)
 {
-    auto *counts = shared_counts<shared_count<Store>>();
-    __shared__ block_state state;
-    const uint32_t pixel = blockIdx.x;
-    const tally<uint64_t> totals = combine(state, load(store, pixel, task.searched, counts));
-    if (!needs_64_bits(totals.valid, totals.invalid)) {
-        analyse_pixel(state, counts, task, pixel, totals);
-    } else if (threadIdx.x == 0) {
-        task.results.valid[pixel] = totals.valid;
-        task.results.invalid[pixel] = totals.invalid;
+    for (uint32_t pixel = grid_thread(); pixel < store.n_pixels; pixel += grid_threads()) {
+        const region pool = pool_of(pooling, pixel);
+        bool is_stale = !d_stale;
+        if (d_stale) {
+            for_pixels_of(pooling, pool, [&](uint32_t other) { is_stale |= d_stale[other]; });
+        }
+        if (!is_stale) {
+            continue;
+        }
+        uint64_t total = 0;
+        for_pixels_of(pooling, pool, [&](uint32_t other) {
+            total += chosen(task.searched, store.total(other, 0), store.total(other, 1));
+        });
+        if (!peaks_may_exist(total, &task.params)) {
+            task.results.count[pixel] = 0;
+            for (uint32_t rank = 0; rank < task.results.n_peaks; rank++) {
+                results_set_peak(&task.results, &task.calibration, pixel, rank, nullptr, 0);
+            }
+        } else if (fits_shared && total <= UINT32_MAX) {
+            lists.listed[atomicAdd(&lists.counters->n_listed, 1)] = pixel;
+        } else {
+            lists.spilled[atomicAdd(&lists.counters->n_spilled, 1)] = pixel;
+        }
     }
 }
 
-/* search_spilled - the same in 64-bit global memory, for what shared memory can't hold: every pixel
- * when there are too many bins, or else those that search_shared has left. Blocks stride over the
- * pixels, each with a part of d_spill to itself. */
-template <typename Store>
-__global__ void __launch_bounds__(SEARCH_THREADS)
-    search_spilled(Store store, const __grid_constant__ search_task task, uint32_t n_pixels,
-                   bool all_pixels, uint64_t *d_spill)
+/* search_shared - searches each listed pixel in shared memory, a block for each.
+ * Needs:    room for search_cells() in dynamic shared memory. */
+template <int THREADS>
+__global__ void __launch_bounds__(THREADS, WARPS_PER_SM / (THREADS / WARP))
+    search_shared(store store, const __grid_constant__ search_task task, pooling pooling,
+                  search_lists lists)
 {
-    __shared__ block_state state;
+    if (blockIdx.x >= lists.counters->n_listed) {
+        return;
+    }
+    auto *counts = shared_counts<uint32_t>();
+    __shared__ block_state<THREADS> state;
+    const uint32_t pixel = lists.listed[blockIdx.x];
+    if (pooling.reach) {
+        load_pooled<THREADS>(store, pooling, pixel, task.searched, counts);
+    } else {
+        load_row<THREADS>(store, pixel, task.searched, counts);
+    }
+    __syncthreads();
+    search_pixel(state, counts, task, pixel);
+}
+
+/* search_spilled - the same in 64-bit global memory, for what shared memory can't hold: too many
+ * bins, or a total past 32 bits. Blocks stride over the list, each with a part of d_spill to
+ * itself. */
+__global__ void __launch_bounds__(SEARCH_THREADS)
+    search_spilled(store store, const __grid_constant__ search_task task, pooling pooling,
+                   search_lists lists, uint64_t *d_spill)
+{
+    __shared__ block_state<SEARCH_THREADS> state;
     uint64_t *counts = d_spill + blockIdx.x * search_cells(task.params.n_bins);
-    for (uint32_t pixel = blockIdx.x; pixel < n_pixels; pixel += gridDim.x) {
-        if (all_pixels || needs_64_bits(task.results.valid[pixel], task.results.invalid[pixel])) {
-            const tally<uint64_t> totals =
-                combine(state, load(store, pixel, task.searched, counts));
-            analyse_pixel(state, counts, task, pixel, totals);
-            __syncthreads();
-        }
+    for (uint32_t i = blockIdx.x; i < lists.counters->n_spilled; i += gridDim.x) {
+        load_pooled<SEARCH_THREADS>(store, pooling, lists.spilled[i], task.searched, counts);
+        __syncthreads();
+        search_pixel(state, counts, task, lists.spilled[i]);
+        __syncthreads();
     }
 }
 
@@ -63,41 +89,44 @@ cudaError_t shape_search(shapes &shapes, const geometry &geometry, const cudaDev
     const size_t n_cells = search_cells(geometry.n_bins);
     const bool fits = n_cells * sizeof(uint32_t) <= shared_room_bytes(device);
     shapes.search_shared_bytes = fits ? n_cells * sizeof(uint32_t) : 0;
-    for (const cudaError_t status :
-         {allow_shared_room(search_shared<packed_store>, device),
-          allow_shared_room(search_shared<wide_store>, device),
-          allow_shared_room(search_shared<sum_store>, device), prepare_pooled_search(device)}) {
-        if (status != cudaSuccess) {
-            return status;
-        }
+    cudaError_t status = allow_shared_room(search_shared<SEARCH_THREADS>, device);
+    if (status != cudaSuccess) {
+        return status;
     }
     /* Each block of search_spilled needs global memory of its own, so each multiprocessor gets only
      * a few. */
     constexpr int MAX_SPILLING = 4;
     int per_sm = 0;
-    const cudaError_t status = cudaOccupancyMaxActiveBlocksPerMultiprocessor(
-        &per_sm, search_spilled<sum_store>, SEARCH_THREADS, 0);
+    status =
+        cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_sm, search_spilled, SEARCH_THREADS, 0);
     shapes.spill_blocks = std::min<int>(geometry.shard.count, std::min(per_sm, MAX_SPILLING) *
                                                                   device.multiProcessorCount);
     shapes.spill_bytes = shapes.spill_blocks * n_cells * sizeof(uint64_t);
     return status;
 }
 
-template <typename Store>
-void launch_search(const launcher &on, Store store, const search_task &task)
+void launch_search(const launcher &on, store store, const search_task &task, pooling pooling,
+                   const uint8_t *d_stale, uint32_t most, search_lists lists)
 {
-    const uint32_t n_pixels = on.geometry.shard.count;
-    const size_t shared_bytes =
-        on.shapes.search_shared_bytes / (sizeof(uint32_t) / sizeof(shared_count<Store>));
-    if (shared_bytes) {
-        search_shared<<<n_pixels, SEARCH_THREADS, shared_bytes, on.stream>>>(store, task);
+    const size_t shared_bytes = on.shapes.search_shared_bytes;
+    if (most == 0) {
+        return;
     }
-    if (!shared_bytes || std::is_same_v<Store, sum_store>) {
-        search_spilled<<<on.shapes.spill_blocks, SEARCH_THREADS, 0, on.stream>>>(
-            store, task, n_pixels, !shared_bytes, on.d_spill);
+    choose_pixels<<<on.blocks_for(store.n_pixels), on.shapes.readout_threads, 0, on.stream>>>(
+        store, task, pooling, d_stale, shared_bytes != 0, lists);
+    if (on.geometry.n_bins <= MOST_BINS_FOR_A_WARP) {
+        search_shared<WARP><<<most, WARP, shared_bytes, on.stream>>>(store, task, pooling, lists);
+    } else if (shared_bytes) {
+        search_shared<SEARCH_THREADS>
+            <<<most, SEARCH_THREADS, shared_bytes, on.stream>>>(store, task, pooling, lists);
     }
 }
 
-template void launch_search(const launcher &, packed_store, const search_task &);
-template void launch_search(const launcher &, wide_store, const search_task &);
-template void launch_search(const launcher &, sum_store, const search_task &);
+void launch_search_spilled(const launcher &on, store store, const search_task &task,
+                           pooling pooling, search_lists lists, uint64_t *d_spill)
+{
+    if (store.high || !on.shapes.search_shared_bytes) {
+        search_spilled<<<on.shapes.spill_blocks, SEARCH_THREADS, 0, on.stream>>>(
+            store, task, pooling, lists, d_spill);
+    }
+}

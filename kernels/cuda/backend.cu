@@ -4,8 +4,12 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <vector>
 
-#include "kernels/cuda/gpu.cuh"
+#include "kernels/cuda/builder.cuh"
+extern "C" {
+#include "support/memory.h"
+}
 #include "support/numbers.h"
 
 gpu &enter(backend *backend)
@@ -31,81 +35,31 @@ namespace
 /* A bulk buffer is read in pieces, so that a frame's results never queue long behind it. */
 constexpr size_t PIECE_BYTES = 2 * MIB;
 
-/* Runs a chain of set-up calls up to the first that fails. */
-struct builder {
-    cudaError_t status = cudaSuccess;
-
-    template <typename Call>
-    void then(Call call)
-    {
-        status = status == cudaSuccess ? call() : status;
-    }
-    template <typename Handle, typename Create>
-    void make(Handle &handle, Create create)
-    {
-        typename Handle::pointer made = nullptr;
-        then([&] { return create(&made); });
-        handle.reset(made);
-    }
-    template <typename T>
-    void allocate(device_array<T> &array, size_t bytes)
-    {
-        make(array, [&](T **made) { return cudaMalloc(made, bytes); });
-    }
-    template <typename T>
-    void allocate(pinned_array<T> &array, size_t bytes)
-    {
-        make(array, [&](T **made) { return cudaMallocHost(made, bytes); });
-    }
-    template <typename T>
-    void allocate_zeroed(device_array<T> &array, size_t bytes, cudaStream_t stream)
-    {
-        allocate(array, bytes);
-        then([&] { return cudaMemsetAsync(array.get(), 0, bytes, stream); });
-        then([&] { return cudaStreamSynchronize(stream); });
-    }
-    template <typename T>
-    T *upload(device_array<T> &array, const T *from, size_t length, cudaStream_t stream)
-    {
-        allocate(array, length * sizeof(T));
-        copy(array.get(), from, length * sizeof(T), stream);
-        return array.get();
-    }
-    void copy(void *to, const void *from, size_t bytes, cudaStream_t stream)
-    {
-        then([&] { return cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream); });
-        then([&] { return cudaStreamSynchronize(stream); });
-    }
-    void create(stream_handle &stream)
-    {
-        make(stream, [](cudaStream_t *made) {
-            return cudaStreamCreateWithFlags(made, cudaStreamNonBlocking);
-        });
-    }
-    void create(event_handle &event)
-    {
-        make(event, [](cudaEvent_t *made) {
-            return cudaEventCreateWithFlags(made, cudaEventDisableTiming | cudaEventBlockingSync);
-        });
-    }
-
-    /* Hands the object over if all went well. */
-    template <typename T, typename Out>
-    int finish(std::unique_ptr<T> &object, Out **out, const char *action, error *error)
-    {
-        const int err = check(status, action, error);
-        if (!err) {
-            *out = object.release();
-        }
-        return err;
-    }
-};
-
 template <typename T>
 void destroy_object(backend *backend, T *object)
 {
     enter(backend);
     delete object;
+}
+
+/* Makes room for what jobs work out with the settings. */
+void build_kept(builder &build, const gpu &gpu, const analysis_settings &spec, analysis &analysis)
+{
+    const cudaStream_t stream = gpu.setup_stream.get();
+    const uint32_t n_pixels = gpu.config.shard.count, n_windows = spec.maps.n_windows;
+    const size_t n_jobs = gpu.config.n_streams + 1;
+    std::vector<phasor_weight> weights(gpu.config.n_bins);
+    phasor_weights_fill(weights.data(), &spec.maps, gpu.config.n_bins);
+    analysis.tallies = tallies_of(&spec.maps, &analysis.calibration, n_pixels);
+    analysis.tallies.weights =
+        build.upload(analysis.d_weights, weights.data(), weights.size(), stream);
+    build.allocate(analysis.d_sums, tallies_bytes(n_pixels, n_windows));
+    analysis.tallies.sums = analysis.d_sums.get();
+    build.allocate_zeroed(analysis.d_peaks, results_bytes(n_pixels, gpu.config.n_peaks), stream);
+    build.allocate_zeroed(analysis.d_stale, n_pixels, stream);
+    build.allocate_zeroed(analysis.d_parts, 2 * sizeof(count64) * spec.spectrum.n_steps, stream);
+    build.allocate(analysis.maps, n_jobs * maps_bytes(n_pixels, n_windows));
+    build.allocate(analysis.spectra, n_jobs * analysis.spectra_cells() * sizeof(double));
 }
 
 int analysis_create(backend *backend, analysis **out, const analysis_settings *spec, error *error)
@@ -118,6 +72,13 @@ int analysis_create(backend *backend, analysis **out, const analysis_settings *s
     made->pool_reach = spec->pool_reach;
     made->searched = spec->searched;
     made->calibration = host;
+    made->axis = spec->spectrum;
+    const size_t maps_need =
+        (gpu.config.n_streams + 1) * maps_bytes(gpu.config.shard.count, spec->maps.n_windows);
+    if (maps_need > host_memory_measure().free_bytes) {
+        return error_set(error, ENOMEM, "cannot take %zu MiB of host memory for maps.windows",
+                         howmany(maps_need, MIB));
+    }
 
     builder build;
     if (spec->mask) {
@@ -132,7 +93,10 @@ int analysis_create(backend *backend, analysis **out, const analysis_settings *s
         device.knot_bin = build.upload(made->d_knot_bin, host.knot_bin, host.n_knots, stream);
         device.knot_value = build.upload(made->d_knot_value, host.knot_value, host.n_knots, stream);
     }
-    return build.finish(made, out, "take the mask and the calibration", error);
+    build_kept(build, gpu, *spec, *made);
+    backend->analysis_bytes = build.device_bytes;
+    return build.finish(made, out, "make room for the peaks, maps.windows and the calibration",
+                        error);
 }
 
 size_t free_device_bytes()
@@ -145,8 +109,8 @@ size_t free_device_bytes()
 int sum_create(backend *backend, sum **out, uint32_t window, error *error)
 {
     const gpu &gpu = enter(backend);
-    const size_t counts_bytes = 2 * gpu.frame_store_bytes();
-    const size_t n_slots = window ? size_t{window} + gpu.config.n_streams : 0;
+    const size_t counts_bytes = (window == 1 ? 1 : 2) * gpu.counts_bytes();
+    const size_t n_slots = window > 1 ? size_t{window} + gpu.config.n_streams : 0;
     const size_t slots_bytes = n_slots * gpu.config.slot_bytes;
     size_t free_bytes = 0, total_bytes = 0;
     int err = check(cudaMemGetInfo(&free_bytes, &total_bytes), "measure its memory", error);
@@ -162,8 +126,17 @@ int sum_create(backend *backend, sum **out, uint32_t window, error *error)
     made->schedules = std::make_unique<schedule[]>(n_slots);
 
     builder build;
-    build.allocate_zeroed(made->d_counts, counts_bytes, gpu.setup_stream.get());
+    const cudaStream_t stream = gpu.setup_stream.get();
+    const uint32_t n_pixels = gpu.config.shard.count;
+    build.allocate_zeroed(made->d_low, gpu.counts_bytes(), stream);
+    if (window != 1) {
+        build.allocate_zeroed(made->d_high, gpu.counts_bytes(), stream);
+    }
+    build.allocate_zeroed(made->d_totals, 3 * sizeof(count64) * n_pixels, stream);
     build.allocate(made->d_slots, slots_bytes);
+    made->store = {made->d_low.get(), made->d_high.get(), made->d_totals.get(), gpu.geometry.pitch,
+                   n_pixels};
+    backend->sum_bytes = build.device_bytes;
     return build.finish(made, out, "make room for histogram.window", error);
 }
 
@@ -171,18 +144,40 @@ int sum_seed(backend *backend, sum *sum, uint32_t pixel, uint32_t side, const ui
              error *error)
 {
     const gpu &gpu = enter(backend);
-    const size_t row = size_t{pixel} * 2 + side;
+    const cudaStream_t stream = gpu.setup_stream.get();
+    const store &store = sum->store;
+    const size_t n_bins = gpu.geometry.n_bins, first = size_t{pixel} * 2 * store.pitch;
+    std::vector<uint32_t> low(n_bins), high(2 * size_t{store.pitch});
+    count64 total = 0, carries = 0;
     builder build;
-    build.copy(sum->d_counts.get() + row * gpu.geometry.pitch, counts,
-               gpu.geometry.n_bins * sizeof(*counts), gpu.setup_stream.get());
+    build.copy(high.data(), store.high + first, high.size() * sizeof(uint32_t), stream);
+    for (size_t bin = 0; bin < n_bins; bin++) {
+        low[bin] = static_cast<uint32_t>(counts[bin]);
+        high[size_t{side} * store.pitch + bin] = counts[bin] >> 32;
+        total += counts[bin];
+    }
+    for (const uint32_t half : high) {
+        carries += half;
+    }
+    build.copy(store.low + first + size_t{side} * store.pitch, low.data(),
+               n_bins * sizeof(uint32_t), stream);
+    build.copy(store.high + first, high.data(), high.size() * sizeof(uint32_t), stream);
+    build.copy(store.totals + size_t{side} * store.n_pixels + pixel, &total, sizeof(total), stream);
+    build.copy(store.totals + size_t{2} * store.n_pixels + pixel, &carries, sizeof(carries),
+               stream);
+    backend->n_changes++;
     return check(build.status, "set a histogram", error);
 }
 
-int buffer_create(backend *backend, bulk_buffer **out, size_t bytes, error *error)
+int buffer_create(backend *backend, bulk_buffer **out, bool for_cube, error *error)
 {
-    enter(backend);
+    gpu &gpu = enter(backend);
+    const size_t bytes = backend_buffer_bytes(&gpu.config, for_cube);
     auto made = std::make_unique<bulk_buffer>();
     builder build;
+    if (for_cube && !gpu.d_cube_counts) {
+        build.allocate_zeroed(gpu.d_cube_counts, gpu.counts_bytes(), gpu.setup_stream.get());
+    }
     build.allocate(made->d_bytes, bytes);
     build.allocate(made->landing, std::min(bytes, PIECE_BYTES));
     build.create(made->filled);
@@ -252,14 +247,23 @@ geometry geometry_of(const backend_config &config)
              word_format_of(&config.words, 4, config.n_bins)}};
 }
 
+size_t rows_bytes(const gpu &gpu, const shapes &shapes)
+{
+    return sizeof(uint32_t) * shapes.frame_rows * gpu.geometry.pitch;
+}
+
+/* With room for the smallest sum. */
 int check_memory(const gpu &gpu, const shapes &shapes, error *error)
 {
     const backend_config &config = gpu.config;
     const size_t out_bytes = results_bytes(config.shard.count, config.n_peaks) +
                              MAX_REGION_TOPICS * backend_region_bytes(&config);
-    const size_t host_bytes = config.n_slots * config.slot_bytes + config.n_streams * out_bytes;
-    const size_t device_bytes = config.n_streams * (config.slot_bytes + gpu.frame_store_bytes() +
-                                                    shapes.spill_bytes + out_bytes);
+    const size_t host_bytes =
+        config.n_slots * config.slot_bytes +
+        (config.n_streams + 1) * (out_bytes + points_bytes(config.shard.count, config.n_peaks));
+    const size_t device_bytes = config.n_streams * (config.slot_bytes + rows_bytes(gpu, shapes)) +
+                                (config.n_streams + 2) * out_bytes + shapes.spill_bytes +
+                                gpu.counts_bytes();
     const int err = backend_check_host(&config, host_bytes, error);
     return err ? err
                : backend_check_detector(&config, "GPU", device_bytes, free_device_bytes(), error);
@@ -267,19 +271,23 @@ int check_memory(const gpu &gpu, const shapes &shapes, error *error)
 
 void build_stream(builder &build, const gpu &gpu, const shapes &shapes, gpu_stream &stream)
 {
+    build.create(stream.stream);
+    build.allocate(stream.d_batch, gpu.config.slot_bytes);
+    build.allocate_zeroed(stream.d_rows, rows_bytes(gpu, shapes), stream.stream.get());
+    stream.on = {gpu.geometry, shapes, stream.stream.get()};
+}
+
+void build_output(builder &build, const gpu &gpu, gpu_results &output)
+{
     const backend_config &config = gpu.config;
     const size_t block_bytes = results_bytes(config.shard.count, config.n_peaks);
     const size_t regions_bytes = MAX_REGION_TOPICS * backend_region_bytes(&config);
-    build.create(stream.stream);
-    build.create(stream.done);
-    build.allocate(stream.d_batch, config.slot_bytes);
-    build.allocate_zeroed(stream.d_frame, gpu.frame_store_bytes(), stream.stream.get());
-    build.allocate(stream.d_spill, shapes.spill_bytes);
-    build.allocate(stream.d_regions, regions_bytes);
-    build.allocate_zeroed(stream.d_results, block_bytes, stream.stream.get());
-    build.allocate(stream.results, block_bytes);
-    build.allocate(stream.regions, regions_bytes);
-    stream.on = {gpu.geometry, shapes, stream.stream.get(), stream.d_spill.get()};
+    build.create(output.done);
+    build.allocate_zeroed(output.d_block, COUNTERS_BYTES + block_bytes, gpu.setup_stream.get());
+    build.allocate(output.d_regions, regions_bytes);
+    build.allocate(output.block, block_bytes);
+    build.allocate(output.points, points_bytes(config.shard.count, config.n_peaks));
+    build.allocate(output.regions, regions_bytes);
 }
 
 /* Runs a frame of one event on each stream: a first launch sets up things that later ones reuse,
@@ -298,14 +306,18 @@ int warm_up(gpu &gpu, error *error)
     batch_store(&place, &events);
     batch_seal(&batch);
 
-    analysis analysis = {};
-    analysis.params = {n_bins, 0,    n_bins - 1, gpu.config.n_peaks, SEARCH_DEFAULT_THRESHOLD,
-                       0,      false};
-    analysis.searched = SEARCHED_VALID;
+    analysis_settings spec = {};
+    spec.search = {n_bins, 0, n_bins - 1, gpu.config.n_peaks, SEARCH_DEFAULT_THRESHOLD, 0, false};
+    spec.searched = SEARCHED_VALID;
+    spec.maps = {1, {}, false, 1, 1, 0, 1};
+    spec.spectrum = {0, 1, 1};
     job job = {};
     job.batch = &batch;
-    job.analysis = &analysis;
-    int err = 0;
+    job.products = PRODUCTS_MAPPED | PRODUCTS_SEARCHED;
+    int err = analysis_create(&gpu, &job.analysis, &spec, error);
+    err = err ? err : sum_create(&gpu, &job.sum, 1, error);
+    const std::unique_ptr<analysis> own_analysis(job.analysis);
+    const std::unique_ptr<sum> own_sum(job.sum);
     for (uint32_t i = 0; !err && i < gpu.config.n_streams; i++) {
         results results;
         err = gpu_submit(&gpu, i, &job, error);
@@ -321,6 +333,7 @@ int allocate(gpu &gpu, const shapes &shapes, error *error)
     const backend_config &config = gpu.config;
     gpu.work = std::make_unique<uint32_t[]>(config.shard.count + 1);
     gpu.streams = std::make_unique<gpu_stream[]>(config.n_streams);
+    gpu.outputs = std::make_unique<gpu_results[]>(config.n_streams + 1);
     builder build;
     build.allocate(gpu.pinned_ring, config.n_slots * config.slot_bytes);
     build.create(gpu.sum_is_free);
@@ -328,6 +341,14 @@ int allocate(gpu &gpu, const shapes &shapes, error *error)
     for (uint32_t i = 0; i < config.n_streams; i++) {
         build_stream(build, gpu, shapes, gpu.streams[i]);
     }
+    for (uint32_t i = 0; i <= config.n_streams; i++) {
+        build_output(build, gpu, gpu.outputs[i]);
+    }
+    build.allocate(gpu.d_spill, shapes.spill_bytes);
+    build.allocate(gpu.d_listed, config.shard.count * sizeof(uint32_t));
+    build.allocate(gpu.d_spilled, config.shard.count * sizeof(uint32_t));
+    build.allocate(gpu.d_tiles, points_tiles(config.shard.count) * sizeof(uint32_t));
+    gpu.memory_bytes = build.device_bytes;
     gpu.ring = gpu.pinned_ring.get();
     return check(build.status, "take the memory for the ring and the streams", error);
 }
@@ -356,18 +377,16 @@ int backend_create_cuda(backend **out, const backend_config *config, error *erro
     builder build;
     build.then([&] { return shape_hist(shapes); });
     build.then([&] { return shape_search(shapes, made->geometry, properties); });
-    build.then([&] { return prepare_hist_pixel(properties); });
+    build.then([&] { return shape_hist_pixel(shapes, made->geometry, properties); });
     build.then([&] { return shape_readout(shapes); });
     if (build.status != cudaSuccess) {
         return error_set(error, ENODEV, "the %s cannot run this build's kernels: %s",
                          properties.name, cudaGetErrorString(build.status));
     }
-    const size_t free_bytes = free_device_bytes();
     err = check_memory(*made, shapes, error);
     if (!err) {
         err = allocate(*made, shapes, error);
     }
-    made->memory_bytes = free_bytes - free_device_bytes();
     if (!err) {
         err = warm_up(*made, error);
     }

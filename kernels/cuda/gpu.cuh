@@ -28,12 +28,39 @@ struct analysis {
     device_array<uint8_t> d_mask;
     device_array<uint32_t> d_knot_start, d_knot_count;
     device_array<float> d_knot_bin, d_knot_value;
+    spectrum_axis axis;
+
+    struct kept kept;
+    struct tallies tallies; /* Points into the next two. */
+    device_array<phasor_weight> d_weights;
+    device_array<uint64_t> d_sums;
+    device_array<uint8_t> d_peaks; /* A block of results. */
+    /* Each pixel's peaks are out of date if all_stale, or else if it is marked in d_stale. No more
+     * than n_stale are. */
+    bool all_stale;
+    device_array<uint8_t> d_stale;
+    uint64_t n_stale;
+    device_array<count64> d_parts;
+
+    pinned_array<uint8_t> maps; /* This and `spectra` have room for a job on each stream. */
+    pinned_array<double> spectra;
+
+    size_t spectra_cells() const
+    {
+        return size_t{MAX_SPECTRA} * 2 * axis.n_steps;
+    }
 };
 
 struct sum {
-    device_array<unsigned long long> d_counts;
+    struct store store; /* Points into the next three. */
+    device_array<uint32_t> d_low, d_high;
+    device_array<count64> d_totals;
     uint32_t window;
     uint64_t n_frames; /* Since the last restart. */
+
+    /* With a window of 1 the store's histograms are empty between jobs. This is the frame, which
+     * its stream still has. */
+    device_batch alone;
 
     /* A sliding sum keeps its frames' events, so that it can subtract them again: the batches are
      * copied to these slots in turn. There is one spare slot for each stream. So when a stream
@@ -51,38 +78,53 @@ struct bulk_buffer {
     pinned_array<uint8_t> landing;
 };
 
-/* A stream, and all that its job needs. */
+/* Where a stream's frames go. */
 struct gpu_stream {
     stream_handle stream;
-    event_handle done;
     launcher on;
     device_array<uint8_t> d_batch;
-    device_array<uint32_t> d_frame; /* A packed_store or a wide_store. */
-    device_array<uint64_t> d_spill, d_regions;
-    device_array<uint8_t> d_results;
-    pinned_array<uint8_t> results;
+    device_array<uint32_t> d_rows; /* For hist_pixel_global. */
+    device_batch batch;
+};
+
+/* Where a job's results go. */
+struct gpu_results {
+    event_handle done;
+    device_array<uint8_t> d_block; /* The job_counters, and from COUNTERS_BYTES on its results. */
+    device_array<uint64_t> d_regions;
+    pinned_array<uint8_t> block, points;
     pinned_array<uint64_t> regions;
 
     /* Of its job. */
-    device_batch batch;
-    uint32_t n_events;
-    bool counts_foreign;
+    results on_host;
+    uint32_t n_unseen; /* The batch's events, if no kernel has counted the foreign ones; or 0. */
 };
+
+constexpr size_t COUNTERS_BYTES = 128;
+static_assert(sizeof(job_counters) <= COUNTERS_BYTES);
 
 struct gpu : backend {
     pinned_array<uint8_t> pinned_ring;
     std::unique_ptr<gpu_stream[]> streams;
-    std::unique_ptr<uint32_t[]> work; /* For schedule_batch(). */
+    std::unique_ptr<gpu_results[]> outputs; /* One more, for a job without a frame. */
+    std::unique_ptr<uint32_t[]> work;       /* For schedule_batch(). */
     struct geometry geometry;
     cube_layout cube;
-    event_handle sum_is_free; /* Orders all work on sums, whatever stream it is on. */
     stream_handle setup_stream;
 
-    gpu_stream *last_stream; /* Of the last job. */
+    /* This orders all work on sums and analyses, and on the memory below it, whatever stream that
+     * work is on. */
+    event_handle sum_is_free;
+    device_array<uint64_t> d_spill;
+    device_array<uint32_t> d_listed, d_spilled, d_tiles;
+    device_array<uint32_t> d_cube_counts; /* A store for one frame, from the first cube on. */
+
+    gpu_stream *last_stream; /* Of the last frame. A job without a frame runs there too. */
     struct sum *last_sum;
     uint64_t waited_ns; /* When the last wait ended. Only the waiting thread uses it. */
 
-    size_t frame_store_bytes() const
+    /* Of the lower halves of a store. */
+    size_t counts_bytes() const
     {
         return 2 * sizeof(uint32_t) * geometry.shard.count * geometry.pitch;
     }

@@ -1,17 +1,16 @@
-/* hist_global - adds a batch's events to their pixels' histograms, in any layout.
+/* hist_global - adds a batch's events to their pixels' histograms, totals and tallies, or subtracts
+ * them, in any layout.
  * Result:   the same counts at every launch shape, since integer additions commute.
  * Method:   a warp takes TASK_EVENTS of one segment. A thread loads eight neighbouring words at
- * once, and adds each run of equal ones with one global atomic. Needs:    a store that can hold the
- * counts; see packed_store. Ordering: the batch must stay unchanged until the stream has passed
- * this launch. Cost:     bound by the memory traffic of the atomics, a 32-byte sector each. */
+ *           once, and adds each run of equal ones with one global atomic.
+ * Ordering: the batch must stay unchanged until the stream has passed this launch.
+ * Cost:     bound by the memory traffic of the atomics, a 32-byte sector each. */
 #include <algorithm>
 
-#include "kernels/cuda/device.cuh"
+#include "kernels/cuda/tally.cuh"
 
 namespace
 {
-
-constexpr uint32_t GROUP = 8; /* Events that a thread takes at once. */
 
 __device__ const segment &segment_of_task(const device_batch &batch, uint32_t task)
 {
@@ -99,11 +98,11 @@ __device__ void find_pixels(const uint8_t *data, const segment &segment, uint32_
 constexpr uint32_t OUTCOME_BITS = 10;
 static_assert(TASK_EVENTS < 1 << OUTCOME_BITS && N_OUTCOMES * OUTCOME_BITS <= 64);
 
-template <typename Store>
-__device__ uint64_t add_group(const geometry &geometry, const device_batch &batch,
-                              const segment &segment, uint32_t first, Store store)
+/* Returns the thread's outcomes. */
+__device__ uint64_t decode_group(const geometry &geometry, const device_batch &batch,
+                                 const segment &segment, uint32_t first, event_group &events)
 {
-    const uint32_t n_left = segment.event_count - first;
+    const uint32_t n_left = segment.event_count - min(first, segment.event_count);
     const word_format &format = geometry.formats[segment.word_bytes / 4];
     uint32_t words[GROUP], pixels[GROUP];
     if (segment.word_bytes == 2) {
@@ -114,22 +113,16 @@ __device__ uint64_t add_group(const geometry &geometry, const device_batch &batc
     find_pixels(batch.data, segment, first, n_left, pixels);
 
     uint64_t outcomes = 0;
-    uint32_t n_equal = 0;
+    events.binned = events.valid = 0;
 #pragma unroll
     for (uint32_t i = 0; i < GROUP; i++) {
-        n_equal++;
-        const uint32_t next = (i + 1) % GROUP;
-        if (i >= n_left ||
-            (next && next < n_left && words[next] == words[i] && pixels[next] == pixels[i])) {
-            continue;
-        }
         const uint64_t wide_pixel =
             uint64_t{segment.first_pixel} + pixels[i] - geometry.shard.first;
-        const uint32_t pixel = static_cast<uint32_t>(wide_pixel);
+        const uint32_t pixel = events.pixel[i] = static_cast<uint32_t>(wide_pixel);
         const uint32_t cell = word_cell(&format, words[i]);
-        const uint32_t side = cell >= geometry.n_bins;
+        events.bin[i] = cell < geometry.n_bins ? cell : cell - geometry.n_bins;
         outcome outcome = OUTCOME_BINNED;
-        if (pixels[i] >= segment.pixel_count || wide_pixel >= geometry.shard.count) {
+        if (i >= n_left || pixels[i] >= segment.pixel_count || wide_pixel >= geometry.shard.count) {
             outcome = OUTCOME_FOREIGN;
         } else if (segment_skips(batch.data, &segment, pixel)) {
             outcome = OUTCOME_DUPLICATE;
@@ -139,36 +132,89 @@ __device__ uint64_t add_group(const geometry &geometry, const device_batch &batc
             outcome =
                 cell == 2 * geometry.n_bins + CELL_IGNORED ? OUTCOME_IGNORED : OUTCOME_OUT_OF_RANGE;
         } else {
-            store.add(pixel, side, cell - side * geometry.n_bins, n_equal);
+            events.binned |= 1 << i;
+            events.valid |= (cell < geometry.n_bins) << i;
         }
-        outcomes += uint64_t{n_equal} << (OUTCOME_BITS * outcome);
-        n_equal = 0;
+        outcomes += uint64_t{i < n_left} << (OUTCOME_BITS * outcome);
     }
     return outcomes;
 }
 
-template <typename Store>
+/* All the atomics are under way before the first one's result is looked at. */
+__device__ void add_to_bins(const additions &to, const event_group &events)
+{
+    const auto cell = [&](uint32_t i) {
+        return to.store.cell(events.pixel[i], ~events.valid >> i & 1, events.bin[i]);
+    };
+    uint32_t old[GROUP] = {};
+    int change[GROUP] = {}, run = 0;
+#pragma unroll
+    for (uint32_t i = 0; i < GROUP; i++) {
+        const uint32_t next = (i + 1) % GROUP;
+        run += events.binned >> i & 1 ? to.sign : 0;
+        if (!run || (next && (events.binned >> next & 1) && cell(next) == cell(i))) {
+            continue;
+        }
+        if (to.store.high) {
+            old[i] = atomicAdd(&to.store.low[cell(i)], run);
+            change[i] = run;
+        } else {
+            atomicAdd(&to.store.low[cell(i)], run);
+        }
+        run = 0;
+    }
+#pragma unroll
+    for (uint32_t i = 0; i < GROUP; i++) {
+        to.store.carry(events.pixel[i], cell(i), old[i], change[i]);
+    }
+}
+
 __global__ void hist_global(const __grid_constant__ geometry geometry, device_batch batch,
-                            Store store, uint32_t *d_outcomes)
+                            const __grid_constant__ additions to)
 {
     const uint32_t thread = threadIdx.x % WARP;
-    const uint32_t n_warps = gridDim.x * blockDim.x / WARP;
     uint32_t n_of_outcome = 0; /* Thread f counts outcome f. */
-    for (uint32_t task = (blockIdx.x * blockDim.x + threadIdx.x) / WARP;
-         task < batch.schedule.n_tasks; task += n_warps) {
+    for (uint32_t task = grid_thread() / WARP; task < batch.schedule.n_tasks;
+         task += grid_threads() / WARP) {
         const segment segment = segment_of_task(batch, task);
         const uint32_t begin = (task - segment.first_task) * TASK_EVENTS;
         const uint32_t end = min(begin + TASK_EVENTS, segment.event_count);
         uint64_t outcomes = 0;
-        for (uint32_t first = begin + thread * GROUP; first < end; first += WARP * GROUP) {
-            outcomes += add_group(geometry, batch, segment, first, store);
+#pragma unroll 1
+        for (uint32_t first = begin; first < end; first += WARP * GROUP) {
+            event_group events;
+            outcomes += decode_group(geometry, batch, segment, first + thread * GROUP, events);
+            if (to.to_bins) {
+                add_to_bins(to, events);
+            }
+            if (to.to_totals || to.maps) {
+                tally_events(to, events);
+            }
         }
         outcomes = warp_sum(outcomes);
         n_of_outcome +=
             thread < N_OUTCOMES ? (outcomes >> (OUTCOME_BITS * thread)) % (1 << OUTCOME_BITS) : 0;
     }
-    if (d_outcomes && n_of_outcome) {
-        atomicAdd(&d_outcomes[thread], n_of_outcome);
+    if (to.outcomes && n_of_outcome) {
+        atomicAdd(&to.outcomes[thread], n_of_outcome);
+    }
+}
+
+/* empty_store - a warp clears a pixel, unless it is empty already. */
+__global__ void empty_store(store store)
+{
+    for (uint32_t pixel = grid_thread() / WARP; pixel < store.n_pixels;
+         pixel += grid_threads() / WARP) {
+        if (store.is_empty(pixel)) {
+            continue;
+        }
+        const bool is_saturated = store.is_saturated(pixel);
+        for (uint32_t q = threadIdx.x % WARP; q < 2 * store.pitch / 4; q += WARP) {
+            reinterpret_cast<uint4 *>(store.low + store.cell(pixel, 0, 0))[q] = {};
+            if (is_saturated) {
+                reinterpret_cast<uint4 *>(store.high + store.cell(pixel, 0, 0))[q] = {};
+            }
+        }
     }
 }
 
@@ -179,21 +225,25 @@ cudaError_t shape_hist(shapes &shapes)
     /* Small blocks fit into the gaps that another stream's search leaves. */
     constexpr int MAX_THREADS = 128;
     return cudaOccupancyMaxPotentialBlockSize(&shapes.hist_blocks, &shapes.hist_threads,
-                                              hist_global<packed_store>, 0, MAX_THREADS);
+                                              hist_global, 0, MAX_THREADS);
 }
 
-template <typename Store>
-void launch_hist(const launcher &on, const device_batch &batch, Store store, uint32_t *d_outcomes)
+void launch_hist(const launcher &on, const device_batch &batch, const additions &to)
 {
     const uint32_t warps_per_block = on.shapes.hist_threads / WARP;
     const uint32_t n_blocks = std::min<uint32_t>(
         on.shapes.hist_blocks, (batch.schedule.n_tasks + warps_per_block - 1) / warps_per_block);
     if (n_blocks) {
-        hist_global<<<n_blocks, on.shapes.hist_threads, 0, on.stream>>>(on.geometry, batch, store,
-                                                                        d_outcomes);
+        hist_global<<<n_blocks, on.shapes.hist_threads, 0, on.stream>>>(on.geometry, batch, to);
     }
 }
 
-template void launch_hist(const launcher &, const device_batch &, packed_store, uint32_t *);
-template void launch_hist(const launcher &, const device_batch &, wide_store, uint32_t *);
-template void launch_hist(const launcher &, const device_batch &, sum_store, uint32_t *);
+void launch_empty(const launcher &on, store store)
+{
+    if (store.high) {
+        empty_store<<<on.blocks_for(size_t{store.n_pixels} * WARP), on.shapes.readout_threads, 0,
+                      on.stream>>>(store);
+    }
+    cudaMemsetAsync(store.totals, 0, sizeof(count64) * (store.high ? 3 : 2) * store.n_pixels,
+                    on.stream);
+}

@@ -1,4 +1,4 @@
-/* search_block - the peak search of one histogram by one block of SEARCH_THREADS threads.
+/* search_block - the peak search of one histogram by one block of THREADS threads.
  * Result:   the same peaks as the CPU's peak_search_run(), bit for bit.
  * Method:   a thread takes a tile of 32 bins to make the prefix sums, and a tile of 32 boxes to
  *           sieve it. A warp finds the tops of its hot tiles, and a thread judges each top. The
@@ -17,13 +17,15 @@
 #include "kernels/peaks/ranking.h"
 #include "kernels/peaks/significance.h"
 
+template <int THREADS>
 struct search_scratch {
+    static constexpr int WARPS = THREADS / WARP;
     candidates list; /* The first warp's candidates; later those of all warps. */
     union {
-        candidates of_others[SEARCH_WARPS - 1];
+        candidates of_others[WARPS > 1 ? WARPS - 1 : 1];
         peak found[MAX_CANDIDATES]; /* Used once of_others has joined the list. */
     };
-    uint64_t warp_totals[SEARCH_WARPS];
+    uint64_t warp_totals[WARPS];
     uint32_t distinct, contenders;
     int n_claimed;
     uint32_t n_peaks;
@@ -114,13 +116,13 @@ struct box_finder {
 };
 
 /* Both sieves return a count that none of the bins in this thread's tiles passes. */
-template <typename Count>
+template <int THREADS, typename Count>
 __device__ float sieve_fine(box_finder &finder, levels levels)
 {
     float most = 0;
     const int n_tiles = level_tiles(0, finder.params.n_bins);
     const float z = sieve_sigmas(&finder.params);
-    for (int first = 0; first < n_tiles; first += SEARCH_THREADS) {
+    for (int first = 0; first < n_tiles; first += THREADS) {
         const int index = first + threadIdx.x;
         float fullest[FINE_LEVELS] = {}, emptiest = 0;
         if (index < n_tiles) {
@@ -154,15 +156,15 @@ __device__ float sieve_fine(box_finder &finder, levels levels)
 /* The coarse tiles are numbered as in a heap, each level with a range that is a power of two long,
  * and dealt to the warps in turn. A level's stride is more than a quarter of 2^level, so its range
  * is long enough for its tiles. */
-template <typename Count>
+template <int THREADS, typename Count>
 __device__ float sieve_coarse(box_finder &finder, levels levels)
 {
     float most = 0;
     const int log_bins = set_last(finder.params.n_bins - 1) + 1;
     const int end =
         max((1 << log_bins) >> (max(levels.first, static_cast<int>(FINE_LEVELS)) + 2), 1);
-    for (int first = 0; first < end; first += SEARCH_THREADS) {
-        const int number = first + index_in_warp() * SEARCH_WARPS + warp_index();
+    for (int first = 0; first < end; first += THREADS) {
+        const int number = first + index_in_warp() * (THREADS / WARP) + warp_index();
         const int row = set_last(number); /* -1 for 0. */
         const int level = max(log_bins - 3 - row, 0);
         const tile tile = level_tile(level, number - (1 << (row + 1) >> 1));
@@ -181,11 +183,13 @@ __device__ float sieve_coarse(box_finder &finder, levels levels)
 }
 
 /* By the first warp: completes the list, and picks the distinct candidates. */
-__device__ inline void choose(search_scratch &scratch, const prefix_sums &prefix,
-                              const search_params &params, bool seeks_clear_tops)
+template <int THREADS>
+__device__ void choose(search_scratch<THREADS> &scratch, const prefix_sums &prefix,
+                       const search_params &params, bool seeks_clear_tops)
 {
 #pragma unroll 1
-    for (const candidates &other : scratch.of_others) {
+    for (int warp = 1; warp < scratch.WARPS; warp++) {
+        const candidates &other = scratch.of_others[warp - 1];
         if (other.count > 0) {
             add_to_list(scratch.list,
                         index_in_warp() < other.count ? other.at[index_in_warp()] : candidate{});
@@ -199,14 +203,15 @@ __device__ inline void choose(search_scratch &scratch, const prefix_sums &prefix
     if (index_in_warp() == 0) {
         scratch.distinct = distinct;
         scratch.contenders = contenders;
-        scratch.n_claimed = SEARCH_WARPS;
+        scratch.n_claimed = scratch.WARPS;
     }
 }
 
 /* A candidate that is noise takes less time than a peak, so a warp claims its next when it is
  * free. */
-__device__ inline void fit_candidates(search_scratch &scratch, const prefix_sums &prefix,
-                                      const search_params &params)
+template <int THREADS>
+__device__ void fit_candidates(search_scratch<THREADS> &scratch, const prefix_sums &prefix,
+                               const search_params &params)
 {
     const uint32_t distinct = scratch.distinct, contenders = scratch.contenders;
     const int own_turn =
@@ -224,21 +229,21 @@ __device__ inline void fit_candidates(search_scratch &scratch, const prefix_sums
 } // namespace search_detail
 
 /* Every thread calls it, and gets the number of peaks. `scratch` and `peaks` are shared memory. */
-template <typename Count>
+template <int THREADS, typename Count>
 __device__ uint32_t search_block(Count *counts, const search_params &params,
-                                 search_scratch &scratch, peak *peaks)
+                                 search_scratch<THREADS> &scratch, peak *peaks)
 {
     using namespace search_detail;
     candidates &own_list = warp_index() == 0 ? scratch.list : scratch.of_others[warp_index() - 1];
     if (index_in_warp() == 0) {
         own_list.count = 0;
     }
-    make_prefix_sums(counts, params, scratch.warp_totals);
+    make_prefix_sums<THREADS>(counts, params, scratch.warp_totals);
     const struct prefix_sums plain = prefix_of_gate(counts, sizeof(Count), &params);
     int turn = 0;
     if (RARELY(params.periodic)) {
         turn = seam_turn(&plain);
-        turn_prefix_sums(counts, plain.first, plain.end, turn);
+        turn_prefix_sums<THREADS>(counts, plain.first, plain.end, turn);
     }
     const struct prefix_sums prefix =
         sizeof(Count) == sizeof(uint16_t) ? plain : noise_scaled(plain);
@@ -247,10 +252,10 @@ __device__ uint32_t search_block(Count *counts, const search_params &params,
     box_finder finder = {prefix, params, own_list};
     float most = 0;
     if (levels.first < FINE_LEVELS) {
-        most = sieve_fine<Count>(finder, levels);
+        most = sieve_fine<THREADS, Count>(finder, levels);
     }
     if (levels.end > FINE_LEVELS) {
-        const float in_box = sieve_coarse<Count>(finder, levels);
+        const float in_box = sieve_coarse<THREADS, Count>(finder, levels);
         most = levels.first < FINE_LEVELS ? most : in_box;
     }
     finder.judge();

@@ -5,9 +5,6 @@
 
 #include "kernels/peaks/sieve.h"
 
-constexpr int SEARCH_THREADS = 128;
-constexpr int SEARCH_WARPS = SEARCH_THREADS / WARP;
-
 namespace search_detail
 {
 
@@ -127,7 +124,7 @@ __device__ int pack_in_turn(int turn)
     return (turn + threadIdx.x / (8 / PACKS)) % PACKS;
 }
 
-template <typename Count>
+template <int THREADS, typename Count>
 __device__ void clear_outside_gate(Count *counts, const search_params &params)
 {
     const uint32_t n_outside =
@@ -136,14 +133,14 @@ __device__ void clear_outside_gate(Count *counts, const search_params &params)
         return;
     }
 #pragma unroll 1
-    for (uint32_t i = threadIdx.x; i < n_outside; i += SEARCH_THREADS) {
+    for (uint32_t i = threadIdx.x; i < n_outside; i += THREADS) {
         counts[i < params.first_bin ? i : i - params.first_bin + params.last_bin + 1] = 0;
     }
     __syncthreads();
 }
 
 /* Returns `carry` plus the values of the threads before this one, and adds them all to `carry`. */
-template <typename Sum>
+template <int THREADS, typename Sum>
 __device__ Sum sum_before(Sum value, Sum &carry, uint64_t *warp_totals)
 {
     const int warp = threadIdx.x / WARP;
@@ -157,7 +154,7 @@ __device__ Sum sum_before(Sum value, Sum &carry, uint64_t *warp_totals)
     }
     __syncthreads();
     Sum before = carry + through - value;
-    for (int other = 0; other < SEARCH_WARPS; other++) {
+    for (int other = 0; other < THREADS / WARP; other++) {
         const Sum total = static_cast<Sum>(warp_totals[other]);
         before += other < warp ? total : 0;
         carry += total;
@@ -166,15 +163,15 @@ __device__ Sum sum_before(Sum value, Sum &carry, uint64_t *warp_totals)
 }
 
 /* In place. The block has synchronised before, and has again on return. */
-template <typename Count>
+template <int THREADS, typename Count>
 __device__ void make_prefix_sums(Count *counts, const search_params &params, uint64_t *warp_totals)
 {
     using sum = typename pack<Count>::sum;
     constexpr int PACKS = pack<Count>::PER_TILE;
     const int n_tiles = level_tiles(0, params.n_bins);
-    clear_outside_gate(counts, params);
+    clear_outside_gate<THREADS>(counts, params);
     sum carry = 0;
-    for (int first = 0; first < n_tiles; first += SEARCH_THREADS) {
+    for (int first = 0; first < n_tiles; first += THREADS) {
         const int tile = first + threadIdx.x;
         auto *packs = reinterpret_cast<pack<Count> *>(counts) + tile * PACKS;
         pack<Count> held[PACKS];
@@ -188,7 +185,7 @@ __device__ void make_prefix_sums(Count *counts, const search_params &params, uin
                 unwrapped = pack_in_turn<Count>(turn) == PACKS - 1 ? total : unwrapped;
             }
         }
-        const sum base = sum_before(total, carry, warp_totals);
+        const sum base = sum_before<THREADS>(total, carry, warp_totals);
         if (tile < n_tiles) {
             sum before = base + total - unwrapped;
 #pragma unroll
@@ -206,10 +203,10 @@ __device__ void make_prefix_sums(Count *counts, const search_params &params, uin
 }
 
 /* Reverses the entries from one edge up to another. */
-template <typename Count>
+template <int THREADS, typename Count>
 __device__ void reverse(Count *entries, int from, int to)
 {
-    for (int i = threadIdx.x; i < (to - from) / 2; i += SEARCH_THREADS) {
+    for (int i = threadIdx.x; i < (to - from) / 2; i += THREADS) {
         const Count held = entries[from + i];
         entries[from + i] = entries[to - 1 - i];
         entries[to - 1 - i] = held;
@@ -218,17 +215,17 @@ __device__ void reverse(Count *entries, int from, int to)
 
 /* Changes the prefix sums to those of the histogram with the gate's first `turn` bins moved to its
  * end. The block has synchronised again on return. */
-template <typename Count>
+template <int THREADS, typename Count>
 __device__ void turn_prefix_sums(Count *entries, int first, int end, int turn)
 {
     const Count moved = entries[first + turn], total = entries[end];
     __syncthreads();
-    reverse(entries, first, first + turn);
-    reverse(entries, first + turn, end);
+    reverse<THREADS>(entries, first, first + turn);
+    reverse<THREADS>(entries, first + turn, end);
     __syncthreads();
-    reverse(entries, first, end);
+    reverse<THREADS>(entries, first, end);
     __syncthreads();
-    for (int i = first + threadIdx.x; i < end; i += SEARCH_THREADS) {
+    for (int i = first + threadIdx.x; i < end; i += THREADS) {
         entries[i] += (i < end - turn ? 0 : total) - moved;
     }
     __syncthreads();

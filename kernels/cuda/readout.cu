@@ -10,15 +10,14 @@ namespace
 
 constexpr int MAX_THREADS = 256;
 constexpr int SCAN_THREADS = 1024;
-constexpr uint32_t REGION_SLICES = 16; /* Blocks that share a large region's pixels. */
+constexpr uint32_t MIN_SLICES = 16; /* Blocks that share a large region's pixels. */
 
 struct region_list {
     region at[MAX_REGION_TOPICS];
 };
 
 /* sum_regions - adds up each region's histograms. The grid is cells x slices x regions. */
-template <typename Store>
-__global__ void sum_regions(geometry geometry, Store store,
+__global__ void sum_regions(geometry geometry, store store,
                             const __grid_constant__ region_list regions, unsigned long long *d_out)
 {
     const uint32_t cell = blockIdx.x * blockDim.x + threadIdx.x;
@@ -43,8 +42,7 @@ __global__ void sum_regions(geometry geometry, Store store,
 }
 
 /* read_out_histograms - writes them all as u32. A block takes one at a time. */
-template <typename Store>
-__global__ void read_out_histograms(geometry geometry, Store store, uint32_t *d_out)
+__global__ void read_out_histograms(geometry geometry, store store, uint32_t *d_out)
 {
     const uint32_t n_pixels = geometry.shard.count;
     for (uint32_t row = blockIdx.x; row < 2 * n_pixels; row += gridDim.x) {
@@ -59,8 +57,8 @@ __global__ void read_out_histograms(geometry geometry, Store store, uint32_t *d_
 /* Goes through the warp's pixels in turn. For each it calls begin(pixel), then visit(cell, count)
  * on every thread for each group of WARP cells, then end(pixel). Past the last cell the count is
  * 0. */
-template <typename Store, typename Begin, typename Visit, typename End>
-__device__ void walk_rows(const geometry &geometry, Store store, Begin begin, Visit visit, End end)
+template <typename Begin, typename Visit, typename End>
+__device__ void walk_rows(const geometry &geometry, store store, Begin begin, Visit visit, End end)
 {
     constexpr uint32_t DEPTH = 8;
     const uint32_t n_bins = geometry.n_bins;
@@ -85,8 +83,7 @@ __device__ void walk_rows(const geometry &geometry, Store store, Begin begin, Vi
 }
 
 /* cube_measure - leaves each row's length in indptr[pixel + 1], and the largest count. */
-template <typename Store>
-__global__ void cube_measure(geometry geometry, Store store, cube_header *d_header,
+__global__ void cube_measure(geometry geometry, store store, cube_header *d_header,
                              uint32_t *d_indptr)
 {
     uint32_t length = 0, largest = 0;
@@ -102,9 +99,7 @@ __global__ void cube_measure(geometry geometry, Store store, cube_header *d_head
                 d_indptr[pixel + 1] = length;
             }
         });
-    for (uint32_t step = WARP / 2; step > 0; step /= 2) {
-        largest = max(largest, __shfl_xor_sync(WHOLE_WARP, largest, step));
-    }
+    largest = warp_max(largest);
     if (threadIdx.x % WARP == 0) {
         atomicMax(&d_header->largest, largest);
     }
@@ -135,8 +130,7 @@ __global__ void __launch_bounds__(SCAN_THREADS)
 }
 
 /* cube_write - writes the entries. A ballot gives each thread its place, so they stay in order. */
-template <typename Store>
-__global__ void cube_write(geometry geometry, Store store, cube_layout layout, uint8_t *d_out)
+__global__ void cube_write(geometry geometry, store store, cube_layout layout, uint8_t *d_out)
 {
     const auto *indptr = reinterpret_cast<const uint32_t *>(d_out + layout.indptr_offset);
     const uint32_t data_bytes = unsigned_bytes(reinterpret_cast<cube_header *>(d_out)->largest);
@@ -161,11 +155,10 @@ __global__ void cube_write(geometry geometry, Store store, cube_layout layout, u
 cudaError_t shape_readout(shapes &shapes)
 {
     return cudaOccupancyMaxPotentialBlockSize(&shapes.readout_blocks, &shapes.readout_threads,
-                                              cube_write<wide_store>, 0, MAX_THREADS);
+                                              cube_write, 0, MAX_THREADS);
 }
 
-template <typename Store>
-void launch_regions(const launcher &on, Store store, const region *regions, uint32_t n_regions,
+void launch_regions(const launcher &on, store store, const region *regions, uint32_t n_regions,
                     uint64_t *d_out)
 {
     if (n_regions == 0) {
@@ -174,14 +167,15 @@ void launch_regions(const launcher &on, Store store, const region *regions, uint
     region_list list = {};
     std::copy_n(regions, n_regions, list.at);
     const uint32_t n_cells = 2 * on.geometry.n_bins, n_threads = on.shapes.readout_threads;
-    const dim3 grid((n_cells + n_threads - 1) / n_threads, REGION_SLICES, n_regions);
+    const uint32_t n_across = (n_cells + n_threads - 1) / n_threads;
+    const dim3 grid(n_across, std::max(on.shapes.readout_blocks / n_across / n_regions, MIN_SLICES),
+                    n_regions);
     cudaMemsetAsync(d_out, 0, sizeof(*d_out) * n_regions * n_cells, on.stream);
     sum_regions<<<grid, n_threads, 0, on.stream>>>(on.geometry, store, list,
                                                    reinterpret_cast<unsigned long long *>(d_out));
 }
 
-template <typename Store>
-void launch_cube(const launcher &on, Store store, const cube_layout &layout, uint8_t *d_out)
+void launch_cube(const launcher &on, store store, const cube_layout &layout, uint8_t *d_out)
 {
     auto *d_header = reinterpret_cast<cube_header *>(d_out);
     auto *d_indptr = reinterpret_cast<uint32_t *>(d_out + layout.indptr_offset);
@@ -192,17 +186,8 @@ void launch_cube(const launcher &on, Store store, const cube_layout &layout, uin
     cube_write<<<n_blocks, n_threads, 0, on.stream>>>(on.geometry, store, layout, d_out);
 }
 
-template <typename Store>
-void launch_histograms(const launcher &on, Store store, uint32_t *d_out)
+void launch_histograms(const launcher &on, store store, uint32_t *d_out)
 {
     read_out_histograms<<<on.shapes.readout_blocks, on.shapes.readout_threads, 0, on.stream>>>(
         on.geometry, store, d_out);
 }
-
-template void launch_regions(const launcher &, packed_store, const region *, uint32_t, uint64_t *);
-template void launch_regions(const launcher &, wide_store, const region *, uint32_t, uint64_t *);
-template void launch_regions(const launcher &, sum_store, const region *, uint32_t, uint64_t *);
-template void launch_cube(const launcher &, packed_store, const cube_layout &, uint8_t *);
-template void launch_cube(const launcher &, wide_store, const cube_layout &, uint8_t *);
-template void launch_histograms(const launcher &, wide_store, uint32_t *);
-template void launch_histograms(const launcher &, sum_store, uint32_t *);

@@ -63,6 +63,7 @@ struct schedule schedule_batch(const struct batch *batch, struct pixel_range sha
         .upload_bytes = batch_sealed_bytes(batch),
         .segments_offset = (uint32_t)batch->payload_bytes,
         .n_segments = batch->n_segments,
+        .n_events = batch->n_events,
     };
     size_t index_bytes = (shard.count + 1) * sizeof(uint32_t);
     for (uint32_t i = 0; i < batch->n_segments; i++) {
@@ -71,9 +72,9 @@ struct schedule schedule_batch(const struct batch *batch, struct pixel_range sha
         index_bytes += pixels_of(shard, &segments[i]).count * sizeof(uint32_t);
         want_index &= segments[i].layout != PIXHIST_LIST;
     }
-    schedule.fits_16_bits = fits_16_bits(batch, shard, work);
-    if (want_index && schedule.fits_16_bits && batch->n_segments > 0 &&
-        index_bytes <= batch->capacity - schedule.upload_bytes) {
+    if (want_index && batch->n_events / INDEXED_EVENTS >= shard.count &&
+        index_bytes <= batch->capacity - schedule.upload_bytes &&
+        fits_16_bits(batch, shard, work)) {
         schedule.index_offset = (uint32_t)schedule.upload_bytes;
         schedule.upload_bytes += index_bytes;
         write_index(batch, shard, (uint32_t *)(batch->data + schedule.index_offset), work);
