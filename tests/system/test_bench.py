@@ -27,6 +27,8 @@ def test_every_figure_is_measured_and_set_against_its_ceiling():
     assert {figures[name]["base"] for name in ("crowded", "uneven", "periodic", "pooled")} == {
         "sum"
     }
+    assert {figures[name]["base"] for name in ("mean", "together_sum", "spectrum")} == {"maps_base"}
+    assert figures["receipt_p50"]["value"] > 0
     assert figures["daemon"]["base"] == "bare"
     assert figures["daemon_chunks"]["base"] == "bare_chunks"
     for figure in figures.values():
@@ -54,8 +56,56 @@ def test_wrong_results_give_no_figure(setting, cause):
     assert "frames/s" not in done.stdout
 
 
+EVERY_TOPIC = [
+    f"--topic={topic}"
+    for topic in (
+        "peaks",
+        "points",
+        "map/counts",
+        "map/mean",
+        "map/phasor",
+        "sum/all",
+        "spectrum/all",
+    )
+]
+
+
+@pytest.mark.parametrize(
+    "load",
+    [
+        ["--frame-events", "300", "-s", "histogram.window=0"],
+        ["--layout", "by-shot", "-s", "histogram.window=7", "-s", "histogram.mode=block"],
+    ],
+)
+def test_it_advises_on_the_users_own_topics_and_layout(load):
+    done = bench(*EVERY_TOPIC, *load, "--json")
+    assert done.returncode == 0, done.stdout + done.stderr
+    report = json.loads(done.stdout)
+    assert {"global", "daemon", "receipt_p99"} <= set(report["figures"])
+    assert "crowded" not in report["figures"]
+    assert report["carries_frames_per_second"] > 0
+
+
+@pytest.mark.parametrize(
+    ("topic", "setting", "cause"),
+    [
+        ("map/mean", "events.reverse=true", "the map of pixel 0 is wrong"),
+        ("map/phasor", "events.reverse=true", "the map of pixel 0 is wrong"),
+        ("map/counts", "events.flag_means=valid", "the map of pixel 0 is wrong"),
+        ("sum/all", "events.flag_means=valid", "valid events"),
+        ("spectrum/all", "spectrum.start=100", "valid events"),
+    ],
+)
+def test_each_topic_is_checked_against_the_events(topic, setting, cause):
+    done = bench("--frame-events", "300", "--topic", topic, "-s", setting)
+    assert done.returncode == 1
+    assert cause in done.stderr
+
+
 def test_a_mistake_in_the_command_is_named():
     section, setting = bench("--only", "rings"), bench("-s", "compute.stream=2")
     assert "no section 'rings'" in section.stderr
     assert "compute.streams" in setting.stderr
-    assert 0 not in (section.returncode, setting.returncode)
+    topic = bench("--topic", "cube")
+    assert "can't time 'cube'" in topic.stderr
+    assert 0 not in (section.returncode, setting.returncode, topic.returncode)

@@ -1,10 +1,15 @@
 # Everything but main(), so that tests and fuzzers can link it. One file a line.
 add_library(pixhist_cli STATIC
     bench/bench.c
+    bench/expected.c
     bench/figures.c
+    bench/sections.c
+    bench/sections_ring.c
+    bench/sections_wire.c
     bench/trial.c
+    bench/trial_bare.c
+    bench/trial_daemon.c
     bench/trial_ring.c
-    bench/trial_wire.c
     capture/capture.c
     capture/pull_socket.c
     capture_file.c
@@ -19,6 +24,7 @@ add_library(pixhist_cli STATIC
     loadgen/loss_bound.c
     loadgen/message_cache.c
     loadgen/report.c
+    loadgen/scatter.c
     loadgen/scene.c
     loadgen/scene_fill.c
     loadgen/score.c

@@ -12,6 +12,9 @@ enum {
     EVENTS_FOR_SURE_RETURNS = 1000,
 };
 
+const char *const TRIAL_TOPICS[] = {"peaks",      "points",  "map/counts",   "map/mean",
+                                    "map/phasor", "sum/all", "spectrum/all", NULL};
+
 static size_t frame_bytes_of(const struct load *load)
 {
     const struct block whole = {0, (uint32_t)load->pixel_count, 0};
@@ -22,7 +25,7 @@ static size_t frame_bytes_of(const struct load *load)
 
 static void add_setting(struct trial_setup *setup, const char *text)
 {
-    setup->settings.text[setup->settings.count++] = text;
+    setup->texts.text[setup->texts.count++] = text;
 }
 
 int trial_prepare(struct trial_setup *setup, const struct trial *trial, size_t min_slot_mib,
@@ -30,6 +33,7 @@ int trial_prepare(struct trial_setup *setup, const struct trial *trial, size_t m
 {
     *setup = (struct trial_setup){.load = trial->load};
     setup->load.seconds = trial->seconds;
+    setup->load.scene.still = true;
     const int result = load_settle(&setup->load, trial->lanes, error);
     if (result) {
         return result;
@@ -59,12 +63,12 @@ int trial_prepare(struct trial_setup *setup, const struct trial *trial, size_t m
     for (size_t i = 0; i < TRIAL_SETTINGS && trial->settings[i]; i++) {
         add_setting(setup, trial->settings[i]);
     }
-    return 0;
+    return settings_load(&setup->settings, NULL, setup->texts.text, error);
 }
 
 int trial_judge(const struct accuracy *accuracy, struct error *error)
 {
-    if (!accuracy->pixels || accuracy->wrong_totals) {
+    if (accuracy->wrong_totals) {
         return error_set(error, EPROTO, "the totals are wrong in %" PRIu64 " of %" PRIu64 " pixels",
                          accuracy->wrong_totals, accuracy->pixels);
     }

@@ -1,21 +1,29 @@
 /* trial.h - the three ways in which `pixhist bench` times a load. Each checks what comes out, and
  * fails with -EPROTO if that is wrong. They return 0 or a negative errno. */
 #pragma once
+#include "daemon/config/settings.h"
 #include "kernels/backend.h"
 #include "tools/cli/loadgen/load.h"
 #include "tools/cli/loadgen/score.h"
 #include "tools/cli/options.h"
 
 enum {
-    TRIAL_SETTINGS = 4,
+    TRIAL_SETTINGS = 6,
     TRIAL_SHAPE_SETTINGS = 4,
     TRIAL_SETTING_BYTES = 48,
+    TRIAL_PATIENCE_S = 30,
+    TRIAL_WIRE_SLOT_MIB = 32, /* The daemon's default. */
+    N_TRIAL_TOPICS = 7,
 };
+
+/* Those that a trial can take, each of another kind. Ends with NULL. */
+extern const char *const TRIAL_TOPICS[N_TRIAL_TOPICS + 1];
 
 struct trial {
     struct load load; /* Before load_settle(). */
     double seconds;
     uint64_t lanes;
+    unsigned topics; /* A set of enum result_kind. */
     enum job_stages stages;
     const struct text_list *given;        /* The user's KEY=VALUE settings. */
     const char *settings[TRIAL_SETTINGS]; /* The trial's own, which override the user's. */
@@ -29,7 +37,9 @@ struct measurement {
     double memory_bytes; /* From trial_ring(): what the back end takes, on its GPU if any. */
 
     /* The rest come from trial_daemon(). */
-    double p50_ns, p99_ns;         /* Percentiles of the frames' latency_ns. */
+    struct percentiles {
+        double p50_ns, p99_ns;
+    } in_daemon, end_to_end;       /* Of latency_ns; from a frame's last send to its receipt. */
     double busy_cores, idle_cores; /* The daemon's CPU time per second, under load and after. */
 };
 
@@ -47,13 +57,14 @@ int trial_daemon(const struct trial *trial, struct measurement *measurement, str
 /* A trial's settled load and settings. It points into itself, so do not copy or move it. */
 struct trial_setup {
     struct load load;
-    struct text_list settings; /* The detector's shape, then the others, then NULL. */
+    struct text_list texts; /* The detector's shape, then the other settings, then NULL. */
+    struct settings *settings;
     char shape[TRIAL_SHAPE_SETTINGS][TRIAL_SETTING_BYTES];
     size_t frame_bytes;
 };
 
 /* Fills in the setup. The ring's slots are as small as the frame allows, but no smaller than
- * min_slot_mib. */
+ * min_slot_mib. On success the caller destroys `settings`. */
 int trial_prepare(struct trial_setup *setup, const struct trial *trial, size_t min_slot_mib,
                   struct error *error);
 

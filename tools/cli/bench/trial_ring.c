@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "daemon/config/settings.h"
 #include "support/clock.h"
 #include "support/numbers.h"
+#include "tools/cli/bench/expected.h"
 #include "tools/cli/bench/trial.h"
 #include "tools/cli/stop.h"
 
@@ -15,14 +15,17 @@ enum {
 };
 
 struct loop {
-    const struct load *load;
+    struct load *load;
+    struct analysis_settings settings;
+    unsigned topics;
     struct backend *backend;
-    struct analysis *analysis;
-    struct sum *sum;
+    struct job job; /* The next one, but for its batch and its stages. */
+    struct region whole;
     struct batch *batches;
     uint32_t n_batches, window;
     uint64_t n_submitted, n_done;
-    uint64_t n_computed; /* Frames that have joined the sum. */
+    uint64_t first_summed;
+    struct results results; /* The latest. */
     struct accuracy accuracy;
 };
 
@@ -93,21 +96,24 @@ static void score_results(struct loop *loop, const struct results *results, uint
     }
 }
 
+static uint64_t frames_summed(const struct loop *loop)
+{
+    const uint64_t n_frames = loop->n_done - loop->first_summed;
+    return loop->window ? MIN(loop->window, n_frames) : n_frames;
+}
+
 static int collect(struct loop *loop, enum job_stages stages, bool scored, struct error *error)
 {
     struct backend *backend = loop->backend;
-    struct results results;
     const uint32_t stream = loop->n_done++ % backend->config.n_streams;
-    const int result = backend->ops->wait(backend, stream, &results, error);
-    loop->n_computed += stages != STAGES_COPIES;
+    const int result = backend->ops->wait(backend, stream, &loop->results, error);
     if (result || stages != STAGES_ALL) {
         return result;
     }
-    if (scored) {
-        score_results(loop, &results,
-                      loop->window ? MIN(loop->window, loop->n_computed) : loop->n_computed);
+    if (scored && (loop->topics & RESULT_PEAKS) && !loop->load->frame_events) {
+        score_results(loop, &loop->results, frames_summed(loop));
     }
-    return results.outcomes[OUTCOME_BINNED] == loop->batches[0].n_events
+    return loop->results.outcomes[OUTCOME_BINNED] == loop->batches[0].n_events
                ? 0
                : error_set(error, EPROTO, "a frame lost events");
 }
@@ -118,8 +124,7 @@ static int run_frames(struct loop *loop, enum job_stages stages, bool scored, ui
 {
     struct backend *backend = loop->backend;
     const uint32_t n_streams = backend->config.n_streams;
-    struct job job = {
-        .analysis = loop->analysis, .sum = loop->sum, .products = PRODUCT_PEAKS, .stages = stages};
+    loop->job.stages = stages;
     int result = 0;
     for (uint64_t i = 0; !result && (i < n_frames || clock_now_ns() < deadline_ns); i++) {
         if (loop->n_submitted - loop->n_done == n_streams) {
@@ -131,13 +136,112 @@ static int run_frames(struct loop *loop, enum job_stages stages, bool scored, ui
         if (stop_requested()) {
             return error_set(error, EINTR, "interrupted");
         }
-        job.batch = &loop->batches[loop->n_submitted % loop->n_batches];
-        result = backend->ops->submit(backend, loop->n_submitted++ % n_streams, &job, error);
+        loop->job.batch = &loop->batches[loop->n_submitted % loop->n_batches];
+        result = backend->ops->submit(backend, loop->n_submitted++ % n_streams, &loop->job, error);
+        loop->job.restart = false;
     }
     while (!result && loop->n_done < loop->n_submitted) {
         result = collect(loop, stages, scored, error);
     }
     return result;
+}
+
+static struct pixhist_array array_of(enum pixhist_type type, size_t length, const void *data)
+{
+    return (struct pixhist_array){type, 1, {length, 1}, data};
+}
+
+/* The arrays that expected_check() reads. */
+static struct result_fields fields_of(const struct loop *loop, enum result_kind kind)
+{
+    static const enum pixhist_type UNSIGNED[] = {
+        [1] = PIXHIST_U8, [2] = PIXHIST_U16, [4] = PIXHIST_U32, [8] = PIXHIST_U64};
+    const struct results *results = &loop->results;
+    const size_t n_pixels = loop->load->pixel_count;
+    const size_t n_cells = n_pixels * loop->settings.maps.n_windows;
+    struct result_fields fields = {
+        .valid = array_of(PIXHIST_U64, n_pixels, results->valid),
+        .mean = array_of(PIXHIST_F32, n_cells, results->maps.mean),
+        .g = array_of(PIXHIST_F32, n_pixels, results->maps.g),
+        .s = array_of(PIXHIST_F32, n_pixels, results->maps.s),
+    };
+    if (kind == RESULT_COUNTS) {
+        fields.counts =
+            array_of(UNSIGNED[*results->maps.counts_bytes], n_cells, results->maps.counts);
+    } else if (kind == RESULT_REGION) {
+        fields.valid = array_of(PIXHIST_U64, loop->load->scene.bins, results->regions);
+    } else if (kind == RESULT_SPECTRUM) {
+        fields.valid = array_of(PIXHIST_F64, loop->settings.spectrum.n_steps, results->spectra);
+    }
+    return fields;
+}
+
+static int check_topics(const struct loop *loop, struct error *error)
+{
+    struct expected expected;
+    int result = expected_open(&expected, loop->load, &loop->settings, loop->n_done - 1,
+                               frames_summed(loop), error);
+    for (const char *const *topic = TRIAL_TOPICS; !result && *topic; topic++) {
+        const enum result_kind kind = result_kind_of(*topic);
+        if (loop->topics & kind) {
+            const struct result_fields fields = fields_of(loop, kind);
+            result = expected_check(&expected, kind, &fields, error);
+        }
+    }
+    expected_close(&expected);
+    return result;
+}
+
+static bool are_the_peaks(const struct points *points, const struct results *peaks,
+                          uint32_t n_pixels)
+{
+    uint32_t point = 0;
+    for (uint32_t pixel = 0; pixel < n_pixels; pixel++) {
+        for (uint32_t rank = 0; rank < peaks->count[pixel]; rank++, point++) {
+            if (point == *points->n_points || points->pixel[point] != pixel ||
+                points->position[point] != peaks->position[(size_t)pixel * peaks->n_peaks + rank]) {
+                return false;
+            }
+        }
+    }
+    return point == *points->n_points;
+}
+
+/* Points are kept from frame to frame, so compare them with a search that starts from nothing. */
+static int check_points(const struct loop *loop, struct error *error)
+{
+    struct backend *backend = loop->backend;
+    struct job job = {.sum = loop->job.sum, .products = PRODUCT_PEAKS};
+    struct results peaks;
+    int result = backend->ops->analysis_create(backend, &job.analysis, &loop->settings, error);
+    if (result) {
+        return result;
+    }
+    result = backend->ops->submit(backend, backend->config.n_streams, &job, error);
+    if (!result) {
+        result = backend->ops->wait(backend, backend->config.n_streams, &peaks, error);
+    }
+    if (!result && !are_the_peaks(&loop->results.points, &peaks, loop->load->pixel_count)) {
+        result = error_set(error, EPROTO, "the points are not the sum's peaks");
+    }
+    backend->ops->analysis_destroy(backend, job.analysis);
+    return result;
+}
+
+static int check(struct loop *loop, enum job_stages timed, struct error *error)
+{
+    if (timed != STAGES_ALL) {
+        loop->job.restart = true;
+        loop->first_summed = loop->n_done;
+    }
+    int result = run_frames(loop, STAGES_ALL, true, MIN_DRAWN_FRAMES, 0, error);
+    if (!result) {
+        result = trial_judge(&loop->accuracy, error);
+    }
+    if (!result) {
+        result = check_topics(loop, error);
+    }
+    return !result && (loop->topics & RESULT_POINTS) ? check_points(loop, error) : result;
 }
 
 static int measure(struct loop *loop, const struct trial *trial, struct measurement *measurement,
@@ -160,20 +264,34 @@ static int measure(struct loop *loop, const struct trial *trial, struct measurem
     }
     measurement->frames_per_second =
         (double)(loop->n_done - n_before) * NS_PER_S / (double)(clock_now_ns() - start_ns);
-    result = run_frames(loop, STAGES_ALL, true, MIN_DRAWN_FRAMES, 0, error);
-    if (result) {
-        return result;
-    }
-    return trial_judge(&loop->accuracy, error);
+    return check(loop, trial->stages, error);
+}
+
+static struct job job_for(unsigned topics, const struct region *whole)
+{
+    return (struct job){
+        .products = (topics & RESULT_PEAKS ? PRODUCT_PEAKS : 0) |
+                    (topics & RESULT_POINTS ? PRODUCT_POINTS : 0) |
+                    (topics & RESULT_COUNTS ? PRODUCT_COUNTS : 0) |
+                    (topics & RESULT_MEAN ? PRODUCT_MEAN : 0) |
+                    (topics & RESULT_PHASOR ? PRODUCT_PHASOR : 0),
+        .regions = whole,
+        .spectra = whole,
+        .n_regions = (topics & RESULT_REGION) != 0,
+        .n_spectra = (topics & RESULT_SPECTRUM) != 0,
+    };
 }
 
 static int open_backend(struct loop *loop, const struct settings *settings, struct error *error)
 {
     struct backend_config config = settings_backend_config(settings);
-    loop->window = settings->histogram.window;
-    loop->n_batches =
-        MAX(config.n_streams, loop->window == 1 ? MIN_DRAWN_FRAMES : MIN_SUMMED_FRAMES);
-    config.n_slots = loop->n_batches;
+    const uint32_t window = settings->histogram.window;
+    loop->window = settings->histogram.mode == MODE_BLOCK && window != 1 ? 0 : window;
+    loop->n_batches = MAX(config.n_streams, window == 1 ? MIN_DRAWN_FRAMES : MIN_SUMMED_FRAMES);
+    loop->load->scene.cycle = config.n_slots = loop->n_batches;
+    loop->settings = settings_analysis(settings);
+    loop->whole = (struct region){0, settings->detector.rows - 1, 0, config.columns - 1};
+    loop->job = job_for(loop->topics, &loop->whole);
     int result = -ENODEV;
     if (settings->compute.backend != COMPUTE_CPU) {
         result = backend_create_cuda(&loop->backend, &config, error);
@@ -185,24 +303,21 @@ static int open_backend(struct loop *loop, const struct settings *settings, stru
         return result;
     }
     struct backend *backend = loop->backend;
-    const struct analysis_settings analysis = settings_analysis(settings);
-    result = backend->ops->analysis_create(backend, &loop->analysis, &analysis, error);
+    result = backend->ops->analysis_create(backend, &loop->job.analysis, &loop->settings, error);
     if (result) {
         return result;
     }
-    const uint32_t n_kept =
-        settings->histogram.mode == MODE_BLOCK && loop->window != 1 ? 0 : loop->window;
-    return backend->ops->sum_create(backend, &loop->sum, n_kept, error);
+    return backend->ops->sum_create(backend, &loop->job.sum, loop->window, error);
 }
 
 static void close_backend(struct loop *loop)
 {
     struct backend *backend = loop->backend;
-    if (loop->sum) {
-        backend->ops->sum_destroy(backend, loop->sum);
+    if (loop->job.sum) {
+        backend->ops->sum_destroy(backend, loop->job.sum);
     }
-    if (loop->analysis) {
-        backend->ops->analysis_destroy(backend, loop->analysis);
+    if (loop->job.analysis) {
+        backend->ops->analysis_destroy(backend, loop->job.analysis);
     }
     backend->ops->destroy(backend);
 }
@@ -225,27 +340,22 @@ static int open_and_measure(struct loop *loop, const struct trial *trial,
 int trial_ring(const struct trial *trial, struct measurement *measurement, struct error *error)
 {
     struct trial_setup setup;
-    struct settings *settings = NULL;
-    struct loop loop = {.load = &setup.load};
+    struct loop loop = {.load = &setup.load, .topics = trial->topics};
     int result = trial_prepare(&setup, trial, 1, error);
     if (result) {
         return result;
     }
-    setup.load.scene.still = true;
-    setup.load.scene.cycle = 0;
-    result = settings_load(&settings, NULL, setup.settings.text, error);
-    if (result) {
-        return result;
-    }
-    result = open_and_measure(&loop, trial, settings, setup.frame_bytes, measurement, error);
+    result = open_and_measure(&loop, trial, setup.settings, setup.frame_bytes, measurement, error);
     if (loop.backend) {
         measurement->frame_bytes = (double)setup.frame_bytes;
-        measurement->memory_bytes = (double)loop.backend->memory_bytes;
+        measurement->memory_bytes =
+            (double)(loop.backend->memory_bytes + loop.backend->analysis_bytes +
+                     loop.backend->sum_bytes);
         snprintf(measurement->backend, sizeof(measurement->backend), "%s", loop.backend->name);
         snprintf(measurement->device, sizeof(measurement->device), "%s", loop.backend->device);
         close_backend(&loop);
     }
     free(loop.batches);
-    settings_destroy(settings);
+    settings_destroy(setup.settings);
     return result;
 }

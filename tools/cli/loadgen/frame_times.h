@@ -15,6 +15,8 @@ struct frame_times {
     pthread_mutex_t mutex;
     uint64_t n_ticks, newest_ns;
     uint64_t unix_ns[FRAME_TIMES_KEPT];
+    /* By clock_now_ns(), when a module last began to send its final message of the tick. */
+    _Atomic uint64_t last_send_ns[FRAME_TIMES_KEPT];
 };
 
 /* Any thread may call it. Returns 0, the protocol's "no time", for a tick that is too old. */

@@ -212,6 +212,9 @@ static int send_chunk(struct lane_sender *lane, size_t block, uint64_t tick,
         header.frame = stamp->frame;
         header.time_ns = stamp->time_ns;
         header.flags |= stamp->flags;
+        if (block + 1 == lane->n_blocks && part + 1 == load->parts) {
+            lane->times->last_send_ns[tick % FRAME_TIMES_KEPT] = clock_now_ns();
+        }
         const uint64_t name = header.frame << 40 | (uint64_t)header.first_pixel << 16 | part;
         result = send_with_faults(lane, block, tick, &header,
                                   faults_of_message(&load->faults, tick, name));

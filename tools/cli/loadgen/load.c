@@ -9,6 +9,7 @@
 #include "support/clock.h"
 #include "support/numbers.h"
 #include "support/random.h"
+#include "tools/cli/loadgen/scatter.h"
 
 enum {
     MAX_16_BIT_BINS = 1 << 15,
@@ -19,6 +20,8 @@ enum {
     FLAT_OUT_CYCLE_EVENTS = 1 << 25,
     MAX_AUTO_CYCLE = 100,
 };
+
+const char *const LAYOUT_NAMES[] = {"by-pixel", "counted", "by-shot", "list", NULL};
 
 struct load load_reference(void)
 {
@@ -59,6 +62,11 @@ static int settle_pixels(struct load *load, size_t n_endpoints, struct error *er
     return 0;
 }
 
+uint64_t load_frame_events(const struct load *load)
+{
+    return load->frame_events ? load->frame_events : load->pixel_count * load->scene.events;
+}
+
 static uint64_t event_bytes(const struct load *load)
 {
     return load->word_bytes + (load->layout == PIXHIST_LIST ? sizeof(uint32_t) : 0);
@@ -71,6 +79,11 @@ static int settle_messages(struct load *load, struct error *error)
     if (load->word_bytes != 4 && (load->word_bytes != 2 || wide)) {
         return error_set(error, EINVAL, "--word-bytes must be 4, or 2 with up to %d bins",
                          MAX_16_BIT_BINS);
+    }
+    if (load->frame_events) {
+        load->layout = PIXHIST_LIST;
+        load->message_pixels = howmany(load->pixel_count, load->modules);
+        return 0;
     }
     if (!load->message_pixels) {
         const uint64_t fitting = MESSAGE_EVENTS / MAX(load->scene.events, 1);
@@ -115,7 +128,7 @@ static int check_scan(const struct load *load, struct error *error)
 
 static uint64_t automatic_cycle(const struct load *load)
 {
-    const uint64_t frame_events = load->pixel_count * MAX(load->scene.events, 1);
+    const uint64_t frame_events = MAX(load_frame_events(load), load->pixel_count);
     if (load->rate > 0 && load->rate * (double)frame_events <= FRESH_EVENTS_PER_S) {
         return 0;
     }
@@ -131,8 +144,7 @@ static int settle_cycle(struct load *load, struct error *error)
     }
     const double n_messages = (double)load_blocks(load, 0, load->modules, NULL) * load->parts;
     const double frame_bytes =
-        (double)(load->pixel_count * load->scene.events) * event_bytes(load) +
-        n_messages * PIXHIST_HEADER_BYTES;
+        (double)load_frame_events(load) * event_bytes(load) + n_messages * PIXHIST_HEADER_BYTES;
     const double needed = frame_bytes * (double)MAX(load->scene.cycle, 1);
     const double memory = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
     if (needed > memory / 2) {
@@ -203,13 +215,22 @@ static uint32_t first_event_of(const struct load *load, uint32_t part)
     return (uint32_t)(load->scene.events * part / load->parts);
 }
 
+static uint32_t events_of(const struct load *load, struct block block, uint32_t part)
+{
+    if (!load->frame_events) {
+        return block.pixel_count * (first_event_of(load, part + 1) - first_event_of(load, part));
+    }
+    const uint64_t begin = block.first_pixel - load->first_pixel, end = begin + block.pixel_count;
+    return load->frame_events * end / load->pixel_count -
+           load->frame_events * begin / load->pixel_count;
+}
+
 struct pixhist_header load_header(const struct load *load, struct block block, uint32_t part)
 {
-    const uint32_t per_pixel = first_event_of(load, part + 1) - first_event_of(load, part);
     return (struct pixhist_header){
         .first_pixel = block.first_pixel,
         .pixel_count = block.pixel_count,
-        .event_count = block.pixel_count * per_pixel,
+        .event_count = events_of(load, block, part),
         .layout = (uint8_t)load->layout,
         .word_bytes = (uint8_t)load->word_bytes,
         .flags = part + 1 < load->parts ? PIXHIST_MORE : 0,
@@ -220,7 +241,11 @@ struct pixhist_header load_header(const struct load *load, struct block block, u
 void load_fill(const struct load *load, const struct pixhist_header *header, void *payload)
 {
     const struct scene_frame frame = scene_at(&load->scene, header->frame);
-    scene_fill(&frame, header, first_event_of(load, header->part), payload);
+    if (load->frame_events) {
+        scatter_fill(&frame, header, payload);
+    } else {
+        scene_fill(&frame, header, first_event_of(load, header->part), payload);
+    }
 }
 
 /* A restart cuts a scan's run short, without LAST, and the scan goes on from a first frame. */

@@ -7,8 +7,13 @@
 
 #define LOAD_AUTO_CYCLE UINT64_MAX
 
+extern const char *const LAYOUT_NAMES[]; /* Indexed by layout; ends with NULL. */
+
 struct load {
     struct scene scene;
+    /* If not 0, a frame is so many events of scatter.h, in a list for each module. Only the scene's
+     * shape, seed and cycle then count. */
+    uint64_t frame_events;
     uint64_t first_pixel, pixel_count; /* The pixels that are sent; a count of 0 means the rest. */
     uint64_t modules;                  /* They split these equally; 0 means one per endpoint. */
     uint64_t message_pixels;           /* 0 means about 256,000 events, or 1 if free-running. */
@@ -42,6 +47,8 @@ struct load load_reference(void);
 int load_settle(struct load *load, size_t n_endpoints, struct error *error);
 
 /* The functions below need a load that has been through load_settle(). */
+
+uint64_t load_frame_events(const struct load *load);
 
 /* The last step of load_settle(), to repeat after a change of the faults. */
 int load_settle_faults(struct load *load, size_t n_endpoints, struct error *error);

@@ -4,8 +4,6 @@
 
 #include "proto/limits.h"
 
-static const char *const LAYOUT_NAMES[] = {"by-pixel", "counted", "by-shot", "list", NULL};
-
 static const uint64_t MAX_NUMBER = UINT64_C(1) << 62; /* Sums of two stay exact in JSON. */
 
 static size_t append(struct option_spec *table, size_t used, const struct option_spec *more)

@@ -290,6 +290,11 @@ bool sender_wait_until(struct sender *sender, uint64_t deadline_ns)
     return has_ended;
 }
 
+uint64_t sender_last_send_ns(const struct sender *sender, uint64_t frame)
+{
+    return sender->times.last_send_ns[frame % FRAME_TIMES_KEPT];
+}
+
 uint64_t sender_frames_so_far(struct sender *sender)
 {
     pthread_mutex_lock(&sender->mutex);

@@ -35,6 +35,10 @@ int sender_start(struct sender *sender, struct error *error);
 bool sender_wait_until(struct sender *sender, uint64_t deadline_ns);
 uint64_t sender_frames_so_far(struct sender *sender);
 
+/* When the last message of a recent frame, counted from 0, was handed to ZeroMQ. Any thread may
+ * ask. */
+uint64_t sender_last_send_ns(const struct sender *sender, uint64_t frame);
+
 /* Waits for the end of the run. Fills in the totals also on failure. */
 int sender_finish(struct sender *sender, struct sender_totals *totals, struct error *error);
 void sender_destroy(struct sender *sender); /* Ends the run if need be. Accepts NULL. */

@@ -83,16 +83,20 @@ static int read_start(struct verifier *verifier, const json_t *status, struct er
     return 0;
 }
 
-/* Subscriptions travel in order, so any message on the later topics shows that `peaks` is in force.
- * The daemon sends `calibration` at once to a new subscriber, and `status` within a second. */
-int verifier_subscribe(void **socket, const char *endpoint, int queue,
+/* Subscriptions travel in order, so any message on the two later topics shows that the caller's are
+ * in force. The daemon sends `calibration` at once to a new subscriber, and `status` within a
+ * second. */
+int verifier_subscribe(void **socket, const char *endpoint, const char *const *topics, int queue,
                        const struct client_control *control, struct error *error)
 {
-    static const char *const TOPICS[] = {"peaks", "calibration", "status"};
+    static const char *const LATER[] = {"calibration", "status"};
     int result =
         client_open_subscriber(socket, control->zmq, endpoint, queue, &control->keys, error);
-    for (size_t i = 0; i < ARRAY_SIZE(TOPICS) && !result; i++) {
-        result = client_subscribe(*socket, TOPICS[i], error);
+    for (; *topics && !result; topics++) {
+        result = client_subscribe(*socket, *topics, error);
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(LATER) && !result; i++) {
+        result = client_subscribe(*socket, LATER[i], error);
     }
     if (result) {
         return result;
@@ -190,8 +194,8 @@ static int start(struct verifier *verifier, const char *publish_endpoint, enum v
     const struct scene *scene = &verifier->load->scene;
     const uint64_t message_bytes = PEAKS_BYTES_PER_PIXEL * scene->rows * scene->columns;
     const int queue = (int)MIN(GIB / message_bytes, MAX_QUEUE);
-    result =
-        verifier_subscribe(&verifier->socket, publish_endpoint, queue, verifier->control, error);
+    result = verifier_subscribe(&verifier->socket, publish_endpoint,
+                                (const char *[]){"peaks", NULL}, queue, verifier->control, error);
     if (result) {
         return result;
     }

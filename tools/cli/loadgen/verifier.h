@@ -24,9 +24,9 @@ enum verifier_scope {
     VERIFY_SUMS_TOO,
 };
 
-/* Opens a subscriber to `peaks`, and returns once it can miss no frame. It also gets other topics.
- * Close *socket if it is set, also on failure. */
-int verifier_subscribe(void **socket, const char *endpoint, int queue,
+/* Opens a subscriber to the topics, a list that ends with NULL, and returns once it can miss no
+ * frame. It also gets other topics. Close *socket if it is set, also on failure. */
+int verifier_subscribe(void **socket, const char *endpoint, const char *const *topics, int queue,
                        const struct client_control *control, struct error *error);
 
 /* Checks that the daemon's settings suit the load, and returns once no frame can be missed.

@@ -228,8 +228,8 @@ static int run(struct soak *soak, struct error *error)
     if (result) {
         return result;
     }
-    result =
-        verifier_subscribe(&soak->stuck_subscriber, soak->child.publish, 1, &soak->control, error);
+    result = verifier_subscribe(&soak->stuck_subscriber, soak->child.publish,
+                                (const char *[]){"peaks", NULL}, 1, &soak->control, error);
     if (result) {
         return result;
     }
