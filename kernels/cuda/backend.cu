@@ -1,6 +1,7 @@
 /* The CUDA back end: setting up, and the objects that outlast a job. */
 #include <algorithm>
 #include <cerrno>
+#include <climits>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -336,7 +337,9 @@ int allocate(gpu &gpu, const shapes &shapes, error *error)
     gpu.outputs = std::make_unique<gpu_results[]>(config.n_streams + 1);
     builder build;
     build.allocate(gpu.pinned_ring, config.n_slots * config.slot_bytes);
-    build.create(gpu.sum_is_free);
+    build.create(gpu.handover);
+    build.create(gpu.sum_stream, INT_MIN); /* CUDA clamps it to the most urgent. */
+    gpu.on_sums = {gpu.geometry, shapes, gpu.sum_stream.get()};
     build.create(gpu.setup_stream);
     for (uint32_t i = 0; i < config.n_streams; i++) {
         build_stream(build, gpu, shapes, gpu.streams[i]);

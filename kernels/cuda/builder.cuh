@@ -49,10 +49,10 @@ struct builder {
         then([&] { return cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream); });
         then([&] { return cudaStreamSynchronize(stream); });
     }
-    void create(stream_handle &stream)
+    void create(stream_handle &stream, int priority = 0)
     {
-        make(stream, [](cudaStream_t *made) {
-            return cudaStreamCreateWithFlags(made, cudaStreamNonBlocking);
+        make(stream, [=](cudaStream_t *made) {
+            return cudaStreamCreateWithPriority(made, cudaStreamNonBlocking, priority);
         });
     }
     void create(event_handle &event)

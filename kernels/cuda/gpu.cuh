@@ -112,9 +112,11 @@ struct gpu : backend {
     cube_layout cube;
     stream_handle setup_stream;
 
-    /* This orders all work on sums and analyses, and on the memory below it, whatever stream that
-     * work is on. */
-    event_handle sum_is_free;
+    /* All work on sums and analyses, and on the memory below, goes in order through one stream. It
+     * is urgent, or each of its small kernels would queue behind other frames' searches. */
+    stream_handle sum_stream;
+    launcher on_sums;
+    event_handle handover; /* From a frame's stream to that one, or back. */
     device_array<uint64_t> d_spill;
     device_array<uint32_t> d_listed, d_spilled, d_tiles;
     device_array<uint32_t> d_cube_counts; /* A store for one frame, from the first cube on. */

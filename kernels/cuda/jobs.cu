@@ -16,6 +16,27 @@ namespace
 constexpr uint64_t MAX_POLL_NS = NS_PER_MS;
 constexpr uint64_t POLL_DIVISOR = 8;
 
+/* While it exists, a frame's stream leaves its work to the stream of the sums. */
+struct turn_at_sums {
+    const struct gpu &gpu;
+    cudaStream_t stream;
+
+    turn_at_sums(const struct gpu &gpu, const gpu_stream &of_frame)
+        : gpu(gpu), stream(of_frame.on.stream)
+    {
+        hand_over(stream, gpu.on_sums.stream);
+    }
+    ~turn_at_sums()
+    {
+        hand_over(gpu.on_sums.stream, stream);
+    }
+    void hand_over(cudaStream_t from, cudaStream_t to) const
+    {
+        cudaEventRecord(gpu.handover.get(), from);
+        cudaStreamWaitEvent(to, gpu.handover.get());
+    }
+};
+
 /* One job on its way to a stream. */
 struct launch {
     const struct gpu &gpu;
@@ -61,7 +82,7 @@ void add_bins(const launcher &on, const device_batch &batch, store store, int si
 
 void fill_cube(const launch &launch)
 {
-    const launcher &on = launch.stream.on;
+    const launcher &on = launch.gpu.on_sums;
     const store store = {launch.gpu.d_cube_counts.get(), nullptr, nullptr, on.geometry.pitch,
                          on.geometry.shard.count};
     add_bins(on, launch.added, store, 1);
@@ -73,7 +94,7 @@ void fill_cube(const launch &launch)
 /* Adds the frame to all that `to` names and to the tallies, and takes the expired one out. */
 void add_events(const launch &launch, const upkeep &upkeep, additions to)
 {
-    const launcher &on = launch.stream.on;
+    const launcher &on = launch.gpu.on_sums;
     const tallies &tallies = launch.analysis.tallies;
     if (upkeep.maps && (upkeep.empties || upkeep.from_counts)) {
         cudaMemsetAsync(tallies.sums, 0,
@@ -97,7 +118,7 @@ void add_events(const launch &launch, const upkeep &upkeep, additions to)
  * those peaks lie. */
 results update(const launch &launch, const upkeep &upkeep, bool to_bins)
 {
-    const launcher &on = launch.stream.on;
+    const launcher &on = launch.gpu.on_sums;
     analysis &analysis = launch.analysis;
     const store store = launch.sum.store;
     const search_task task =
@@ -147,7 +168,7 @@ results update(const launch &launch, const upkeep &upkeep, bool to_bins)
 /* What is made of the tallies and the peaks. */
 void write_products(const launch &launch, const results &peaks)
 {
-    const launcher &on = launch.stream.on;
+    const launcher &on = launch.gpu.on_sums;
     launch_maps(on, launch.sum.store, launch.analysis.tallies, launch.job.products,
                 launch.d_counters, launch.on_host.maps);
     if (launch.job.products & PRODUCT_POINTS) {
@@ -160,12 +181,12 @@ void write_products(const launch &launch, const results &peaks)
 
 void compute_in_store(const launch &launch, const upkeep &upkeep)
 {
-    const launcher &on = launch.stream.on;
+    const launcher &on = launch.gpu.on_sums;
     const job &job = launch.job;
     const store store = launch.sum.store;
     const bool is_alone = launch.sum.window == 1;
     const bool to_bins = !is_alone || launch.searches() || launch.reads_bins();
-    cudaStreamWaitEvent(on.stream, launch.gpu.sum_is_free.get());
+    const turn_at_sums turn(launch.gpu, launch.stream);
     if (upkeep.empties) {
         launch_empty(on, store);
     }
@@ -185,7 +206,6 @@ void compute_in_store(const launch &launch, const upkeep &upkeep)
     if (is_alone && to_bins) {
         add_bins(on, launch.added, store, -1);
     }
-    cudaEventRecord(launch.gpu.sum_is_free.get(), on.stream);
 }
 
 /* The peaks of a frame alone need nothing that the streams share, so their searches overlap. */
@@ -201,13 +221,12 @@ void compute_apart(const launch &launch, const upkeep &upkeep)
     if (launch.job.products == PRODUCT_PEAKS && !launch.job.cube) {
         return;
     }
-    cudaStreamWaitEvent(on.stream, launch.gpu.sum_is_free.get());
+    const turn_at_sums turn(launch.gpu, launch.stream);
     additions to = {};
     to.to_totals = upkeep.maps & PRODUCT_PHASOR;
-    launch_empty(on, launch.sum.store);
+    launch_empty(launch.gpu.on_sums, launch.sum.store);
     add_events(launch, upkeep, to);
     write_products(launch, launch.on_device);
-    cudaEventRecord(launch.gpu.sum_is_free.get(), on.stream);
 }
 
 void send_piece(const gpu_stream &stream, batch_piece piece)
@@ -367,13 +386,12 @@ int gpu_wait(backend *backend, uint32_t index, results *results, error *error)
 int gpu_read_out_histograms(backend *backend, bulk_buffer *buffer, error *error)
 {
     gpu &gpu = enter(backend);
-    const launcher &on = gpu.last_stream->on;
+    const launcher &on = gpu.on_sums;
     const sum &sum = *gpu.last_sum;
-    cudaStreamWaitEvent(on.stream, gpu.sum_is_free.get());
+    const turn_at_sums turn(gpu, *gpu.last_stream);
     add_bins(on, sum.alone, sum.store, 1);
     launch_histograms(on, sum.store, reinterpret_cast<uint32_t *>(buffer->d_bytes.get()));
     cudaEventRecord(buffer->filled.get(), on.stream);
     add_bins(on, sum.alone, sum.store, -1);
-    cudaEventRecord(gpu.sum_is_free.get(), on.stream);
     return check(cudaGetLastError(), "read out the histograms", error);
 }
