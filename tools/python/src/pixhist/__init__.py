@@ -2,6 +2,7 @@
 
 from ._calibration import Calibration
 from ._control import CommandError, Control
+from ._maps import CountMap, MeanMap, PhasorMap, Points, Spectrum
 from ._results import (
     MASKED,
     MISSING,
@@ -27,13 +28,18 @@ __all__ = [
     "Calibration",
     "CommandError",
     "Control",
+    "CountMap",
     "Cube",
     "Exposure",
     "Frame",
     "Histogram",
+    "MeanMap",
+    "PhasorMap",
+    "Points",
     "ProtocolError",
     "Result",
     "Sender",
+    "Spectrum",
     "Subscriber",
     "make_words",
 ]

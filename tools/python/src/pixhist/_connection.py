@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import weakref
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
@@ -13,6 +14,7 @@ import zmq
 
 from ._handover import Handover
 
+Endpoints = str | Sequence[str]
 Key = str | os.PathLike[str]
 Socket = zmq.Socket[bytes]
 

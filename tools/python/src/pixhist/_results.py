@@ -34,7 +34,7 @@ class Result:
 
     version: int
     instance: int
-    sequence: int | None = None  # A snapshot has none.
+    sequence: int | None = None  # The reply to a command has none.
     rows: int
     columns: int
     bins: int

@@ -1,31 +1,22 @@
 """Reads one topic from one daemon, or from the shards of one detector."""
 
-import re
 import time
 from collections.abc import Sequence
 from typing import Any, Generic, Literal, Self, TypedDict, TypeVar, Unpack, cast, overload
 
 import zmq
 
-from ._connection import Connection, Key, Socket, milliseconds
-from ._results import Cube, Exposure, Frame, Histogram, Result, build
-from ._shards import Matcher, join
+from ._connection import Connection, Endpoints, Key, Socket, milliseconds
+from ._join import join
+from ._maps import CountMap, MeanMap, PhasorMap, Points
+from ._results import Cube, Exposure, Frame, build
+from ._shards import Matcher
+from ._topics import look_up
 from ._wire import Fields, ProtocolError, decode
 
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:5711"
 
-# Each topic's class (None leaves a dict), and how many of its messages are queued by default.
-_TOPICS: dict[str, tuple[type[Result] | None, int]] = {
-    "peaks": (Frame, 500),
-    r"hist/(0|[1-9][0-9]*)": (Histogram, 500),
-    r"sum/(all|[0-9]+(-[0-9]+)?,[0-9]+(-[0-9]+)?)": (Histogram, 500),
-    "exposure": (Exposure, 4),
-    "cube": (Cube, 32),
-    "status|calibration": (None, 100),
-}
-
 Item = TypeVar("Item")
-Endpoints = str | Sequence[str]
 
 
 class _Options(TypedDict, total=False):
@@ -35,16 +26,6 @@ class _Options(TypedDict, total=False):
     join_timeout: float
     server_key: Key | None
     key: Key | None
-
-
-def _look_up(topic: str) -> tuple[type[Result] | None, int]:
-    for pattern, entry in _TOPICS.items():
-        if re.fullmatch(pattern, topic):
-            return entry
-    raise ValueError(
-        f"{topic!r} is no topic; there are peaks, hist/PIXEL, sum/all, sum/ROW-ROW,COLUMN-COLUMN, "
-        "exposure, cube, status and calibration"
-    )
 
 
 class _Stream:
@@ -107,6 +88,34 @@ class Subscriber(Connection, Generic[Item]):
     ) -> None: ...
     @overload
     def __init__(
+        self: "Subscriber[Points]",
+        endpoint: Endpoints,
+        topic: Literal["points"],
+        **options: Unpack[_Options],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: "Subscriber[CountMap]",
+        endpoint: Endpoints,
+        topic: Literal["map/counts"],
+        **options: Unpack[_Options],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: "Subscriber[MeanMap]",
+        endpoint: Endpoints,
+        topic: Literal["map/mean"],
+        **options: Unpack[_Options],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: "Subscriber[PhasorMap]",
+        endpoint: Endpoints,
+        topic: Literal["map/phasor"],
+        **options: Unpack[_Options],
+    ) -> None: ...
+    @overload
+    def __init__(
         self: "Subscriber[Any]",
         endpoint: Endpoints = ...,
         topic: str = ...,
@@ -128,7 +137,7 @@ class Subscriber(Connection, Generic[Item]):
         self.endpoints = [endpoint] if isinstance(endpoint, str) else list(endpoint)
         self.topic = topic
         self.timeout = timeout
-        self._kind, default_queue = _look_up(topic)
+        self._kind, default_queue = look_up(topic, len(self.endpoints))
         queue = default_queue if queue is None else queue
         self._check_arguments(queue)
         super().__init__(server_key, key)
@@ -146,8 +155,6 @@ class Subscriber(Connection, Generic[Item]):
             raise ValueError(f"queue is 1 or more, not {queue}")
         if not self.endpoints:
             raise ValueError("there is no endpoint to subscribe to")
-        if self._kind is None and len(self.endpoints) > 1:
-            raise ValueError(f"{self.topic} is each daemon's own, so it takes one endpoint")
 
     @property
     def gaps(self) -> int:

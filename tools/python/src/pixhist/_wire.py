@@ -11,7 +11,7 @@ Fields = dict[str, Any]
 
 VERSION = 1
 _SHAPED_ARRAY = 40
-_ELEMENT_TYPES = {64: "u1", 69: "<u2", 70: "<u4", 71: "<u8", 85: "<f4"}
+_ELEMENT_TYPES = {64: "u1", 69: "<u2", 70: "<u4", 71: "<u8", 85: "<f4", 86: "<f8"}
 
 
 class ProtocolError(Exception):
