@@ -1,5 +1,6 @@
 """Client for pixhistd: results out (Subscriber), events in (Sender) and commands (Control)."""
 
+from . import calibrate
 from ._calibration import Calibration
 from ._control import CommandError, Control
 from ._maps import CountMap, MeanMap, PhasorMap, Points, Spectrum
@@ -41,5 +42,6 @@ __all__ = [
     "Sender",
     "Spectrum",
     "Subscriber",
+    "calibrate",
     "make_words",
 ]

@@ -30,14 +30,15 @@ class Calibration:
         position = np.asarray(position, np.float64)
         if self.scale is not None:
             return np.asarray(self.offset + self.scale * position)
-        bins, values = self._knots(row)
+        bins, values = self.knots(row)
         if len(bins) < 2:
             return np.full_like(position, np.nan)
         low = np.clip(np.searchsorted(bins, position, side="right") - 1, 0, len(bins) - 2)
         slope = np.diff(values) / np.diff(bins)
         return np.asarray(values[low] + slope[low] * (position - bins[low]))
 
-    def _knots(self, row: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def knots(self, row: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The bins and the values of a row's knots. A scale and an offset have none."""
         if self.knot_start is None or self.knot_count is None:
             return np.empty(0), np.empty(0)
         start = int(self.knot_start[row])

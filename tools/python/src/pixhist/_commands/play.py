@@ -1,0 +1,118 @@
+"""`python -m pixhist play FILE`: sends a real measurement to the daemon."""
+
+import argparse
+import contextlib
+import math
+import re
+import sys
+import time
+from pathlib import Path
+
+from .._control import DEFAULT_ENDPOINT as DEFAULT_CONTROL
+from .._control import Control
+from .._playlist import DEFAULT_FRAME_MS, MAX_BINS, MAX_PIXELS, MIN_BINS, Playlist, arrange
+from .._readers import FORMATS, read
+from .._receipt import LOSSES, Receipt
+from .._sender import DEFAULT_ENDPOINT, Sender
+from .common import Commands, number, say
+
+_BAR_WIDTH = 30
+
+
+def register(commands: Commands) -> None:
+    about = "send a PTU, HT3, SPC, NeXus event or .npz file to the daemon, as one run"
+    play = commands.add_parser("play", help=about, description=about)
+    play.set_defaults(run=_play)
+    play.add_argument("file", type=Path, metavar="FILE")
+    add = play.option
+    add("--to", "ENDPOINT", f"the daemon's ingest endpoint (default {DEFAULT_ENDPOINT})")
+    control_help = "its control endpoint, to wait for it and check its counts; or off"
+    add("--control", "ENDPOINT", f"{control_help} (default {DEFAULT_CONTROL}; with --to, off)")
+    play.add_argument(
+        "--settings", action="store_true", help="only print the options that pixhistd needs"
+    )
+    add("--speed", "X", "times real time; 0 is flat out", number(float, 0, 1e9), default=1)
+    frame_help = f"the length of a frame (default {DEFAULT_FRAME_MS:g}; for NeXus, one pulse)"
+    add("--frame-ms", "MS", frame_help, number(float, 0.001, 1e9))
+    add("--bins", "N", "rebin to this many bins", number(int, MIN_BINS, MAX_BINS))
+    add("--columns", "N", "the pixels in a row of the detector", number(int, 1, MAX_PIXELS))
+    play.add_argument("--format", choices=FORMATS, type=str.lower, help="if the suffix misleads")
+    add("--group", "PATH", "the NXevent_data group, if there are several")
+    play.connection_options()
+
+
+def _daemon_options(playlist: Playlist) -> str:
+    # A unit is the file's own text. Each setting must stay one plain word on a command line.
+    words = [re.sub(r"[^\w.=+/-]", "_", f"{k}={v}") for k, v in playlist.settings.items()]
+    return " ".join(f"-s {word}" for word in words)
+
+
+class _Progress:
+    """A bar on a terminal, and elsewhere a line now and then."""
+
+    def __init__(self, n_frames: int, label: str) -> None:
+        self._label = label
+        self._n_frames = n_frames
+        self._live = sys.stderr.isatty()
+        self._period = 0.1 if self._live else 5.0
+        self._shown = -math.inf
+
+    def show(self, done: int) -> None:
+        if done < self._n_frames and time.monotonic() < self._shown + self._period:
+            return
+        self._shown = time.monotonic()
+        bar = "#" * (_BAR_WIDTH * done // self._n_frames)
+        count = f"{self._label} {done} of {self._n_frames}"
+        text = f"[{bar:.<{_BAR_WIDTH}}] {done / self._n_frames:4.0%}  {count}"
+        say(text, "\r" if self._live and done < self._n_frames else "\n")
+
+
+def _send(playlist: Playlist, sender: Sender, speed: float) -> None:
+    n_frames = len(playlist.time_ns)
+    progress = _Progress(n_frames, "frame")
+    began = 0.0
+    for done, (pixel, words, time_ns) in enumerate(playlist.frames(), 1):
+        if speed and done > 1:
+            time.sleep(max(began + time_ns / 1e9 / speed - time.monotonic(), 0))
+        sender.send_list(pixel, words, playlist.pixel_count, time_ns=time_ns, last=done == n_frames)
+        if done == 1:  # The clock starts once the daemon is there.
+            began = time.monotonic()
+        progress.show(done)
+
+
+def _check_arrival(playlist: Playlist, receipt: Receipt, patience: float) -> None:
+    n_frames, n_events = len(playlist.time_ns), len(playlist.words)
+    progress = _Progress(n_frames, "the daemon has done")
+    rise = receipt.collect(n_events, patience, lambda done: progress.show(min(done, n_frames - 1)))
+    progress.show(n_frames)
+    if losses := ", ".join(f"{name} {rise[name]:,}" for name in LOSSES if rise[name]):
+        raise ValueError(f"the daemon counted {losses}: does it have the settings above?")
+    say(f"The daemon binned {rise['events_binned']:,} events")
+
+
+def _play(options: argparse.Namespace) -> None:
+    measurement = read(options.file, options.format, options.group)
+    playlist = arrange(
+        measurement, frame_ms=options.frame_ms, bins=options.bins, columns=options.columns
+    )
+    if options.settings:
+        print(_daemon_options(playlist))
+        return
+    n_invalid = 0 if measurement.invalid is None else int(measurement.invalid.sum())
+    events = f"{len(playlist.words) - n_invalid:,} valid and {n_invalid:,} invalid events"
+    say("; ".join([f"{options.file}: {events}", *playlist.notes]))
+    say(f"The daemon for this file: pixhistd {_daemon_options(playlist)}")
+    keys = {"server_key": options.server_key, "key": options.key}
+    to = options.to or DEFAULT_ENDPOINT
+    control = options.control or ("off" if options.to else DEFAULT_CONTROL)
+    with contextlib.ExitStack() as clients:
+        receipt = None
+        if control != "off":
+            receipt = Receipt(
+                clients.enter_context(Control(control, timeout=options.timeout, **keys))
+            )
+        sender = clients.enter_context(Sender(to, timeout=options.timeout, **keys))
+        _send(playlist, sender, options.speed)
+        if receipt:  # Still connected, since a daemon that lags can lose the tail of a closed one.
+            _check_arrival(playlist, receipt, options.timeout)
+    say(f"Sent {events} in {len(playlist.time_ns):,} frames to {to}")
