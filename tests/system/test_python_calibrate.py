@@ -149,25 +149,27 @@ def fluorescence(rng, heights):
 def test_gains_come_from_weak_lines_among_strong_ones(measure, folder, rng):
     heights = {3.7: 6000, 5.9: 900, 8.05: 9000, 8.9: 1500, 13.9: 5000, 17.5: 700, 19.6: 3000}
     gain, offset = rng.uniform(0.8, 1.2, PIXELS), rng.uniform(-15, 15, PIXELS)
-    events = without(spread(rng, fluorescence(rng, heights), gain, offset, 1024), 0, 3, 11)
+    events = without(spread(rng, fluorescence(rng, heights), gain, offset, 1024), 0, 3, 11, 12)
     events += Events.random(rng, range(3, 4), 200_000, 1024)
     events += Events.returns(rng, [[60, 75, 100, 990]], 5000, first_pixel=11)
+    events += Events.returns(rng, [[30, 44]], 5000, first_pixel=12)
     daemons, control = measure(events, {"detector.bins": 1024}, SHARES)
-    with pytest.raises(ValueError, match=r"may be 5.9@\d+ 6.49@\d+, or .* give their bins"):
-        calibrate.gains(control, [5.9, 6.49])
+    with pytest.raises(ValueError, match=r"may be 8.05@\d+ 17.5@\d+, or .* give their bins"):
+        calibrate.gains(control, [8.05, 17.5])  # 3.7 and 8.05 have the same ratio.
 
     found = calibrate.gains(control, [17.5, 5.9, 8.9])
     assert failures(found) == {
         "no counts": [0],
         "fewer than two lines stand out": [3],
-        "its lines are not in the pattern that the others have": [11],
+        "its lines are not in the pattern that the others have": [12],
+        "fewer than two of the known lines stand out": [11],
     }
     assert_allclose(found.gain, 1 / (40 * gain[found.done]), rtol=0.003)
     assert_allclose(found.offset, -(offset / gain)[found.done] / 40, atol=0.03)
 
     low, high = (f"{kev}@{40 * kev * np.median(gain):.0f}" for kev in (5.9, 17.5))
     log = run(daemons, "gains", folder / "gains.csv", "--line", low, "--line", high)
-    assert "Pixels not done: 3" in log and "Line 5.9: in 13 pixels" in log
+    assert "Pixels not done: 4" in log and "Line 5.9: in 12 pixels" in log
     put_in_force(log)
     assert_allclose(control.get("peaks").value[found.done, 0], 8.05, atol=0.03)
 
@@ -216,6 +218,15 @@ def test_a_mask_has_the_hot_and_the_dead_and_keeps_the_masked(measure, folder, r
         daemon.wait_for(frames_published=2)
     masked = np.flatnonzero(control.get("peaks").flags & pixhist.MASKED)
     assert_array_equal(masked, sorted([0, 50, 92, 93, 117, *range(4, 144, 12)]))
+
+
+def test_clusters_are_masked_whole_and_their_sound_neighbours_are_not(measure, rng):
+    rate = np.full((32, 32), 200)
+    rate[4:14, 8:18], rate[18:28, 18:28], rate[:, 1:3] = 0, 4000, 0
+    events = Events.random(rng, range(1024), rng.poisson(rate).ravel())
+    found = calibrate.mask(measure(events, {"detector.rows": 32, "detector.columns": 32})[1])
+    assert_array_equal(found.hot, np.flatnonzero(rate > 200))
+    assert_array_equal(found.dead, np.flatnonzero(rate == 0))
 
 
 def test_the_dark_shows_hot_pixels_but_no_dead_ones(measure, rng):

@@ -28,11 +28,15 @@ def _likelihood(lines: Lines, values: Reals, near: Mapping[float, float], chosen
     bins_per_unit = (top - position[:, 0]) / (values[-1] - values[0])
     zero = position[:, 0] - bins_per_unit * values[0]
     bend = zero[:, None] + bins_per_unit[:, None] * values - position
-    off_hint = np.nan_to_num(np.array([near.get(value, np.nan) for value in values]) - position)
+    hinted = np.isin(values, list(near))
+    off_hint = hinted * (np.array([near.get(value, 0) for value in values]) - position)
 
-    each = np.log(significance) - _surprise(off_hint, sigma, 4)
-    each -= _surprise(bend, sigma * (_BEND + 1 / significance), 4)
+    each = np.log(significance) - _surprise(bend, sigma * (_BEND + 1 / significance), 4)
     total = each.sum(axis=1)
+    if near:  # Bins that were read off one pixel are all wrong by one factor, which counts once.
+        shared = off_hint.sum(axis=1) / (position @ hinted)
+        total -= _surprise(shared, sigma @ hinted / (position @ hinted), 4)
+        total -= _surprise(off_hint - shared[:, None] * hinted * position, sigma, 4).sum(axis=1)
     if len(near) < 2:
         usual = sigma[:, -1] + _ZERO_WITHIN * top
         total -= _surprise(zero, usual, 2) + np.log(usual / top)

@@ -10,6 +10,7 @@ from ._outcome import IS_MASKED, Mask, Reals, Tally
 
 DEFAULT_FACTOR = 5.0
 _FALSE_ALARMS = 0.01  # The most that counting noise causes, on the whole detector.
+_ROUNDS = 16  # Enough for a cluster of 10 x 10 pixels.
 
 
 def _median_around(image: Reals) -> Reals:
@@ -42,22 +43,32 @@ def mask(control: Control, *, factor: float = DEFAULT_FACTOR) -> Mask:
     counts = (peaks.valid + peaks.invalid).astype(np.float64)
     live = np.maximum(peaks.frames_present, 1)
     own = slice(peaks.first_pixel, peaks.first_pixel + peaks.pixel_count)
-    expected = _median_around(peaks.image(np.where(tally.left, counts / live, np.nan)))[own] * live
+    rate = np.where(tally.left, counts / live, np.nan)
+    expected = _median_around(peaks.image(rate))[own] * live
     tally.drop("no neighbour to compare it with", np.isnan(expected))
 
     limit = math.log(peaks.pixel_count / _FALSE_ALARMS)
-    most = expected + 1  # A median of few counts is coarse, and in the dark it is 0.
-    hot = tally.left & (counts > factor * most) & (_surprise(counts, most) > limit)
-    low = counts * factor <= expected
-    tally.drop(
-        "too few counts around it to tell whether it is dead",
-        low & (_surprise(counts, expected) <= limit),
-    )
+    # A sound pixel among dead ones outdoes its neighbours, but not the detector's median pixel.
+    floor = np.median(rate[tally.left]) * live / math.sqrt(factor) if tally.left.any() else 0
+    hot, dead = np.zeros((2, peaks.pixel_count), bool)
+    for _ in range(_ROUNDS):
+        most = np.maximum(expected, floor) + 1  # A median of few counts is coarse, or 0.
+        low = counts * factor <= expected
+        unjudged = tally.left & ~hot & ~dead
+        hot |= unjudged & (counts > factor * most) & (_surprise(counts, most) > limit)
+        dead |= unjudged & low & (_surprise(counts, expected) > limit)
+        found = unjudged & (hot | dead)
+        if not found.any():
+            break
+        # These now stand in as sound neighbours, so a cluster is found from its corners inwards.
+        rate[found] = (expected / live)[found]
+        expected = _median_around(peaks.image(rate))[own] * live
+    tally.drop("too few counts around it to tell whether it is dead", low & ~hot & ~dead)
     return Mask(
         frames=peaks.frames,
         done=tally.pixels(tally.left),
         failed=tally.failed,
         hot=tally.pixels(hot),
-        dead=tally.pixels(tally.left & low),
+        dead=tally.pixels(dead),
         kept=kept,
     )
