@@ -1,6 +1,7 @@
 """The Python package's maps, points and spectra: subscribed to, asked for, and joined."""
 
 import dataclasses
+from pathlib import Path
 
 import numpy as np
 import pixhist
@@ -16,7 +17,7 @@ SETTINGS = {
     "calibration.scale": 0.5,
     "calibration.unit": "keV",
 }
-TOPICS = ["points", "map/counts", "map/mean", "map/phasor", "spectrum/all", "spectrum/1-2,0-1"]
+TOPICS = ["points", "map/counts", "map/mean", "map/phasor", "spectrum/all", "spectrum/2-3,0-1"]
 SHARES = [{"detector.first_pixel": 7}, {"detector.pixel_count": 7}]
 # What differs between two daemons, or two answers, with the same events.
 OWN = {"instance", "sequence", "received_ns", "latency_ns"}
@@ -162,6 +163,20 @@ def test_get_names_what_is_wrong(start_daemon, events):
         }.items():
             with pytest.raises((ValueError, pixhist.CommandError), match=cause):
                 client.get(topic)
+
+
+def test_the_manual_corrects_a_phasor_with_a_known_dye(start_daemon, rng):
+    page = (Path(__file__).parents[2] / "docs/maps.md").read_text()
+    example = next(code for code in page.split("```python") if "dye.counts" in code)
+    bins = (30 + rng.exponential(4.0 / 12.5 * BINS, 30_000)).astype(int) % BINS
+    daemon = start_daemon()
+    send([daemon], Events(rng.integers(1, PIXELS, len(bins)), bins.astype("u2"), range(PIXELS)))
+    with control([daemon]) as client:
+        exec(example.partition("```")[0], {"control": client, "np": np})
+        phasor = client.get("map/phasor")
+    lifetime_ns = phasor.s / phasor.g * 12.5 / (2 * np.pi)
+    assert np.nanmean(lifetime_ns) == pytest.approx(4.0, rel=0.02)
+    assert_allclose(np.hypot(phasor.g - 0.5, phasor.s)[1:], 0.5, atol=0.06)
 
 
 def test_a_lifetime_image(start_daemon, data):
