@@ -1,7 +1,9 @@
 """Client for pixhistd: results out (Subscriber), events in (Sender) and commands (Control)."""
 
+from . import calibrate
 from ._calibration import Calibration
 from ._control import CommandError, Control
+from ._maps import CountMap, MeanMap, PhasorMap, Points, Spectrum
 from ._results import (
     MASKED,
     MISSING,
@@ -27,13 +29,19 @@ __all__ = [
     "Calibration",
     "CommandError",
     "Control",
+    "CountMap",
     "Cube",
     "Exposure",
     "Frame",
     "Histogram",
+    "MeanMap",
+    "PhasorMap",
+    "Points",
     "ProtocolError",
     "Result",
     "Sender",
+    "Spectrum",
     "Subscriber",
+    "calibrate",
     "make_words",
 ]
