@@ -38,7 +38,9 @@ add_library(pixhist_cli STATIC
     soak/soak.c
     status_reply.c
     stop.c
+    view/control_routes.c
     view/relay.c
+    view/response.c
     view/view.c
     watch/picture.c
     watch/vitals.c

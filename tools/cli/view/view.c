@@ -1,8 +1,10 @@
 /* view.c - `pixhist view`: serves the page on loopback and hands it the daemon's messages.
  *
- * The page asks over a WebSocket, with a text message: its histogram topic, or nothing. The answer
- * is the messages that it has not yet had, untouched, and then one text message: the daemon's
- * endpoint. Each connection has a thread of civetweb's to itself. */
+ * The page asks over a WebSocket, with a JSON list of the topics that it shows. The answer is the
+ * messages that it has not yet had, untouched, and then a JSON object with the daemon's endpoints.
+ * A client may also ask with a bare histogram topic, or nothing. It then gets the peaks as well,
+ * and the answer ends with the bare endpoint. Each connection has a thread of civetweb's to itself.
+ */
 #include <civetweb.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -12,21 +14,25 @@
 
 #include "tools/cli/commands.h"
 #include "tools/cli/stop.h"
+#include "tools/cli/view/control_routes.h"
 #include "tools/cli/view/page_files.h"
 #include "tools/cli/view/relay.h"
+#include "tools/cli/view/response.h"
 
 enum {
     DEFAULT_PORT = 5714,
     SPARE_THREADS = 384, /* For the page's files, and for connections that say nothing. */
     OPCODE_MASK = 0x0f,
+    CONTROL_TIMEOUT_MS = 10000,
 };
 
 struct viewer {
     const char *endpoint;
-    void *zmq;
+    struct client_control control; /* Without an endpoint, only its context and keys are used. */
+    char *endpoints;               /* Both, as JSON. */
     struct relay *relay;
     struct mg_context *server;
-    regex_t own_host, page_topic;
+    regex_t own_host;
 };
 
 static struct viewer *viewer_of(const struct mg_connection *connection)
@@ -51,25 +57,8 @@ static int refuse_strangers(struct mg_connection *connection)
         (!origin || (strncmp(origin, "http://", scheme) == 0 && !strcmp(origin + scheme, host)))) {
         return 0;
     }
-    /* mg_send_http_error() leaves out the status line if the request is for a WebSocket. */
-    mg_printf(connection, "HTTP/1.1 403 Forbidden\r\nContent-Type: text/plain\r\n"
-                          "Connection: close\r\n\r\n"
-                          "pixhist view answers only its own page, at 127.0.0.1 or localhost.\n");
-    return 403;
-}
-
-static void send_file(struct mg_connection *connection, const struct view_file *file, bool body)
-{
-    mg_printf(connection,
-              "HTTP/1.1 200 OK\r\nContent-Type: %s\r\nContent-Length: %zu\r\n"
-              "Content-Security-Policy: default-src 'self'; base-uri 'none'; "
-              "frame-ancestors 'none'; require-trusted-types-for 'script'\r\n"
-              "X-Content-Type-Options: nosniff\r\nCache-Control: no-store\r\n"
-              "Connection: close\r\n\r\n",
-              file->media_type, file->bytes);
-    if (body) {
-        mg_write(connection, file->data, file->bytes);
-    }
+    return response_refuse(connection, 403,
+                           "pixhist view answers only its own page, at 127.0.0.1 or localhost.");
 }
 
 static int serve_file(struct mg_connection *connection, void *unused)
@@ -77,19 +66,16 @@ static int serve_file(struct mg_connection *connection, void *unused)
     (void)unused;
     const struct mg_request_info *request = mg_get_request_info(connection);
     const char *path = strcmp(request->local_uri, "/") ? request->local_uri : "/index.html";
-    const bool is_get = strcmp(request->request_method, "GET") == 0;
-    if (!is_get && strcmp(request->request_method, "HEAD") != 0) {
-        mg_send_http_error(connection, 405, "%s", "Only GET and HEAD are served.");
-        return 405;
+    if (strcmp(request->request_method, "GET") != 0 &&
+        strcmp(request->request_method, "HEAD") != 0) {
+        return response_refuse(connection, 405, "Only GET and HEAD are served.");
     }
     for (const struct view_file *file = VIEW_FILES; file->path; file++) {
         if (strcmp(file->path, path) == 0) {
-            send_file(connection, file, is_get);
-            return 200;
+            return response_send(connection, 200, file->media_type, file->data, file->bytes);
         }
     }
-    mg_send_http_error(connection, 404, "%s", "No such file.");
-    return 404;
+    return response_refuse(connection, 404, "No such file.");
 }
 
 /* The page joins here and not at the request, because civetweb reports no close for a handshake
@@ -115,30 +101,50 @@ static void close_page(const struct mg_connection *connection, void *context)
     }
 }
 
+static bool read_list(struct view_topics *topics, const char *data, size_t bytes)
+{
+    json_t *list = json_loadb(data, bytes, 0, NULL);
+    bool is_valid = json_is_array(list);
+    for (size_t i = 0; i < json_array_size(list) && is_valid; i++) {
+        const char *name = json_string_value(json_array_get(list, i));
+        is_valid = name && view_topics_add(topics, name);
+    }
+    json_decref(list);
+    return is_valid;
+}
+
+static bool read_bare_topic(struct view_topics *topics, const char *data, size_t bytes)
+{
+    char name[VIEW_TOPIC_BYTES] = "";
+    if (bytes >= sizeof(name)) {
+        return false;
+    }
+    memcpy(name, data, bytes);
+    return view_topics_add(topics, "peaks") && (!bytes || view_topics_add(topics, name));
+}
+
 /* Returns 0 to hang up. */
 static int answer_page(struct mg_connection *connection, int bits, char *data, size_t bytes,
                        void *context)
 {
     const struct viewer *viewer = context;
     struct view_page *page = mg_get_user_connection_data(connection);
-    char topic[VIEW_TOPIC_BYTES] = "";
-    if (!page || (bits & OPCODE_MASK) != MG_WEBSOCKET_OPCODE_TEXT || bytes >= sizeof(topic)) {
+    const bool is_list = bytes > 0 && data[0] == '[';
+    struct view_topics topics = {0};
+    if (!page || (bits & OPCODE_MASK) != MG_WEBSOCKET_OPCODE_TEXT ||
+        !(is_list ? read_list : read_bare_topic)(&topics, data, bytes)) {
         return 0;
     }
-    memcpy(topic, data, bytes);
-    if (!matches(&viewer->page_topic, topic)) {
-        return 0;
-    }
-    zmq_msg_t news[VIEW_MAX_NEWS];
-    const size_t n_news = relay_take(viewer->relay, page, topic, news);
+    zmq_msg_t news[VIEW_N_SLOTS];
+    const size_t n_news = relay_take(viewer->relay, page, &topics, news);
     bool sent = true;
     for (size_t i = 0; i < n_news; i++) {
         sent = sent && mg_websocket_write(connection, MG_WEBSOCKET_OPCODE_BINARY,
                                           zmq_msg_data(&news[i]), zmq_msg_size(&news[i])) > 0;
         zmq_msg_close(&news[i]);
     }
-    return sent && mg_websocket_write(connection, MG_WEBSOCKET_OPCODE_TEXT, viewer->endpoint,
-                                      strlen(viewer->endpoint)) > 0;
+    const char *end = is_list ? viewer->endpoints : viewer->endpoint;
+    return sent && mg_websocket_write(connection, MG_WEBSOCKET_OPCODE_TEXT, end, strlen(end)) > 0;
 }
 
 static struct mg_context *start_server(struct viewer *viewer, uint64_t port)
@@ -155,6 +161,9 @@ static struct mg_context *start_server(struct viewer *viewer, uint64_t port)
     if (server) {
         mg_set_websocket_handler(server, "/live$", NULL, open_page, answer_page, close_page,
                                  viewer);
+        if (viewer->control.endpoint) {
+            control_routes_add(server, &viewer->control);
+        }
         mg_set_request_handler(server, "/", serve_file, NULL);
     }
     return server;
@@ -182,42 +191,50 @@ static int serve(struct viewer *viewer, uint64_t port, struct error *error)
     return 0; /* The server ends with the process: mg_stop() would take 2 s, and save nothing. */
 }
 
-static int view(const char *endpoint, const struct client_keys *keys, uint64_t port,
-                struct error *error)
+static int view(struct viewer *viewer, uint64_t port, struct error *error)
 {
-    static struct viewer viewer; /* The server's threads use it to the end. */
-    viewer.endpoint = endpoint;
-    if (regcomp(&viewer.own_host, "^(127\\.0\\.0\\.1|localhost|\\[::1\\])(:[0-9]+)?$",
-                REG_EXTENDED | REG_ICASE | REG_NOSUB) ||
-        regcomp(&viewer.page_topic, "^(hist/[0-9]+|sum/all|sum/[-,0-9]+)?$",
-                REG_EXTENDED | REG_NOSUB)) {
+    struct client_control *control = &viewer->control;
+    json_t *endpoints =
+        json_pack("{ss ss?}", "from", viewer->endpoint, "control", control->endpoint);
+    viewer->endpoints = json_dumps(endpoints, JSON_COMPACT);
+    json_decref(endpoints);
+    if (!viewer->endpoints) {
+        return error_set(error, EINVAL, "the endpoints must be UTF-8");
+    }
+    if (regcomp(&viewer->own_host, "^(127\\.0\\.0\\.1|localhost|\\[::1\\])(:[0-9]+)?$",
+                REG_EXTENDED | REG_ICASE | REG_NOSUB)) {
         return error_set(error, ENOMEM, "out of memory");
     }
     mg_init_library(MG_FEATURES_WEBSOCKET);
-    viewer.zmq = zmq_ctx_new();
-    const int result = relay_create(&viewer.relay, viewer.zmq, endpoint, keys, error);
-    if (result) {
-        return result;
+    control->zmq = zmq_ctx_new();
+    int result = control->endpoint ? control_routes_check(control, error) : 0;
+    if (!result) {
+        /* With `get`, a page can fetch what nobody was taking. */
+        result = relay_create(&viewer->relay, control->zmq, viewer->endpoint, &control->keys,
+                              !control->endpoint, error);
     }
-    return serve(&viewer, port, error);
+    return result ? result : serve(viewer, port, error);
 }
 
 int view_main(int argc, char **argv)
 {
-    const char *endpoint = CLIENT_PUBLISH_ENDPOINT;
+    /* The server's threads use it to the end. */
+    static struct viewer viewer = {.endpoint = CLIENT_PUBLISH_ENDPOINT,
+                                   .control.timeout_ms = CONTROL_TIMEOUT_MS};
     uint64_t port = DEFAULT_PORT;
-    struct client_keys keys = {0};
     const struct option_spec options[] = {
-        option_text("from", &endpoint, "ENDPOINT", "the daemon's publish.bind"),
+        option_text("from", &viewer.endpoint, "ENDPOINT", "the daemon's publish.bind"),
+        option_text("control", &viewer.control.endpoint, "ENDPOINT",
+                    "its control.bind: lets the page explore a finished run, and set maps.windows"),
         option_uint("port", &port, 0, UINT16_MAX, "serve on this port; 0 takes a free one"),
-        CLIENT_KEY_OPTIONS(&keys),
+        CLIENT_KEY_OPTIONS(&viewer.control.keys),
         {0},
     };
     const struct usage usage = {
         .command = "view",
         .operands = "",
-        .about = "Serves a live image and histograms to a browser on this host, and prints the "
-                 "address.",
+        .about = "Serves live images, histograms, spectra and a phasor plot to a browser on this "
+                 "host, and prints the address.",
         .options = options,
     };
     const int status = options_parse(&usage, argc, argv, NULL);
@@ -226,5 +243,5 @@ int view_main(int argc, char **argv)
     }
     stop_on_signals();
     struct error error;
-    return command_status(view(endpoint, &keys, port, &error), &error);
+    return command_status(view(&viewer, port, &error), &error);
 }

@@ -1,7 +1,9 @@
 // Decodes a result message: the topic, a zero byte, then one CBOR map.
 // Arrays become flat typed arrays with a `shape`; 64-bit ones become Float64Array.
 
-const TYPED = { 64: Uint8Array, 69: Uint16Array, 70: Uint32Array, 85: Float32Array };
+const TYPED = {
+  64: Uint8Array, 69: Uint16Array, 70: Uint32Array, 85: Float32Array, 86: Float64Array,
+};
 const UINT64_ARRAY = 71;
 const SHAPED = 40;
 const INDEFINITE = 31;
@@ -105,6 +107,9 @@ class Reader {
     }
   }
 }
+
+// The reply to `get` has no topic.
+export const decodeMap = (buffer) => new Reader(buffer, 0).item();
 
 export function decodeResult(buffer) {
   const bytes = new Uint8Array(buffer);

@@ -1,61 +1,17 @@
-// Questions about a `peaks` message. A region is { top, bottom, left, right }, inclusive.
-import { MASKED } from "./colours.js";
+// Questions about a frame's messages. A region is { top, bottom, left, right }, inclusive.
+import { withUnit } from "./text.js";
 
-const withUnit = (name, unit) => (unit ? `${name} (${unit})` : name);
+const CURVE_SAMPLES = 256;
 
-const peaksPerPixel = (frame) => frame.position.shape[1];
+export const peaksPerPixel = (frame) => frame.position.shape[1];
 export const valueTitle = (unit) => withUnit("Position", unit);
 
-// What the image can show; `key` names an array of the message.
-export function quantities(frame) {
-  const calibrated = frame.value ? [{ key: "value", title: valueTitle(frame.unit) }] : [];
-  return [
-    ...calibrated,
-    { key: "position", title: "Position (bins)" },
-    { key: "counts", title: "Net counts" },
-    { key: "width", title: "Width, σ (bins)" },
-    { key: "significance", title: "Significance (σ)" },
-    { key: "background", title: "Background per bin" },
-    { key: "valid", title: "Valid events", perPixel: true },
-    { key: "invalid", title: "Invalid events", perPixel: true },
-    { key: "count", title: "Number of returns", perPixel: true },
-    { key: "frames_present", title: "Frames present", perPixel: true },
-  ];
-}
+export const isSameFrame = (one, other) => Boolean(one && other) &&
+  ["instance", "frame", "received_ns"].every((key) => one[key] === other[key]);
 
-export function returnChoices(frame) {
-  const ranks = ["strongest", "2nd strongest", "3rd strongest"];
-  const ranked = Array.from({ length: peaksPerPixel(frame) }, (_, k) => [
-    k,
-    `${ranks[k] ?? `${k + 1}th strongest`} return`,
-  ]);
-  return [...ranked, ["first", "nearest return"], ["last", "farthest return"]];
-}
-
-// The place in the peak arrays of one pixel's chosen return.
-function peakIndex(frame, index, choice) {
-  const start = index * peaksPerPixel(frame);
-  if (choice !== "first" && choice !== "last") {
-    return start + Number(choice);
-  }
-  const sign = choice === "first" ? -1 : 1;
-  let best = start;
-  for (let at = start + 1; at < start + frame.count[index]; at++) {
-    best = sign * (frame.position[at] - frame.position[best]) > 0 ? at : best;
-  }
-  return best;
-}
-
-// One value for each of the daemon's pixels, NaN where it has none.
-export function imageValues(frame, quantity, choice) {
-  const array = frame[quantity.key];
-  const values = new Float64Array(frame.pixel_count);
-  for (let index = 0; index < values.length; index++) {
-    const at = quantity.perPixel ? index : peakIndex(frame, index, choice);
-    values[index] = frame.flags[index] & MASKED.flag ? NaN : array[at];
-  }
-  return values;
-}
+// Of a message, or of the `detector` settings.
+export const shapeOf = (frame) =>
+  frame && [frame.rows, frame.columns, frame.bins, frame.first_pixel, frame.pixel_count].join();
 
 // The place of a pixel in the message's arrays, or -1 if it is another daemon's.
 export function pixelIndex(frame, row, column) {
@@ -84,6 +40,12 @@ export function regionIndices(frame, region) {
   return indices;
 }
 
+export function hasPixels(frame, { top, bottom, left, right }) {
+  const end = frame.first_pixel + frame.pixel_count;
+  const row = Math.max(top, Math.ceil((frame.first_pixel - right) / frame.columns));
+  return row <= bottom && row * frame.columns + left < end;
+}
+
 // The places in the peak arrays of all the region's peaks.
 export function regionPeaks(frame, region) {
   const stride = peaksPerPixel(frame);
@@ -96,18 +58,19 @@ export function regionPeaks(frame, region) {
   return peaks;
 }
 
+// A title, and the topics of its histograms and of its spectrum. No region means all pixels.
 export function describeRegion(frame, region) {
+  if (!region || (isWhole(frame, region) && !isPixel(region))) {
+    return { title: "All pixels", histograms: "sum/all", spectrum: "spectrum/all" };
+  }
   const { top, bottom, left, right } = region;
-  if (isPixel(region)) {
-    const pixel = top * frame.columns + left;
-    return { topic: `hist/${pixel}`, title: `Pixel ${pixel} (row ${top}, column ${left})` };
-  }
-  if (isWhole(frame, region)) {
-    return { topic: "sum/all", title: "Sum of all pixels" };
-  }
+  const ranges = `${top}-${bottom},${left}-${right}`;
+  const pixel = top * frame.columns + left;
   return {
-    topic: `sum/${top}-${bottom},${left}-${right}`,
-    title: `Rows ${top}–${bottom}, columns ${left}–${right}`,
+    title: isPixel(region) ? `Pixel ${pixel} (row ${top}, column ${left})`
+      : `Rows ${top}–${bottom}, columns ${left}–${right}`,
+    histograms: isPixel(region) ? `hist/${pixel}` : `sum/${ranges}`,
+    spectrum: `spectrum/${ranges}`,
   };
 }
 
@@ -133,4 +96,18 @@ export function interpolate(from, to, x) {
     i++;
   }
   return to[i] + ((x - from[i]) / (from[i + 1] - from[i])) * (to[i + 1] - to[i]);
+}
+
+// Converts between bins and values for a region: by the mean of its pixels' curves, of which a
+// sample is taken. Both give NaN without a calibration.
+export function meanCurve(calibration, frame, region) {
+  const indices = calibration?.knot_count ? regionIndices(frame, region) : [-1];
+  const stride = Math.ceil(indices.length / CURVE_SAMPLES) | 1;
+  const curves = indices.filter((_, i) => i % stride === 0)
+    .map((index) => calibrationKnots(calibration, index)).filter(Boolean);
+  const mean = (convert) => curves.reduce((sum, curve) => sum + convert(curve), 0) / curves.length;
+  return {
+    toValue: (bin) => mean(([bins, values]) => interpolate(bins, values, bin)),
+    toBin: (value) => mean(([bins, values]) => interpolate(values, bins, value)),
+  };
 }

@@ -1,9 +1,12 @@
-// The valid and invalid histograms of the selected pixel or region, with its peaks.
+// The valid and invalid histograms of the selected pixel or region, or its calibrated spectrum,
+// with its peaks and the maps' windows. A spectrum's steps take the place of the bins.
 import {
-  calibrationKnots, interpolate, isPixel, pixelIndex, regionPeaks, valueTitle,
+  calibrationKnots, interpolate, isPixel, isSameFrame, meanCurve, pixelIndex, regionPeaks,
+  valueTitle,
 } from "./frame.js";
 import { clamp, placedTicks, Plot, roundStep, Scale, zoomed } from "./plot.js";
-import { byId, count, element, plural, real, setText } from "./text.js";
+import { byId, count, element, plural, real, setText, withUnit } from "./text.js";
+import { readWindow } from "./windows.js";
 
 const MARGIN = { left: 66, right: 18, top: 10, bottom: 42 };
 const SERIES = ["invalid", "valid"]; // In the order of painting.
@@ -11,66 +14,111 @@ const PEAK_ROOM_PX = 26; // Above the highest bin, for the peaks' marks.
 const STEP_PX = 1.5;
 const LEAST_BINS = 8;
 const PEAK_VIEW_SIGMAS = 24;
+const FAR = 1e30; // Stands for a window's open end.
 const LOG_FLOOR = 0.5; // One count stands clear of the axis.
+const HINTS = {
+  zoom: "Drag or scroll to zoom. Double-click to see all.",
+  window: "Drag a window to see its map. Scroll or Shift-drag to zoom. Double-click to see all.",
+};
 
-const total = (counts) => counts.reduce((sum, n) => sum + n, 0);
+const total = (counts) => Math.round(counts.reduce((sum, n) => sum + n, 0));
 
 export class Histograms extends Plot {
   calibration = null;
-  waiting = "Waiting for the first frame"; // Shown until there is data.
-  #data = null; // valid, invalid, frames, and the `peaks` message that goes with them.
+  maps = null; // The daemon's settings of that name, if its windows are to be shown.
+  window = null; // The name of the one that the image shows.
+  canFetch = false; // If so, a drag makes a window.
+  waiting = ""; // Shown until there is data.
+  #data = null; // valid, invalid, frames, their message, and any `peaks` message of its frame.
+  #curve = null; // Made when it is first needed.
   #view = null; // The bins in sight, when zoomed in.
   #top = 0;
 
-  constructor() {
+  // Calls onWindow with the ends of a dragged window, in bins and as values: { bin, value }.
+  constructor(onWindow) {
     super(byId("histogram"));
+    this.onWindow = onWindow;
     for (const id of [...SERIES, "histogram-log"]) {
       byId(id).onchange = () => this.draw();
     }
-    byId("zoom-out").onclick = () => {
-      this.zoomOut();
-      this.draw();
-    };
     byId("save").onclick = () => this.#save();
     // Not a click: the rows are replaced with each frame, perhaps before the button comes up.
     byId("peaks").querySelector("tbody").onpointerdown = ({ target }) =>
       this.#zoomToPeak(this.#data.peaks[target.closest("tr").sectionRowIndex]);
   }
 
-  select(region, topic) {
+  // `message` is undefined while there is none, and `frame` is null without its frame's peaks.
+  show({ topic, region }, message, frame) {
+    const before = topic === this.topic ? this.#data : null;
     Object.assign(this, { region, topic });
-    this.#data = null;
-    this.#top = 0;
+    this.#top = before ? this.#top : 0;
+    this.#curve = null;
+    this.#data = message && {
+      ...this.#counts(message, before),
+      message,
+      frame,
+      peaks: frame ? regionPeaks(frame, region) : [],
+    };
+    byId("histogram-readout").dataset.hint = this.canFetch ? HINTS.window : HINTS.zoom;
     this.#describe();
     this.draw();
   }
 
-  show(message, frame) {
-    // Sums of several frames overlap, so adding them would count events twice.
+  // Sums of several frames overlap, so adding them would count events twice.
+  #counts(message, before) {
     byId("add-up").disabled = message.frames > 1;
-    const before = this.#data;
-    const adding = byId("add-up").checked && message.frames === 1 && before?.single &&
-      before.frame.run === message.run && before.frame.instance === message.instance;
-    const data = { frame, frames: message.frames, single: message.frames === 1 };
-    data.peaks = regionPeaks(frame, this.region);
-    for (const key of SERIES) {
-      data[key] = adding ? before[key].map((n, bin) => n + message[key][bin])
-        : new Float64Array(message[key]);
+    const adding = byId("add-up").checked && message.frames === 1 && before &&
+      ["frames", "run", "instance", "start", "step"]
+        .every((key) => before.message[key] === message[key]) &&
+      before.valid.length === message.valid.length;
+    if (adding && isSameFrame(before.message, message)) {
+      return before;
     }
-    data.frames += adding ? before.frames : 0;
-    this.#data = data;
-    this.#describe();
-    this.draw();
+    const [invalid, valid] = SERIES.map((key) => (adding
+      ? before[key].map((n, bin) => n + message[key][bin]) : new Float64Array(message[key])));
+    return { valid, invalid, frames: message.frames + (adding ? before.frames : 0) };
   }
 
-  // The selected pixel's place in the frame, or -1 for a region.
-  get #index() {
-    const { region } = this;
-    return isPixel(region) ? pixelIndex(this.#data.frame, region.top, region.left) : -1;
+  get #isSpectrum() {
+    return this.#data.message.step !== undefined;
   }
 
+  // The [places, values] that turn the plot's own axis into values, if any do so exactly.
   get #knots() {
-    return calibrationKnots(this.calibration, this.#index);
+    const { region } = this;
+    const { message } = this.#data;
+    if (this.#isSpectrum) {
+      return [[-0.5, 0.5], [message.start, message.start + message.step]];
+    }
+    const index = isPixel(region) ? pixelIndex(message, region.top, region.left) : -1;
+    return calibrationKnots(this.calibration, index);
+  }
+
+  get #unit() {
+    return this.#isSpectrum ? this.#data.message.unit : this.calibration.unit;
+  }
+
+  // For each choice of maps.unit, the functions [from a place on the plot's own axis, and back].
+  get #conversions() {
+    this.#curve ??= meanCurve(this.calibration, this.#data.message, this.region);
+    const same = (x) => x;
+    const { toValue, toBin } = this.calibration ? this.#curve : { toValue: same, toBin: same };
+    if (!this.#isSpectrum) {
+      return { bin: [same, same], value: [toValue, toBin] };
+    }
+    const [places, values] = this.#knots;
+    const valueAt = (place) => interpolate(places, values, place);
+    const placeOf = (value) => interpolate(values, places, value);
+    return {
+      bin: [(place) => toBin(valueAt(place)), (bin) => placeOf(toValue(bin))],
+      value: [valueAt, placeOf],
+    };
+  }
+
+  // Where a peak lies on the plot's own axis.
+  #place(at) {
+    const { position, value = position } = this.#data.frame;
+    return this.#isSpectrum ? this.#conversions.value[1](value[at]) : position[at];
   }
 
   get #limits() {
@@ -87,7 +135,7 @@ export class Histograms extends Plot {
     this.#tabulate(listed);
     const note = peaks.length ? `Ticks along the top mark the ${plural(peaks.length, "peak")}.`
       : "No peaks.";
-    byId("peaks").querySelector("p").textContent = data && !listed.length ? note : "";
+    byId("peaks").querySelector("p").textContent = data?.frame && !listed.length ? note : "";
   }
 
   #tabulate(peaks) {
@@ -143,7 +191,7 @@ export class Histograms extends Plot {
     }
     const knots = this.#knots;
     const box = { left: MARGIN.left, right: this.width - MARGIN.right };
-    box.top = knots ? MARGIN.bottom : MARGIN.top;
+    box.top = knots && !this.#isSpectrum ? MARGIN.bottom : MARGIN.top;
     box.bottom = this.height - MARGIN.bottom;
     this.box = box;
     this.x = new Scale(this.#view ?? this.#limits, [box.left, box.right], { whole: true });
@@ -152,6 +200,7 @@ export class Histograms extends Plot {
     this.y = this.#countScale(series);
     this.#paintAxes(knots);
     this.clipped(() => {
+      this.#paintWindows();
       this.#paintPeaks();
       this.#paintSeries(series);
       this.#paintPointer(knots);
@@ -163,15 +212,42 @@ export class Histograms extends Plot {
     const counts = placedTicks(this.y, 35);
     context.fillStyle = this.colour("line");
     counts.forEach(([, y]) => context.fillRect(box.left, Math.round(y), box.right - box.left, 1));
-    this.verticalAxis(counts, box.left, -1, "Counts per bin", 56);
-    this.horizontalAxis(placedTicks(x, 60), box.bottom, 1, "Bin");
+    const isSpectrum = this.#isSpectrum;
+    const step = isSpectrum && `${real(this.#data.message.step, 3)} ${this.#unit}`;
+    this.verticalAxis(counts, box.left, -1, `Counts per ${step || "bin"}`, 56);
+    if (!isSpectrum) {
+      this.horizontalAxis(placedTicks(x, 60), box.bottom, 1, "Bin");
+    }
     if (knots) {
       const [bins, values] = knots;
       const ends = [x.low, x.high].map((bin) => interpolate(bins, values, bin));
       const ticks = new Scale(ends, [x.from, x.to]).ticks(60)
         .map((value) => [value, x.at(interpolate(values, bins, value))]);
-      this.horizontalAxis(ticks, box.top, -1, valueTitle(this.calibration.unit));
+      const [y, side] = isSpectrum ? [box.bottom, 1] : [box.top, -1];
+      this.horizontalAxis(ticks, y, side, withUnit("Value", this.#unit));
     }
+  }
+
+  // Names take turns in three lines, so that those of close windows can be read.
+  #paintWindows() {
+    const { context, box, x, maps } = this;
+    const windows = (maps?.windows ?? []).map(readWindow)
+      .filter(({ low, high }) => Number.isFinite(low) || Number.isFinite(high));
+    windows.forEach(({ name, low, high }, i) => {
+      const edges = maps.unit === "bin" ? [Math.ceil(low) - 0.5, Math.floor(high) + 0.5] : [low, high];
+      const [left, right] = edges
+        .map((edge) => x.at(this.#conversions[maps.unit][1](clamp(edge, -FAR, FAR))))
+        .map((px) => clamp(px, box.left, box.right)).sort((a, b) => a - b);
+      if (left < right) {
+        const colour = name === this.window ? "window" : "quiet";
+        Object.assign(context, { fillStyle: this.colour(colour), globalAlpha: 0.18 });
+        context.fillRect(left, box.top, Math.max(right - left, 1), box.bottom - box.top);
+        context.globalAlpha = 1;
+        const half = context.measureText(name).width / 2 + 2;
+        const middle = clamp((left + right) / 2, box.left + half, box.right - half);
+        this.label(name, middle, box.top + 8 + 14 * (i % 3), { colour });
+      }
+    });
   }
 
   // Bars, since a long jagged line costs far more to draw. The shorter of two stands in front.
@@ -194,7 +270,7 @@ export class Histograms extends Plot {
 
   #paintPeaks() {
     const { context, box } = this;
-    const places = this.#data.peaks.map((at) => this.x.at(this.#data.frame.position[at]));
+    const places = this.#data.peaks.map((at) => this.x.at(this.#place(at)));
     context.fillStyle = this.colour("peak");
     if (!isPixel(this.region)) {
       this.#paintPeakDensity(places);
@@ -232,20 +308,26 @@ export class Histograms extends Plot {
     context.fillRect(from, box.top, pointer.x - from || 1, box.bottom - box.top);
     const { valid, invalid } = this.#data;
     const bin = clamp(Math.round(this.x.valueAt(pointer.x)), 0, valid.length - 1);
-    const value = knots ? ` (${real(interpolate(...knots, bin), 6)} ${this.calibration.unit})` : "";
+    const value = knots && `${real(interpolate(...knots, bin), 6)} ${this.#unit}`;
+    const place = this.#isSpectrum ? value : `Bin ${bin}${value ? ` (${value})` : ""}`;
     setText("histogram-readout",
-      `Bin ${bin}${value}: ${count(valid[bin])} valid, ${count(invalid[bin])} invalid`);
+      `${place}: ${count(valid[bin])} valid, ${count(invalid[bin])} invalid`);
   }
 
   #save() {
-    const { valid, invalid, frame } = this.#data;
+    const { valid, invalid, message } = this.#data;
     const knots = this.#knots;
-    const lines = Array.from(valid, (n, bin) =>
-      [bin, ...(knots ? [interpolate(...knots, bin)] : []), n, invalid[bin]].join());
-    const text = [knots ? "bin,value,valid,invalid" : "bin,valid,invalid", ...lines, ""].join("\n");
+    const columns = Object.entries({
+      bin: !this.#isSpectrum && ((bin) => bin),
+      value: knots && ((bin) => interpolate(...knots, bin)),
+      valid: (bin) => valid[bin],
+      invalid: (bin) => invalid[bin],
+    }).filter(([, cell]) => cell);
+    const lines = Array.from(valid, (_, bin) => columns.map(([, cell]) => cell(bin)).join());
+    const text = [columns.map(([title]) => title).join(), ...lines, ""].join("\n");
     const link = element("a");
     link.href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
-    link.download = `${this.topic.replace(/[/,]/g, "_")}_frame_${frame.frame}.csv`;
+    link.download = `${this.topic.replace(/[/,]/g, "_")}_frame_${message.frame}.csv`;
     link.click();
     URL.revokeObjectURL(link.href);
   }
@@ -253,16 +335,25 @@ export class Histograms extends Plot {
   #zoomToPeak(at) {
     const { position, width } = this.#data.frame;
     const half = (PEAK_VIEW_SIGMAS * Math.max(width[at], 1)) / 2;
-    const range = [position[at] - half, position[at] + half];
-    this.#view = zoomed(range, position[at], 1, this.#limits, LEAST_BINS);
+    this.#zoomTo([position[at] - half, position[at] + half].map(this.#conversions.bin[1]));
     this.draw();
   }
 
-  dragged(from, to) {
-    if (from !== to) {
-      const ends = [from, to].map(({ x }) => this.x.valueAt(clamp(x, this.x.from, this.x.to)));
-      const [low, high] = [Math.min(...ends), Math.max(...ends, ends[0] + 1)];
-      this.#view = zoomed([low, high], (low + high) / 2, 1, this.#limits, LEAST_BINS);
+  #zoomTo(ends) {
+    const [low, high] = [Math.min(...ends), Math.max(...ends, ends[0] + 1)];
+    this.#view = zoomed([low, high], (low + high) / 2, 1, this.#limits, LEAST_BINS);
+  }
+
+  dragged(from, to, { shiftKey }) {
+    if (from === to) {
+      return;
+    }
+    const ends = [from, to].map(({ x }) => this.x.valueAt(clamp(x, this.x.from, this.x.to)));
+    if (this.canFetch && !shiftKey) {
+      const { bin, value } = this.#conversions;
+      this.onWindow({ bin: ends.map(bin[0]), value: ends.map(value[0]) });
+    } else {
+      this.#zoomTo(ends);
     }
   }
 

@@ -1,44 +1,32 @@
 // The detector image, its colour bar, and the choice of a pixel or region on it.
 import { automaticRange, COLOUR_MAPS, FLAG_MARKS, FOREIGN, LEVELS, NO_VALUE } from "./colours.js";
-import {
-  describeRegion, imageValues, isWhole, pixelIndex, quantities, returnChoices,
-} from "./frame.js";
-import { clamp, placedTicks, Plot, Scale, zoomed } from "./plot.js";
+import { describeRegion, isWhole, pixelIndex } from "./frame.js";
+import { bitmap, clamp, placedTicks, Plot, Scale, zoomed } from "./plot.js";
+import { imageValues } from "./quantities.js";
 import { byId, count, element, real, setOptions, setText } from "./text.js";
 
 const MARGIN = { left: 48, right: 92, top: 8, bottom: 42 };
-const BAR = { gap: 12, width: 14 };
 const MOST_ASPECT = 4; // A longer detector is stretched across, so that its pixels can be hit.
 const CROSS_PX = 5; // A flagged pixel of this size keeps its colour under a cross.
 const ARROWS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
-
-// Fills `canvas`, which is kept from frame to frame, and returns it.
-function bitmap(canvas, words, width) {
-  const picture = new ImageData(new Uint8ClampedArray(words.buffer), width);
-  if (canvas.width !== width || canvas.height !== picture.height) {
-    Object.assign(canvas, { width, height: picture.height });
-  }
-  canvas.getContext("2d").putImageData(picture, 0, 0);
-  return canvas;
-}
 
 const flagMark = (flags) => (flags ? FLAG_MARKS.find((mark) => flags & mark.flag) : undefined);
 
 export class DetectorImage extends Plot {
   frame = null;
   region = null;
+  waiting = ""; // Shown while there is no frame.
   #view = null; // The columns and rows in sight, when zoomed in.
   #range = null;
   #pixels = new OffscreenCanvas(1, 1);
-  #bar = new OffscreenCanvas(1, 1);
+  #coloured = null; // What #pixels was made for, and the crosses that go over it.
 
   constructor(onSelect) {
     super(byId("image"));
     this.onSelect = onSelect;
     setOptions("colours", Object.keys(COLOUR_MAPS).map((name) => [name, name]));
-    for (const id of ["quantity", "return", "image-log", "auto"]) {
+    for (const id of ["image-log", "auto"]) {
       byId(id).onchange = () => {
-        byId("auto").checked ||= id === "quantity";
         this.#range = byId("auto").checked ? null : this.#range;
         this.#refresh();
       };
@@ -51,25 +39,22 @@ export class DetectorImage extends Plot {
     this.on("keydown", (_, event) => this.#moveSelection(event));
   }
 
-  show(frame) {
-    const choices = JSON.stringify([quantities(frame), returnChoices(frame)]);
-    if (choices !== this.choices) {
-      this.choices = choices;
-      this.#range = null;
-      setOptions("quantity", quantities(frame).map(({ key, title }) => [key, title]));
-      setOptions("return", returnChoices(frame));
+  // `frame` is the message of the quantity's topic, or undefined while there is none.
+  show(frame, quantity) {
+    if (JSON.stringify(quantity) !== JSON.stringify(this.quantity)) {
+      byId("auto").checked ||= quantity.key !== this.quantity?.key;
+      this.#range = byId("auto").checked ? null : this.#range;
     }
-    this.frame = frame;
+    // A message that was asked for has new settings behind it, and so needs a range of its own.
+    if (frame?.sequence === undefined && byId("auto").checked) {
+      this.#range = null;
+    }
+    Object.assign(this, { frame, quantity, values: frame ? imageValues(frame, quantity) : [] });
     this.#refresh();
   }
 
   #refresh() {
-    if (!this.frame) {
-      return;
-    }
-    this.quantity = quantities(this.frame).find(({ key }) => key === byId("quantity").value);
-    byId("return").disabled = Boolean(this.quantity.perPixel);
-    this.values = imageValues(this.frame, this.quantity, byId("return").value);
+    this.#coloured = null;
     this.#chooseRange(byId("image-log").checked);
     this.draw();
   }
@@ -91,7 +76,7 @@ export class DetectorImage extends Plot {
     const [low, high] = this.#range ?? [0, 1];
     const log = byId("image-log").checked && high > 0;
     const range = [log && low <= 0 ? high / 1000 : low, high];
-    return new Scale(range, positions, { log, whole: this.quantity.perPixel });
+    return new Scale(range, positions, { log, whole: this.quantity.whole });
   }
 
   get #limits() {
@@ -117,7 +102,8 @@ export class DetectorImage extends Plot {
 
   paint() {
     if (!this.frame) {
-      this.notice("Waiting for the first frame");
+      this.notice(this.waiting);
+      this.#listMarks([]);
       return;
     }
     this.#layOut();
@@ -127,17 +113,30 @@ export class DetectorImage extends Plot {
     });
     this.horizontalAxis(placedTicks(this.x, 45), this.box.bottom, 1, "Column");
     this.verticalAxis(placedTicks(this.y, 45), this.box.left, -1, "Row", 42);
-    this.#paintColourBar();
+    const scale = this.#colourScale([this.box.bottom, this.box.top]);
+    this.colourBar(COLOUR_MAPS[byId("colours").value], scale, this.quantity.title, 60);
     setText("image-readout", this.holds(this.pointer) ? this.#readout() : "");
   }
 
   #paintPixels() {
-    const { frame, values, context, x, y } = this;
+    const { frame, context, x, y } = this;
+    const canCross = Math.min(x.slope, y.slope) >= CROSS_PX;
+    const key = [canCross, byId("colours").value].join();
+    if (this.#coloured?.key !== key) {
+      this.#coloured = { key, crosses: this.#colourPixels(canCross) };
+    }
+    context.imageSmoothingEnabled = false;
+    context.drawImage(this.#pixels, x.at(-0.5), y.at(-0.5), frame.columns * x.slope,
+      frame.rows * y.slope);
+    this.#coloured.crosses.forEach((pixels, mark) => this.#paintCrosses(pixels, mark));
+  }
+
+  #colourPixels(canCross) {
+    const { frame, values } = this;
     const colours = COLOUR_MAPS[byId("colours").value];
     const levels = this.#colourScale([0, LEVELS]);
     const words = new Uint32Array(frame.rows * frame.columns).fill(FOREIGN.word);
     const tally = new Map([...FLAG_MARKS, NO_VALUE].map((mark) => [mark, 0]));
-    const canCross = Math.min(x.slope, y.slope) >= CROSS_PX;
     const crosses = new Map(FLAG_MARKS.map((mark) => [mark, []]));
     values.forEach((value, index) => {
       const pixel = frame.first_pixel + index;
@@ -152,11 +151,9 @@ export class DetectorImage extends Plot {
         crosses.get(mark).push(pixel);
       }
     });
-    context.imageSmoothingEnabled = false;
-    context.drawImage(bitmap(this.#pixels, words, frame.columns), x.at(-0.5), y.at(-0.5),
-      frame.columns * x.slope, frame.rows * y.slope);
-    crosses.forEach((pixels, mark) => this.#paintCrosses(pixels, mark));
+    bitmap(this.#pixels, words, frame.columns);
     this.#listMarks(tally.set(FOREIGN, words.length - values.length));
+    return crosses;
   }
 
   #paintCrosses(pixels, mark) {
@@ -197,21 +194,12 @@ export class DetectorImage extends Plot {
     }
   }
 
-  #paintColourBar() {
-    const { top, bottom, right } = this.box;
-    const colours = COLOUR_MAPS[byId("colours").value].slice().reverse();
-    const picture = bitmap(this.#bar, colours, 1);
-    this.context.drawImage(picture, right + BAR.gap, top, BAR.width, bottom - top);
-    const ticks = placedTicks(this.#colourScale([bottom, top]), 35);
-    this.verticalAxis(ticks, right + BAR.gap + BAR.width, 1, this.quantity.title, 60);
-  }
-
   #readout() {
     const region = this.#regionBetween(this.pointer, this.pointer);
     const index = pixelIndex(this.frame, region.top, region.left);
     const value = this.values[index];
     const mark = index < 0 ? FOREIGN : flagMark(this.frame.flags[index]);
-    const number = this.quantity.perPixel && Number.isFinite(value) ? count(value) : real(value, 6);
+    const number = this.quantity.whole && Number.isFinite(value) ? count(value) : real(value, 6);
     return `${describeRegion(this.frame, region).title}: ${number}${mark ? `, ${mark.label}` : ""}`;
   }
 

@@ -1,28 +1,46 @@
 // The connection to `pixhist view`. The page asks once for each picture that it can draw, and gets
 // only the newest message of each topic, so no backlog can build up. See view.c.
-import { decodeResult } from "./cbor.js";
+import { decodeMap, decodeResult } from "./cbor.js";
 
 const RETRY_MS = 500;
 
+async function post(path, value) {
+  const response = await fetch(path, { method: "POST", body: JSON.stringify(value) });
+  if (!response.ok) {
+    throw new Error(await response.text());
+  }
+  return response.arrayBuffer();
+}
+
 export class Link {
-  topic = ""; // The histogram topic to ask for.
-  source = ""; // The daemon's endpoint.
+  topics = []; // To ask for.
+  endpoints = {}; // The daemon's: `from`, and `control` if the viewer was given one.
   #socket = null;
   #results = new Map();
 
   // Calls onResults with a Map from topic to message after each answer, and after a disconnection.
   constructor(onResults) {
     this.onResults = onResults;
+    // A hidden page asks for nothing. It keeps its topics only if it could not fetch them later.
     document.addEventListener("visibilitychange", () => {
-      if (document.hidden) {
-        this.#socket?.close(); // A hidden page should cost the daemon nothing.
+      if (document.hidden && this.endpoints.control) {
+        this.#socket.close();
       }
     });
     this.#connect();
   }
 
   get connected() {
-    return this.#socket?.readyState === WebSocket.OPEN;
+    return this.#socket.readyState === WebSocket.OPEN;
+  }
+
+  // These two need `control`. They throw an Error with the cause.
+  async get(topic) {
+    return decodeMap(await post("get", topic));
+  }
+
+  async setWindows(texts) {
+    await post("windows", texts);
   }
 
   #connect() {
@@ -40,7 +58,7 @@ export class Link {
 
   #ask(socket) {
     if (socket.readyState === WebSocket.OPEN) {
-      socket.send(this.topic);
+      socket.send(JSON.stringify(this.topics));
     }
   }
 
@@ -49,7 +67,7 @@ export class Link {
       this.#results.set(...decodeResult(data));
       return;
     }
-    this.source = data;
+    this.endpoints = JSON.parse(data);
     requestAnimationFrame(() => {
       this.#ask(socket);
       this.#deliver();

@@ -1,7 +1,8 @@
-// What the image and the histograms share: scales, ticks, axes, and a canvas that takes gestures.
+// What the plots share: scales, ticks, axes, and a canvas that takes gestures.
 
 const FONT = "12px system-ui, sans-serif";
 const TICK_PX = 4;
+const BAR = { gap: 12, width: 14 };
 const CLICK_PX = 4; // A shorter drag is a click.
 
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
@@ -64,9 +65,21 @@ export function zoomed([low, high], centre, factor, limits, least) {
   return [kept, kept + width];
 }
 
-// A subclass has paint(), and the gestures dragged(from, to), zoom(point, factor) and zoomOut().
+// Fills `canvas`, which is kept from frame to frame, and returns it.
+export function bitmap(canvas, words, width) {
+  const picture = new ImageData(new Uint8ClampedArray(words.buffer), width);
+  if (canvas.width !== width || canvas.height !== picture.height) {
+    Object.assign(canvas, { width, height: picture.height });
+  }
+  canvas.getContext("2d").putImageData(picture, 0, 0);
+  return canvas;
+}
+
+// A subclass has paint(), and the gestures dragged(from, to, event), zoom(point, factor) and
+// zoomOut().
 export class Plot {
   #colours = {};
+  #bar = new OffscreenCanvas(1, 1);
   width = 0;
   height = 0;
   pointer = null; // Where the pointer is, while it is over the canvas.
@@ -86,7 +99,7 @@ export class Plot {
     });
     this.on("pointermove", (point) => (this.pointer = point));
     this.on("pointerleave", () => (this.pointer = this.dragStart = null));
-    this.on("pointerup", (point) => this.#release(point));
+    this.on("pointerup", (point, event) => this.#release(point, event));
     this.on("dblclick", () => this.zoomOut());
     this.on("wheel", (point, event) => {
       if (this.holds(point)) {
@@ -104,12 +117,12 @@ export class Plot {
     this.canvas.addEventListener(type, listener, { passive: false });
   }
 
-  #release(point) {
+  #release(point, event) {
     const start = this.dragStart;
     this.dragStart = null;
     if (start && this.box) {
       const isClick = Math.hypot(point.x - start.x, point.y - start.y) < CLICK_PX;
-      this.dragged(start, isClick ? start : point);
+      this.dragged(start, isClick ? start : point, event);
     }
   }
 
@@ -193,6 +206,14 @@ export class Plot {
     }
     const middle = (box.top + box.bottom) / 2;
     this.label(title, x + side * room, middle, { colour: "text", upright: false });
+  }
+
+  // Right of the box. `scale` runs from its bottom to its top.
+  colourBar(colours, scale, title, room) {
+    const { top, bottom, right } = this.box;
+    const picture = bitmap(this.#bar, colours.slice().reverse(), 1);
+    this.context.drawImage(picture, right + BAR.gap, top, BAR.width, bottom - top);
+    this.verticalAxis(placedTicks(scale, 35), right + BAR.gap + BAR.width, 1, title, room);
   }
 }
 

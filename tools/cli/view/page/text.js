@@ -5,6 +5,7 @@ const PREFIXES = ["", "k", "M", "G", "T"];
 
 export const byId = (id) => document.getElementById(id);
 export const count = (value) => whole.format(value);
+export const withUnit = (name, unit) => (unit ? `${name} (${unit})` : name);
 export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 // At least `digits` significant digits, and the whole integer part.
@@ -41,10 +42,32 @@ export function element(tag, ...children) {
   return node;
 }
 
-// `options` is a list of [value, label]. The choice stays if it is still on offer.
-export function setOptions(id, options) {
+const offered = new Map();
+
+// `options` is a list of [value, label, group]; the group may be left out. The first is selected
+// unless `chosen` is on offer. A list that has not changed is left alone, since it may be open.
+export function setOptions(id, options, chosen = byId(id).value) {
   const select = byId(id);
-  const chosen = select.value;
-  select.replaceChildren(...options.map(([value, label]) => new Option(label, value)));
+  const key = JSON.stringify([options, chosen]);
+  if (offered.get(id) === key) {
+    return;
+  }
+  offered.set(id, key);
+  select.replaceChildren();
+  for (const [value, label, group] of options) {
+    if (group && select.lastChild?.label !== group) {
+      select.append(Object.assign(element("optgroup"), { label: group }));
+    }
+    (group ? select.lastChild : select).append(new Option(label, value));
+  }
   select.selectedIndex = Math.max(0, options.findIndex(([value]) => String(value) === chosen));
+}
+
+// Choices are kept in the address's fragment, so that a reload or a bookmark has them too.
+const fragment = () => new URLSearchParams(location.hash.slice(1));
+export const remembered = (name) => fragment().get(name);
+
+export function remember(choices) {
+  const all = Object.entries({ ...Object.fromEntries(fragment()), ...choices });
+  history.replaceState(null, "", `#${new URLSearchParams(all.filter(([, value]) => value))}`);
 }
