@@ -1,18 +1,23 @@
 """The viewer's page in headless Chromium, fed by a real daemon."""
 
+import contextlib
+import http.server
 import itertools
 import shutil
+import threading
 from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
-from harness import BINS, PATIENCE_S, PIXELS, Events, histogram, wait_until
+from harness import BINS, LAST, PATIENCE_S, PIXELS, Events, histogram, wait_until
 from numpy.testing import assert_allclose, assert_array_equal
 
 playwright = pytest.importorskip("playwright.sync_api")
 
 NEAR = 40 + 5 * np.arange(PIXELS)
 FAR = 220 - 3 * np.arange(PIXELS)
+SUM = {"histogram.window": 0}
+CALIBRATED = {"calibration.scale": 0.5, "calibration.offset": 3, "calibration.unit": "keV"}
 
 
 @pytest.fixture(scope="module")
@@ -23,6 +28,17 @@ def browser():
         yield driver.chromium.launch(executable_path=shutil.which("chromium"))
 
 
+@contextlib.contextmanager
+def other_site():
+    """The address of a second web server on loopback, whose only page is an error's."""
+    with http.server.ThreadingHTTPServer(
+        ("127.0.0.1", 0), http.server.BaseHTTPRequestHandler
+    ) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/"
+        server.shutdown()
+
+
 class Viewer:
     """A page, and a front end that sends the same events as frame after frame."""
 
@@ -30,10 +46,36 @@ class Viewer:
         self.daemon, self.server, self.page, self.events = daemon, server, page, events
         self.frames = itertools.count()
 
+    def open(self, fragment=""):
+        self.page.goto(self.server.wait_for_line("^http://") + fragment)
+
     def send(self):
         frame = next(self.frames)
         self.daemon.send(self.events.encode(frame=frame))
         return frame
+
+    def run(self, frames=3):
+        """Sends a whole run at once, and returns its valid histograms."""
+        flags = [0] * (frames - 1) + [LAST]
+        self.daemon.send(*(self.events.encode(frame=i, flags=f) for i, f in enumerate(flags)))
+        self.daemon.settle()
+        return frames * histogram(self.events).valid
+
+    def expect_values(self, expression, truth):
+        def agrees():
+            shown = np.array(self.evaluate(f"[...{expression} ?? []]"), float)
+            return shown.shape == np.shape(truth) and np.allclose(
+                shown, truth, atol=1e-4, equal_nan=True
+            )
+
+        wait_until(agrees, f"{expression} to be {truth}")
+
+    def expect_image(self, truth):
+        self.expect_values("image.values", truth)
+
+    def expect_histogram(self, truth):
+        self.expect("#totals", f"{truth.sum():,} valid")
+        assert_allclose(self.saved_histograms()["valid"], truth)
 
     def text(self, selector):
         return self.page.text_content(selector)
@@ -51,7 +93,7 @@ class Viewer:
 
     def evaluate(self, expression):
         return self.page.evaluate(
-            f"import('./main.js').then(({{image, histograms}}) => {expression})"
+            f"import('./main.js').then(({{image, histograms, phasors}}) => {expression})"
         )
 
     def place(self, plot, x, y):
@@ -78,27 +120,36 @@ class Viewer:
 
 
 @pytest.fixture
-def open_viewer(browser, start_daemon, start_pixhist, rng):
+def make_viewer(browser, start_daemon, start_pixhist, rng):
     """Also checks that the page raises no error and asks for nothing from elsewhere."""
     context = browser.new_context(viewport={"width": 1200, "height": 720})
     errors, hosts = [], set()
     context.on("weberror", lambda error: errors.append(error.error))
     context.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
 
-    def start(settings=None):
+    def start(settings=None, *, control=False):
         daemon = start_daemon(settings)
-        server = start_pixhist("view", "--from", daemon.publish, "--port", 0)
-        daemon.wait_for_topics("peaks")
+        options = ["--control", daemon.control] if control else []
+        server = start_pixhist("view", "--from", daemon.publish, "--port", 0, *options)
         events = Events.returns(rng, FAR, 400) + Events.returns(rng, NEAR, 150) + Events.random(rng)
-        viewer = Viewer(daemon, server, context.new_page(), events)
-        viewer.send()
-        viewer.page.goto(server.wait_for_line("^http://"))
-        viewer.show_frame()
-        return viewer
+        return Viewer(daemon, server, context.new_page(), events)
 
     yield start
     context.close()
     assert (errors, hosts) == ([], {"127.0.0.1"})
+
+
+@pytest.fixture
+def open_viewer(make_viewer):
+    def start(settings=None):
+        viewer = make_viewer(settings)
+        viewer.daemon.wait_for_topics("peaks")
+        viewer.send()
+        viewer.open()
+        viewer.show_frame()
+        return viewer
+
+    return start
 
 
 def test_the_image_shows_the_chosen_return_on_a_fitting_scale(open_viewer):
@@ -208,3 +259,118 @@ def test_it_skips_to_the_newest_frame_and_outlives_restarts(open_viewer, start_p
     viewer.daemon.start()
     viewer.frames = itertools.count()
     viewer.show_frame()
+
+
+def test_a_short_run_is_shown_by_a_page_that_was_open_before(make_viewer):
+    viewer = make_viewer(SUM)
+    viewer.open("#show=window_counts")
+    viewer.daemon.wait_for_only_topics("map/counts", "sum/all")
+    valid = viewer.run(frames=3)
+    viewer.expect_image(valid.sum(axis=1))
+    viewer.expect_histogram(valid.sum(axis=0))
+
+    viewer.drag("histograms", (60, 1), (80, 1))  # Without --control, this only zooms.
+    viewer.expect_values("[Math.round(histograms.x.low)]", [60])
+    assert viewer.daemon.status()["config"]["maps"]["windows"] == ["all"]
+    viewer.page.reload()
+    viewer.expect_image(valid.sum(axis=1))
+
+
+def test_each_map_is_shown_after_a_run_and_taken_alone(make_viewer):
+    name = "<b id=x>near</b>"
+    windows = {"maps.windows": ["all", f"{name}:..130"], "maps.period": 300.5}
+    viewer = make_viewer(SUM | CALIBRATED | windows, control=True)
+    valid = viewer.run()
+    bins, near = np.arange(131), valid[:, :131]
+    counts = near.sum(axis=1)
+    mean = near @ bins / counts
+    phasor = valid @ np.exp(2j * np.pi * np.arange(BINS) / 300.5) / valid.sum(axis=1)
+    viewer.open("#show=window_counts")
+    viewer.page.select_option("#window", name)
+    for quantity, topic, truth in [
+        ("g", "map/phasor", phasor.real),
+        ("s", "map/phasor", phasor.imag),
+        ("phase", "map/phasor", np.angle(phasor)),
+        ("modulation", "map/phasor", abs(phasor)),
+        ("window_counts", "map/counts", counts),
+        ("spread", "map/mean", np.sqrt(near @ bins**2 / counts - mean**2)),
+        ("mean_value", "map/mean", 3 + 0.5 * mean),
+        ("mean", "map/mean", mean),
+    ]:
+        viewer.page.select_option("#quantity", quantity)
+        viewer.expect_image(truth)
+        viewer.daemon.wait_for_only_topics(topic, "sum/all")
+    assert viewer.page.locator("#x").count() == 0
+
+    viewer.page.fill("#least-counts", str(counts.max()))
+    viewer.expect_image(np.where(counts == counts.max(), mean, np.nan))
+    viewer.page.fill("#least-counts", "1")
+
+    viewer.page.check("[value=phasor]")
+    viewer.drag("image", (0, 1), (3, 1))
+    centre = np.average(phasor[4:8], weights=valid[4:8].sum(axis=1))
+    viewer.expect_values("phasors.centre", [centre.real, centre.imag])
+    viewer.expect("#phasor-totals", f"4 pixels, {valid[4:8].sum():,} counts")
+    viewer.daemon.wait_for_only_topics("map/mean", "map/phasor")
+    # The cloud's pixels stand out from the empty plot.
+    at = f"phasors.x.at({phasor[4].real}), phasors.y.at({phasor[4].imag})"
+    assert viewer.evaluate(f"phasors.context.getImageData({at}, 1, 1).data[3]") == 255
+
+
+def test_an_idle_daemon_gives_any_selection_and_the_map_of_a_dragged_window(make_viewer):
+    viewer = make_viewer(SUM | CALIBRATED | {"maps.windows": ["mine:0..9"]}, control=True)
+    valid = viewer.run()
+    viewer.open()
+    viewer.expect_histogram(valid.sum(axis=0))
+    viewer.expect("#peaks", f"{viewer.daemon.get('peaks').count.sum()} peaks")
+    viewer.drag("image", (2, 1), (2, 1))
+    viewer.expect_histogram(valid[6])
+    viewer.drag("image", (0, 0), (1, 1))
+    viewer.expect_histogram(valid[[0, 1, 4, 5]].sum(axis=0))
+
+    def windows():
+        return viewer.daemon.status()["config"]["maps"]["windows"]
+
+    for low, high in [(50, 80), (100, 200)]:
+        viewer.drag("histograms", (high + 0.5, 1), (low - 0.5, 1))
+        viewer.expect_image(valid[:, low : high + 1].sum(axis=1))
+        assert windows() == ["mine:0..9", f"dragged:{low}..{high}"]
+    viewer.page.click("#remove-window")
+    viewer.expect_image(valid[:, :10].sum(axis=1))
+
+    # Another client's change shows too. A window is then in keV, also on the spectrum.
+    viewer.daemon.set({"maps.unit": "value"})
+    viewer.expect_image(valid[:, :13].sum(axis=1))
+    viewer.page.check("[value=spectrum]")
+    viewer.expect_histogram(valid[[0, 1, 4, 5]].sum(axis=0))
+    viewer.page.fill("#window-name", "mine")
+    viewer.drag("histograms", (39.5, 1), (60.5, 1))
+    viewer.expect_image(valid[:, 40:61].sum(axis=1))
+    assert_allclose(np.array(windows()[0][5:].split(".."), float), [22.75, 33.25], atol=0.25)
+    viewer.page.click("#remove-window")
+    viewer.expect("#window-fault", "there is no window")
+
+
+def test_another_site_in_the_browser_cannot_change_the_daemon(make_viewer):
+    viewer = make_viewer(control=True)
+    address = viewer.server.wait_for_line("^http://")
+    with other_site() as other:
+        viewer.page.goto(other)
+        with viewer.page.expect_response(f"{address}windows") as answer:
+            viewer.page.evaluate(
+                """(url) => fetch(url, { method: "POST", mode: "no-cors", body: '["1..2"]' })
+                    .catch(() => {})""",
+                f"{address}windows",
+            )
+        assert answer.value.status == 403
+    assert viewer.daemon.status()["config"]["maps"]["windows"] == ["all"]
+
+
+def test_a_control_endpoint_of_another_daemon_is_named(make_viewer, start_daemon, start_pixhist):
+    viewer = make_viewer()
+    other = start_daemon()
+    viewer.server = start_pixhist(
+        "view", "--from", viewer.daemon.publish, "--control", other.control, "--port", 0
+    )
+    viewer.open()
+    viewer.expect("#control-fault", "do not lead to the same daemon")

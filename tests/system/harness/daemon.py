@@ -202,6 +202,11 @@ class Daemon:
     def wait_for_topics(self, *topics):
         wait_until(lambda: set(topics) <= set(self.status()["topics"]), f"topics {topics}")
 
+    def wait_for_only_topics(self, *topics):
+        """The same, and until no others have a subscriber but `status` and `calibration`."""
+        others = {"status", "calibration"}
+        wait_until(lambda: set(self.status()["topics"]) - others == set(topics), f"only {topics}")
+
     def wait_for(self, **least):
         """Waits until each named counter has reached its value, and returns the counters."""
 

@@ -2,6 +2,8 @@
  * It takes the topics that they show and keeps only the newest message of each, so a slow page
  * costs nobody anything. */
 #pragma once
+#include <stdbool.h>
+
 #include "support/net/client.h"
 
 enum {

@@ -13,7 +13,7 @@ export class Figures {
   showFrame(frame) {
     const notes = [`run ${frame.run}`];
     if (frame.frames > 1) {
-      notes.push(`sum of ${count(frame.frames)}`);
+      notes.unshift(`sum of ${count(frame.frames)}`);
     }
     if (!frame.complete) {
       notes.unshift("incomplete");

@@ -8,7 +8,7 @@ import { clamp, placedTicks, Plot, roundStep, Scale, zoomed } from "./plot.js";
 import { byId, count, element, plural, real, setText, withUnit } from "./text.js";
 import { readWindow } from "./windows.js";
 
-const MARGIN = { left: 66, right: 18, top: 10, bottom: 42 };
+const MARGIN = { left: 66, right: 24, top: 10, bottom: 42 };
 const SERIES = ["invalid", "valid"]; // In the order of painting.
 const PEAK_ROOM_PX = 26; // Above the highest bin, for the peaks' marks.
 const STEP_PX = 1.5;
@@ -308,7 +308,7 @@ export class Histograms extends Plot {
     context.fillRect(from, box.top, pointer.x - from || 1, box.bottom - box.top);
     const { valid, invalid } = this.#data;
     const bin = clamp(Math.round(this.x.valueAt(pointer.x)), 0, valid.length - 1);
-    const value = knots && `${real(interpolate(...knots, bin), 6)} ${this.#unit}`;
+    const value = knots && `${real(interpolate(...knots, bin), 6)} ${this.#unit}`.trim();
     const place = this.#isSpectrum ? value : `Bin ${bin}${value ? ` (${value})` : ""}`;
     setText("histogram-readout",
       `${place}: ${count(valid[bin])} valid, ${count(invalid[bin])} invalid`);

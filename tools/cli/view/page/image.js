@@ -40,7 +40,7 @@ export class DetectorImage extends Plot {
   }
 
   // `frame` is the message of the quantity's topic, or undefined while there is none.
-  show(frame, quantity) {
+  show(frame, quantity, counted) {
     if (JSON.stringify(quantity) !== JSON.stringify(this.quantity)) {
       byId("auto").checked ||= quantity.key !== this.quantity?.key;
       this.#range = byId("auto").checked ? null : this.#range;
@@ -49,7 +49,8 @@ export class DetectorImage extends Plot {
     if (frame?.sequence === undefined && byId("auto").checked) {
       this.#range = null;
     }
-    Object.assign(this, { frame, quantity, values: frame ? imageValues(frame, quantity) : [] });
+    const values = frame ? imageValues(frame, quantity, counted) : [];
+    Object.assign(this, { frame, quantity, values });
     this.#refresh();
   }
 

@@ -21,12 +21,7 @@ export class Link {
   // Calls onResults with a Map from topic to message after each answer, and after a disconnection.
   constructor(onResults) {
     this.onResults = onResults;
-    // A hidden page asks for nothing. It keeps its topics only if it could not fetch them later.
-    document.addEventListener("visibilitychange", () => {
-      if (document.hidden && this.endpoints.control) {
-        this.#socket.close();
-      }
-    });
+    document.addEventListener("visibilitychange", () => this.#leaveIfHidden());
     this.#connect();
   }
 
@@ -56,6 +51,13 @@ export class Link {
     this.#socket = socket;
   }
 
+  // A hidden page asks for nothing. It keeps its topics only if it could not fetch them later.
+  #leaveIfHidden() {
+    if (document.hidden && this.endpoints.control) {
+      this.#socket.close();
+    }
+  }
+
   #ask(socket) {
     if (socket.readyState === WebSocket.OPEN) {
       socket.send(JSON.stringify(this.topics));
@@ -68,6 +70,7 @@ export class Link {
       return;
     }
     this.endpoints = JSON.parse(data);
+    this.#leaveIfHidden();
     requestAnimationFrame(() => {
       this.#ask(socket);
       this.#deliver();

@@ -71,12 +71,14 @@ function whenChanged(plot, inputs, show) {
   }
 }
 
-function showImage(frame, area) {
+function showImage(frame, counted, area) {
   const quantity = choice.offer(frame, store.calibration);
-  image.waiting = whyNot(choice.topic);
+  const lacksCounts = frame && quantity.least &&
+    !(counted && JSON.stringify(counted.names) === JSON.stringify(frame.names));
+  image.waiting = whyNot(lacksCounts ? choice.countsTopic : choice.topic);
   image.region = area;
-  whenChanged(image, [frame, JSON.stringify(quantity), image.waiting],
-    () => image.show(frame, quantity));
+  whenChanged(image, [frame, counted, JSON.stringify(quantity), image.waiting],
+    () => image.show(lacksCounts ? undefined : frame, quantity, counted));
   whenChanged("selection", [region], () => image.draw());
 }
 
@@ -85,7 +87,7 @@ function showPanel(topic, message, frame, area) {
   const isPhasor = panel() === "phasor";
   byId("phasor-panel").hidden = !isPhasor;
   byId("histogram-panel").hidden = byId("save").hidden = isPhasor;
-  byId("least-counts").parentElement.hidden = !link.topics.includes("map/phasor");
+  byId("least-counts").parentElement.hidden = !isPhasor && !choice.hasThreshold;
   byId("window-editor").hidden = !store.canFetch;
   byId("peaks").hidden = choice.topic !== "peaks";
   if (isPhasor) {
@@ -105,14 +107,15 @@ function showPanel(topic, message, frame, area) {
 
 function render() {
   const { title, topic } = describeSelection();
-  store.want([...new Set([choice.topic, topic ?? choice.topic])]);
-  const [frame, message] = [choice.topic, topic]
+  const topics = [choice.topic, choice.countsTopic, topic];
+  store.want([...new Set(topics.filter(Boolean))]);
+  const [frame, counted, message] = topics
     .map((name) => (frozen ?? store.messages).get(name))
     .map((held) => (held && shapeOf(held) === shapeOf(detector) ? held : undefined));
   const area = region ?? (detector && wholeDetector(detector));
   setText("selection", title);
   setText("control-fault", store.faults.get("status") ?? "");
-  showImage(frame, area);
+  showImage(frame, counted, area);
   showPanel(topic, message, frame, area);
   const described = frame ?? message;
   whenChanged(figures, [described], () => described && figures.showFrame(described));

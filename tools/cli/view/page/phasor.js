@@ -2,7 +2,7 @@
 import { COLOUR_MAPS, LEVELS } from "./colours.js";
 import { regionIndices } from "./frame.js";
 import { bitmap, clamp, placedTicks, Plot, Scale, zoomed } from "./plot.js";
-import { byId, count, plural, real, setText } from "./text.js";
+import { byId, count, plural, setText } from "./text.js";
 
 const MARGIN = { left: 56, right: 76, top: 10, bottom: 42 };
 const SEMICIRCLE = [[-0.05, 1.05], [-0.05, 0.7]]; // The ranges of g and s.
@@ -11,8 +11,8 @@ const OUTSIDE = 0.05; // With a greater share of the counts off the first view, 
 const CELL_PX = 4;
 const LEAST_SPAN = 0.01;
 
-const describe = (g, s) => `g ${g.toFixed(4)}, s ${s.toFixed(4)}, ` +
-  `phase ${real(Math.atan2(s, g))} rad, modulation ${real(Math.hypot(g, s))}`;
+const describe = (g, s) => `g ${g.toFixed(3)}, s ${s.toFixed(3)}, ` +
+  `phase ${Math.atan2(s, g).toFixed(3)} rad, modulation ${Math.hypot(g, s).toFixed(3)}`;
 
 const isWithin = ([across, up], g, s) =>
   g >= across[0] && g <= across[1] && s >= up[0] && s <= up[1];
@@ -43,7 +43,7 @@ export class PhasorPlot extends Plot {
     }
     const data = this.#data;
     setText("phasor-totals", !data ? "" : `${plural(data.indices.length, "pixel")}, ` +
-      `${count(data.total)} counts${this.centre ? `, together at ${describe(...this.centre)}` : ""}`);
+      `${count(data.total)} counts${this.centre ? `, at ${describe(...this.centre)}` : ""}`);
     this.draw();
   }
 

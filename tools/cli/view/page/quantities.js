@@ -3,13 +3,16 @@ import { MASKED } from "./colours.js";
 import { peaksPerPixel, valueTitle } from "./frame.js";
 import { byId, remember, remembered, setOptions, withUnit } from "./text.js";
 
-const GROUPS = { "peaks": "Peaks", "map/counts": "Windows", "map/mean": "Windows", "map/phasor": "Phasor" };
+const GROUPS = {
+  "peaks": "Peaks", "map/counts": "Windows", "map/mean": "Windows", "map/phasor": "Phasor",
+};
 
 // `array` names the message's array, unless `of` works the value out. It has an entry for each
 // pixel, or for each of its peaks or windows as `per` says. `calibrated` ones need a calibration.
+// `countedIn` is the topic whose `counts` say how many events lie behind each entry.
 const PEAKS = { topic: "peaks" };
-const MEANS = { topic: "map/mean", per: "window" };
-const PHASORS = { topic: "map/phasor", needsCounts: true };
+const MEANS = { topic: "map/mean", per: "window", countedIn: "map/counts" };
+const PHASORS = { topic: "map/phasor", countedIn: "map/phasor" };
 const QUANTITIES = [
   { ...PEAKS, key: "value", per: "peak", calibrated: valueTitle },
   { ...PEAKS, key: "position", per: "peak", title: "Position (bins)" },
@@ -56,7 +59,7 @@ function peakIndex(frame, index, choice) {
   return best;
 }
 
-// Phasors of fewer counts are left out.
+// Means and phasors of fewer counts are left out.
 export const leastCounts = () => Math.max(1, byId("least-counts").valueAsNumber || 0);
 
 export class QuantityChoice {
@@ -82,6 +85,15 @@ export class QuantityChoice {
 
   get topic() {
     return this.#chosen.topic;
+  }
+
+  get hasThreshold() {
+    return Boolean(this.#chosen.countedIn);
+  }
+
+  // The topic that the threshold needs, or null. Values without counts are NaN as they come.
+  get countsTopic() {
+    return this.hasThreshold && leastCounts() > 1 ? this.#chosen.countedIn : null;
   }
 
   // The name of the window that the image shows, if any.
@@ -119,23 +131,20 @@ export class QuantityChoice {
     byId("return").hidden = quantity.per !== "peak" || !message;
     byId("window").parentElement.hidden = quantity.per !== "window" || !message;
     const part = { peak: byId("return").value, window: byId("window").selectedIndex }[quantity.per];
-    return { ...quantity, part, least: quantity.needsCounts ? leastCounts() : 0 };
+    return { ...quantity, part, least: this.countsTopic ? leastCounts() : 0 };
   }
 }
 
-// One value for each of the daemon's pixels, NaN where it has none. `quantity` is from offer().
-export function imageValues(frame, { key, array = key, of, per, part, least }) {
+// One value for each of the daemon's pixels, NaN where it has none. `quantity` is from offer(), and
+// `counted` is the message of the choice's countsTopic.
+export function imageValues(frame, { key, array = key, of, per, part, least }, counted) {
   const source = frame[array];
   const values = new Float64Array(frame.pixel_count);
   for (let index = 0; index < values.length; index++) {
-    if (frame.flags[index] & MASKED.flag || (least && frame.counts[index] < least)) {
-      values[index] = NaN;
-    } else if (per) {
-      values[index] =
-        source[per === "peak" ? peakIndex(frame, index, part) : index * source.shape[1] + part];
-    } else {
-      values[index] = of ? of(frame, index) : source[index];
-    }
+    const at = per === "peak" ? peakIndex(frame, index, part)
+      : per === "window" ? index * frame.names.length + part : index;
+    const isLeftOut = frame.flags[index] & MASKED.flag || (least && counted.counts[at] < least);
+    values[index] = isLeftOut ? NaN : of ? of(frame, at) : source[at];
   }
   return values;
 }

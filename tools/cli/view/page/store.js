@@ -2,8 +2,6 @@
 // --control, `get` fills in what no frame has brought: after a run, or after a change of settings.
 import { isSameFrame } from "./frame.js";
 
-const wasPublished = (message) => message?.sequence !== undefined;
-
 export class Store {
   messages = new Map();
   status = null;
@@ -61,11 +59,10 @@ export class Store {
       return;
     }
     this.status = status;
-    // A run may have ended between a `get` and the start of that topic's subscription.
+    // The subscription may have missed a run's end: it began too late, or its queue was full.
     if (status.state === "idle" && status.counters.frames_published !== this.#settledAt) {
       this.#settledAt = status.counters.frames_published;
-      this.link.topics.filter((topic) => !wasPublished(this.messages.get(topic)))
-        .forEach((topic) => this.#asked.delete(topic));
+      this.link.topics.forEach((topic) => this.#asked.delete(topic));
     }
   }
 
