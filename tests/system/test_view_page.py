@@ -49,6 +49,26 @@ class Viewer:
     def open(self, fragment=""):
         self.page.goto(self.server.wait_for_line("^http://") + fragment)
 
+    @contextlib.contextmanager
+    def hidden(self):
+        """Treats the page as a browser treats a hidden tab, which a headless one has not."""
+        self.page.evaluate("""() => {
+            const set = (value) => {
+                Object.defineProperty(document, "hidden", { value, configurable: true });
+                document.dispatchEvent(new Event("visibilitychange"));
+            };
+            const [request, waiting] = [requestAnimationFrame, []];
+            window.requestAnimationFrame = (callback) => waiting.push(callback);
+            window.showAgain = () => {
+                window.requestAnimationFrame = request;
+                set(false);
+                waiting.forEach((callback) => request(callback));
+            };
+            set(true);
+        }""")
+        yield
+        self.page.evaluate("showAgain()")
+
     def send(self):
         frame = next(self.frames)
         self.daemon.send(self.events.encode(frame=frame))
@@ -274,6 +294,19 @@ def test_a_short_run_is_shown_by_a_page_that_was_open_before(make_viewer):
     assert viewer.daemon.status()["config"]["maps"]["windows"] == ["all"]
     viewer.page.reload()
     viewer.expect_image(valid.sum(axis=1))
+
+
+@pytest.mark.parametrize("control", [False, True])
+def test_a_hidden_page_shows_the_run_when_it_returns(make_viewer, control):
+    viewer = make_viewer(SUM, control=control)
+    viewer.open("#show=window_counts")
+    viewer.daemon.wait_for_only_topics("map/counts", "sum/all")
+    with viewer.hidden():
+        if control:
+            viewer.daemon.wait_for_only_topics()
+        valid = viewer.run()
+    viewer.expect_image(valid.sum(axis=1))
+    viewer.expect_histogram(valid.sum(axis=0))
 
 
 def test_each_map_is_shown_after_a_run_and_taken_alone(make_viewer):

@@ -9,6 +9,7 @@ export class Store {
   faults = new Map(); // For each topic whose last `get` failed, the cause.
   #asked = new Set(); // Topics that a `get` would tell nothing new about.
   #settledAt = null; // The frames published when the daemon was last seen idle.
+  #instance = null; // Of the daemon that publishes. After a restart, the calibration has it first.
   #busy = false;
 
   constructor(link, onFetched) {
@@ -31,8 +32,10 @@ export class Store {
       if (topic === "calibration") {
         // It comes on connecting, and whenever a live setting has changed.
         this.calibration = message.calibration;
+        this.#instance = message.instance;
         this.#asked.clear();
       } else if (topic === "status") {
+        this.#instance = message.instance;
         this.#noteStatus(message);
       } else if (!isSameFrame(message, this.messages.get(topic))) {
         this.#keep(topic, message);
@@ -93,7 +96,7 @@ export class Store {
 
   async #get(topic) {
     const message = await this.link.get(topic);
-    if (message.instance !== this.status.instance) {
+    if (message.instance !== this.#instance) {
       throw new Error("--control and --from do not lead to the same daemon");
     }
     return message;
