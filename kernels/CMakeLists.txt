@@ -31,6 +31,7 @@ if(PIXHIST_HAVE_CUDA)
     target_sources(pixhist_kernels PRIVATE
         cuda/analyse.cu
         cuda/backend.cu
+        cuda/fetch.cu
         cuda/hist_global.cu
         cuda/hist_pixel.cu
         cuda/jobs.cu

@@ -136,6 +136,12 @@ struct backend_ops {
     int (*buffer_read)(struct backend *backend, struct bulk_buffer *buffer, size_t offset, void *to,
                        size_t bytes, struct error *error);
 
+    /* For any thread. Lets jobs read whole pages of the caller's, for batch_lend(). If that fails
+     * with -ENOMEM or -ENOTSUP, messages there can still be copied. Unshare the memory before it is
+     * unmapped, once no job needs it. */
+    int (*share)(struct backend *backend, void *memory, size_t bytes, struct error *error);
+    void (*unshare)(struct backend *backend, void *memory);
+
     /* For the submitting thread, and only if `preloads` is set. Starts to copy to the device a
      * piece of the batch that the next job on this stream is likely to have. The stream may still
      * be busy. Pieces count in a batch's preloaded_bytes only if they follow each other from the

@@ -76,7 +76,9 @@ static uint32_t accumulate(uint32_t *counts, uint32_t n_counts)
     return largest;
 }
 
-void batch_store(const struct batch_place *place, const struct pixhist_events *events)
+/* Stores all but the words and a list's pixels. */
+static struct segment *describe(const struct batch_place *place,
+                                const struct pixhist_events *events)
 {
     const struct pixhist_header *header = &events->header;
     const size_t table_bytes = pixhist_table_bytes(header);
@@ -91,14 +93,51 @@ void batch_store(const struct batch_place *place, const struct pixhist_events *e
         .layout = header->layout,
         .word_bytes = header->word_bytes,
     };
-    uint32_t *table = memcpy(place->data + segment.table_offset, events->table, table_bytes);
-    copy_past_cache(place->data + segment.words_offset, events->words, pixhist_words_bytes(header));
     if (header->layout == PIXHIST_COUNTED) {
+        uint32_t *table = memcpy(place->data + segment.table_offset, events->table, table_bytes);
         segment.most_per_pixel = accumulate(table, header->pixel_count);
     } else if (header->layout == PIXHIST_LIST) {
         segment.most_per_pixel = header->event_count;
     }
     *place->segment = segment;
+    return place->segment;
+}
+
+static size_t list_bytes(const struct segment *segment)
+{
+    return segment->layout == PIXHIST_LIST ? segment->event_count * sizeof(uint32_t) : 0;
+}
+
+static void copy_events(uint8_t *data, const struct segment *segment, const void *list,
+                        const void *words)
+{
+    copy_past_cache(data + segment->table_offset, list, list_bytes(segment));
+    copy_past_cache(data + segment->words_offset, words,
+                    (size_t)segment->event_count * segment->word_bytes);
+}
+
+void batch_store(const struct batch_place *place, const struct pixhist_events *events)
+{
+    copy_events(place->data, describe(place, events), events->table, events->words);
+}
+
+void batch_lend(const struct batch_place *place, const struct pixhist_events *events)
+{
+    struct segment *segment = describe(place, events);
+    segment->is_lent = true;
+    memcpy(place->data + segment->words_offset, &events->words, sizeof(events->words));
+}
+
+void batch_fetch(struct batch *batch)
+{
+    struct segment *segments = batch_segments(batch);
+    for (uint32_t i = 0; i < batch->n_segments; i++) {
+        if (segments[i].is_lent) {
+            const uint8_t *words = segment_lent_words(batch->data, &segments[i]);
+            copy_events(batch->data, &segments[i], words - list_bytes(&segments[i]), words);
+            segments[i].is_lent = false;
+        }
+    }
 }
 
 void batch_cancel(const struct batch_place *place, const struct pixhist_header *header)

@@ -27,6 +27,7 @@ struct segment {
     uint32_t first_task;     /* For the back end's own use. */
     uint8_t layout, word_bytes;
     bool is_cancelled;
+    bool is_lent; /* See batch_lend(). */
 };
 
 struct batch {
@@ -82,6 +83,12 @@ PORTABLE uint32_t segment_word(const uint8_t *data, const struct segment *segmen
                                     : ((const uint32_t *)words)[index];
 }
 
+/* Where a lent segment's words are. A list's pixels lie just before them. */
+PORTABLE const uint8_t *segment_lent_words(const uint8_t *data, const struct segment *segment)
+{
+    return *(const uint8_t *const *)(data + segment->words_offset);
+}
+
 /* `pixel` counts from the shard's first. */
 PORTABLE bool segment_skips(const uint8_t *data, const struct segment *segment, uint32_t pixel)
 {
@@ -109,6 +116,13 @@ void batch_skip(const struct batch_place *place, struct pixel_range pixels);
 /* Copies the message in. Any number of threads at once, each with a place of its own. */
 void batch_store(const struct batch_place *place, const struct pixhist_events *events);
 
+/* In place of batch_store(), for a message in memory that the back end shares. Its words, and a
+ * list's pixels, stay there until the job fetches them, and their room in the batch holds only
+ * their address. They must be aligned to 4 bytes, and mapped until the job is done. The job reads
+ * them once, so a change meanwhile alters only the message's own events. A table of counts is
+ * trusted: it must be a checked copy. */
+void batch_lend(const struct batch_place *place, const struct pixhist_events *events);
+
 /* In place of batch_store(), for a message whose events will not come. */
 void batch_cancel(const struct batch_place *place, const struct pixhist_header *header);
 
@@ -118,6 +132,9 @@ void batch_seal(struct batch *batch);
 /* Takes one cancelled message out of a sealed batch, or returns false if none is left. Take them
  * all out before the batch goes to a back end. */
 bool batch_take_cancelled(struct batch *batch, struct segment *cancelled);
+
+/* Copies in all that a sealed batch was lent. */
+void batch_fetch(struct batch *batch);
 
 /* Of a sealed batch. */
 struct segment *batch_segments(const struct batch *batch);

@@ -214,6 +214,7 @@ static struct events_by_pixel take_frame(struct cpu *cpu, const struct job *job,
         }
         sum->n_frames++;
     }
+    batch_fetch(job->batch);
     by_pixel_fill(&cpu->frame, &cpu->base.config, job->batch, job->analysis->spec.mask,
                   cpu->cursors, cpu->threads, outcomes);
     return expired;
@@ -310,6 +311,18 @@ static void destroy(struct backend *backend)
     free(cpu);
 }
 
+/* The processor can read any memory. */
+static int share_memory(struct backend *backend, void *memory, size_t bytes, struct error *error)
+{
+    (void)backend, (void)memory, (void)bytes, (void)error;
+    return 0;
+}
+
+static void unshare_memory(struct backend *backend, void *memory)
+{
+    (void)backend, (void)memory;
+}
+
 static const struct backend_ops CPU_OPS = {
     .destroy = destroy,
     .analysis_create = analysis_create,
@@ -320,6 +333,8 @@ static const struct backend_ops CPU_OPS = {
     .buffer_create = buffer_create,
     .buffer_destroy = buffer_destroy,
     .buffer_read = buffer_read,
+    .share = share_memory,
+    .unshare = unshare_memory,
     .submit = submit,
     .wait = wait_for,
     .read_out_histograms = read_out_histograms,

@@ -9,7 +9,11 @@ namespace
 /* Much of a search is the work of one warp. Up to this many bins that is most of it, so a block is
  * that warp alone, and four times as many pixels are under way. */
 constexpr uint32_t MOST_BINS_FOR_A_WARP = 2048;
-constexpr int WARPS_PER_SM = BLOCKS_PER_SM<uint32_t> * SEARCH_THREADS / WARP;
+#if __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 1000
+constexpr int SMALL_BLOCKS_PER_SM = 32;
+#else
+constexpr int SMALL_BLOCKS_PER_SM = 16;
+#endif
 
 /* choose_pixels - lists the pixels that need a search, a thread for each. It settles those itself
  * that have too few counts for any peak. */
@@ -46,7 +50,8 @@ __global__ void choose_pixels(store store, const __grid_constant__ search_task t
 /* search_shared - searches each listed pixel in shared memory, a block for each.
  * Needs:    room for search_cells() in dynamic shared memory. */
 template <int THREADS>
-__global__ void __launch_bounds__(THREADS, WARPS_PER_SM / (THREADS / WARP))
+__global__ void __launch_bounds__(THREADS,
+                                  THREADS == WARP ? SMALL_BLOCKS_PER_SM : BLOCKS_PER_SM<uint32_t>)
     search_shared(store store, const __grid_constant__ search_task task, pooling pooling,
                   search_lists lists)
 {

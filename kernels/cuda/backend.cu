@@ -201,15 +201,49 @@ int buffer_read(backend *backend, bulk_buffer *buffer, size_t offset, void *to, 
     return check(build.status, "read out", error);
 }
 
+int share_memory(backend *backend, void *memory, size_t bytes, error *error)
+{
+    int has_same_address = 0;
+    cudaDeviceGetAttribute(&has_same_address, cudaDevAttrCanUseHostPointerForRegisteredMem,
+                           enter(backend).config.device);
+    const cudaError_t status = has_same_address
+                                   ? cudaHostRegister(memory, bytes, cudaHostRegisterMapped)
+                                   : cudaErrorNotSupported;
+    cudaGetLastError();
+    return status == cudaSuccess
+               ? 0
+               : error_set(error, status == cudaErrorMemoryAllocation ? ENOMEM : ENOTSUP,
+                           "the GPU cannot read shared memory: %s", cudaGetErrorString(status));
+}
+
+void unshare_memory(backend *backend, void *memory)
+{
+    enter(backend);
+    cudaHostUnregister(memory);
+    cudaGetLastError();
+}
+
 void destroy(backend *backend)
 {
     delete &enter(backend);
 }
 
 const backend_ops CUDA_OPS = {
-    destroy,    analysis_create, destroy_object<analysis>,    sum_create,  destroy_object<sum>,
-    sum_seed,   buffer_create,   destroy_object<bulk_buffer>, buffer_read, gpu_preload,
-    gpu_submit, gpu_wait,        gpu_read_out_histograms,
+    destroy,
+    analysis_create,
+    destroy_object<analysis>,
+    sum_create,
+    destroy_object<sum>,
+    sum_seed,
+    buffer_create,
+    destroy_object<bulk_buffer>,
+    buffer_read,
+    share_memory,
+    unshare_memory,
+    gpu_preload,
+    gpu_submit,
+    gpu_wait,
+    gpu_read_out_histograms,
 };
 
 /* Kernels otherwise load at their first launch, which would stall the first frames. This runs
@@ -339,6 +373,7 @@ int allocate(gpu &gpu, const shapes &shapes, error *error)
     build.allocate(gpu.pinned_ring, config.n_slots * config.slot_bytes);
     build.create(gpu.handover);
     build.create(gpu.sum_stream, INT_MIN); /* CUDA clamps it to the most urgent. */
+    build.create(gpu.fetch_stream, INT_MIN);
     gpu.on_sums = {gpu.geometry, shapes, gpu.sum_stream.get()};
     build.create(gpu.setup_stream);
     for (uint32_t i = 0; i < config.n_streams; i++) {

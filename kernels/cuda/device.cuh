@@ -22,6 +22,15 @@ struct device_batch {
     {
         return reinterpret_cast<const segment *>(data + schedule.segments_offset);
     }
+    __device__ const segment &segment_of_task(uint32_t task) const
+    {
+        uint32_t low = 0, high = schedule.n_segments;
+        while (high - low > 1) {
+            const uint32_t middle = (low + high) / 2;
+            (segments()[middle].first_task <= task ? low : high) = middle;
+        }
+        return segments()[low];
+    }
 };
 
 using count64 = unsigned long long; /* What atomicAdd() takes. */
@@ -142,6 +151,11 @@ cudaError_t shape_search(shapes &shapes, const geometry &geometry, const cudaDev
 cudaError_t shape_hist_pixel(shapes &shapes, const geometry &geometry,
                              const cudaDeviceProp &device);
 cudaError_t shape_readout(shapes &shapes);
+
+/* Fills in the payloads of a batch whose segments are there already. `slot` is the batch in pinned
+ * memory, and `d_data` is batch.data. */
+void launch_fetch(cudaStream_t stream, const device_batch &batch, const uint8_t *slot,
+                  uint8_t *d_data);
 
 void launch_hist(const launcher &on, const device_batch &batch, const additions &to);
 

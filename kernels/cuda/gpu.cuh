@@ -116,7 +116,8 @@ struct gpu : backend {
      * is urgent, or each of its small kernels would queue behind other frames' searches. */
     stream_handle sum_stream;
     launcher on_sums;
-    event_handle handover; /* From a frame's stream to that one, or back. */
+    stream_handle fetch_stream; /* For lent events, and as urgent. */
+    event_handle handover;      /* From a frame's stream to one of those two, or back. */
     device_array<uint64_t> d_spill;
     device_array<uint32_t> d_listed, d_spilled, d_tiles;
     device_array<uint32_t> d_cube_counts; /* A store for one frame, from the first cube on. */

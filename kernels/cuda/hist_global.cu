@@ -12,16 +12,6 @@
 namespace
 {
 
-__device__ const segment &segment_of_task(const device_batch &batch, uint32_t task)
-{
-    uint32_t low = 0, high = batch.schedule.n_segments;
-    while (high - low > 1) {
-        const uint32_t middle = (low + high) / 2;
-        (batch.segments()[middle].first_task <= task ? low : high) = middle;
-    }
-    return batch.segments()[low];
-}
-
 /* Loads GROUP elements from `first` on. Those at or past n_left are left unspecified. */
 template <typename Element>
 __device__ void load_group(const uint8_t *array, uint32_t first, uint32_t n_left,
@@ -176,7 +166,7 @@ __global__ void hist_global(const __grid_constant__ geometry geometry, device_ba
     uint32_t n_of_outcome = 0; /* Thread f counts outcome f. */
     for (uint32_t task = grid_thread() / WARP; task < batch.schedule.n_tasks;
          task += grid_threads() / WARP) {
-        const segment segment = segment_of_task(batch, task);
+        const segment segment = batch.segment_of_task(task);
         const uint32_t begin = (task - segment.first_task) * TASK_EVENTS;
         const uint32_t end = min(begin + TASK_EVENTS, segment.event_count);
         uint64_t outcomes = 0;

@@ -16,19 +16,19 @@ namespace
 constexpr uint64_t MAX_POLL_NS = NS_PER_MS;
 constexpr uint64_t POLL_DIVISOR = 8;
 
-/* While it exists, a frame's stream leaves its work to the stream of the sums. */
-struct turn_at_sums {
+/* While it exists, a frame's stream leaves its work to one of the urgent streams. */
+struct detour {
     const struct gpu &gpu;
-    cudaStream_t stream;
+    cudaStream_t own, urgent;
 
-    turn_at_sums(const struct gpu &gpu, const gpu_stream &of_frame)
-        : gpu(gpu), stream(of_frame.on.stream)
+    detour(const struct gpu &gpu, const gpu_stream &from, const stream_handle &to)
+        : gpu(gpu), own(from.on.stream), urgent(to.get())
     {
-        hand_over(stream, gpu.on_sums.stream);
+        hand_over(own, urgent);
     }
-    ~turn_at_sums()
+    ~detour()
     {
-        hand_over(gpu.on_sums.stream, stream);
+        hand_over(urgent, own);
     }
     void hand_over(cudaStream_t from, cudaStream_t to) const
     {
@@ -186,7 +186,7 @@ void compute_in_store(const launch &launch, const upkeep &upkeep)
     const store store = launch.sum.store;
     const bool is_alone = launch.sum.window == 1;
     const bool to_bins = !is_alone || launch.searches() || launch.reads_bins();
-    const turn_at_sums turn(launch.gpu, launch.stream);
+    const detour detour(launch.gpu, launch.stream, launch.gpu.sum_stream);
     if (upkeep.empties) {
         launch_empty(on, store);
     }
@@ -221,7 +221,7 @@ void compute_apart(const launch &launch, const upkeep &upkeep)
     if (launch.job.products == PRODUCT_PEAKS && !launch.job.cube) {
         return;
     }
-    const turn_at_sums turn(launch.gpu, launch.stream);
+    const detour detour(launch.gpu, launch.stream, launch.gpu.sum_stream);
     additions to = {};
     to.to_totals = upkeep.maps & PRODUCT_PHASOR;
     launch_empty(launch.gpu.on_sums, launch.sum.store);
@@ -240,9 +240,14 @@ void upload(const gpu &gpu, gpu_stream &stream, const job &job)
     const bool may_fuse = ((job.products | job.upcoming) & PRODUCTS_SEARCHED) &&
                           job.analysis->pool_reach == 0 && stream.on.shapes.search_shared_bytes;
     const schedule schedule = schedule_batch(job.batch, gpu.config.shard, may_fuse, gpu.work.get());
-    const size_t n_sent = job.batch->preloaded_bytes;
+    const size_t n_sent =
+        schedule.has_loans ? schedule.segments_offset : job.batch->preloaded_bytes;
     send_piece(stream, {job.batch->data, n_sent, schedule.upload_bytes - n_sent});
     stream.batch = {stream.d_batch.get(), schedule, nullptr};
+    if (schedule.has_loans) {
+        const detour detour(gpu, stream, gpu.fetch_stream);
+        launch_fetch(detour.urgent, stream.batch, job.batch->data, stream.d_batch.get());
+    }
 }
 
 /* Notes the job's frame in the sum, and finds the frames that join and leave it. */
@@ -388,7 +393,7 @@ int gpu_read_out_histograms(backend *backend, bulk_buffer *buffer, error *error)
     gpu &gpu = enter(backend);
     const launcher &on = gpu.on_sums;
     const sum &sum = *gpu.last_sum;
-    const turn_at_sums turn(gpu, *gpu.last_stream);
+    const detour detour(gpu, *gpu.last_stream, gpu.sum_stream);
     add_bins(on, sum.alone, sum.store, 1);
     launch_histograms(on, sum.store, reinterpret_cast<uint32_t *>(buffer->d_bytes.get()));
     cudaEventRecord(buffer->filled.get(), on.stream);

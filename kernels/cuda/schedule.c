@@ -70,6 +70,7 @@ struct schedule schedule_batch(const struct batch *batch, struct pixel_range sha
         segments[i].first_task = schedule.n_tasks;
         schedule.n_tasks += howmany(segments[i].event_count, TASK_EVENTS);
         index_bytes += pixels_of(shard, &segments[i]).count * sizeof(uint32_t);
+        schedule.has_loans |= segments[i].is_lent;
         want_index &= segments[i].layout != PIXHIST_LIST;
     }
     if (want_index && batch->n_events / INDEXED_EVENTS >= shard.count &&

@@ -13,6 +13,7 @@ struct schedule {
     size_t upload_bytes;
     uint32_t segments_offset, n_segments;
     uint32_t n_tasks, n_events;
+    bool has_loans; /* Some segment is lent. */
 
     /* If not 0, where the index lies in the batch: u32 start[n_pixels + 1], and then the numbers of
      * the segments that cover each pixel, those of pixel p from start[p] on. */

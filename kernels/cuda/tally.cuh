@@ -25,41 +25,47 @@ __device__ inline void add(const additions &to, void *tally, int64_t amount)
     atomicAdd(static_cast<count64 *>(tally), static_cast<count64>(to.sign * amount));
 }
 
-/* Of the whole warp's events in a set. */
-template <typename Weight>
-__device__ uint32_t sum_over(uint32_t set, Weight weight)
+/* Thread w collects the sums of window w. An event's count and bin share a word until the warp adds
+ * them up. */
+template <bool WITH_MOMENTS>
+__device__ void add_windows(const additions &to, const event_group &events,
+                            const float (&centres)[GROUP], uint32_t pixel, uint32_t valid)
 {
-    uint32_t sum = 0;
+    constexpr uint32_t ONE = 1 << 24;
+    static_assert(GROUP * MAX_BINS <= ONE && MAX_WINDOWS <= WARP);
+    const uint32_t thread = threadIdx.x % WARP;
+    float centre[GROUP];
+    uint32_t counted[GROUP], low[GROUP], high[GROUP], own[N_MOMENTS] = {};
 #pragma unroll
     for (uint32_t i = 0; i < GROUP; i++) {
-        sum += set >> i & 1 ? weight(i) : 0;
+        centre[i] = valid >> i & 1 ? centres[i] : NAN;
+        counted[i] = ONE + events.bin[i];
+        low[i] = moment_weight(MOMENT_SQUARES_LOW, events.bin[i]);
+        high[i] = moment_weight(MOMENT_SQUARES_HIGH, events.bin[i]);
     }
-    return warp_sum(sum);
-}
-
-__device__ inline void add_windows(const additions &to, const event_group &events,
-                                   const float (&centres)[GROUP], uint32_t pixel, uint32_t valid)
-{
-    const uint32_t thread = threadIdx.x % WARP;
 #pragma unroll 1
     for (uint32_t window = 0; window < to.tallies.params.n_windows; window++) {
-        uint32_t inside = 0;
+        const map_window range = to.tallies.params.windows[window];
+        uint32_t both = 0, lows = 0, highs = 0;
 #pragma unroll
         for (uint32_t i = 0; i < GROUP; i++) {
-            inside |= map_window_holds(to.tallies.params.windows[window], centres[i]) << i;
-        }
-        inside &= valid;
-        uint32_t own = warp_sum(static_cast<uint32_t>(__popc(inside)));
-        if (own && (to.maps & PRODUCT_MEAN)) {
-#pragma unroll
-            for (uint32_t moment = MOMENT_BINS; moment < N_MOMENTS; moment++) {
-                const uint32_t sum = sum_over(
-                    inside, [&](uint32_t i) { return moment_weight(moment, events.bin[i]); });
-                own = thread == moment ? sum : own;
+            if (map_window_holds(range, centre[i])) {
+                both += counted[i];
+                lows += low[i];
+                highs += high[i];
             }
         }
-        if (own && thread < moments_for(to.maps)) {
-            add(to, tally_of_window(&to.tallies, thread, window, pixel), own);
+        const uint32_t sums[N_MOMENTS] = {both / ONE, both % ONE, lows, highs};
+#pragma unroll
+        for (uint32_t moment = 0; moment < (WITH_MOMENTS ? N_MOMENTS : 1); moment++) {
+            const uint32_t sum = warp_sum(sums[moment]);
+            own[moment] = thread == window ? sum : own[moment];
+        }
+    }
+#pragma unroll
+    for (uint32_t moment = 0; moment < (WITH_MOMENTS ? N_MOMENTS : 1); moment++) {
+        if (own[moment]) {
+            add(to, tally_of_window(&to.tallies, moment, thread, pixel), own[moment]);
         }
     }
 }
@@ -92,8 +98,10 @@ __device__ inline void add_together(const additions &to, const event_group &even
                 static_cast<int32_t>(thread ? sines : cosines));
         }
     }
-    if (to.maps & PRODUCTS_WINDOWED) {
-        add_windows(to, events, centres, pixel, valid);
+    if (to.maps & PRODUCT_MEAN) {
+        add_windows<true>(to, events, centres, pixel, valid);
+    } else if (to.maps & PRODUCT_COUNTS) {
+        add_windows<false>(to, events, centres, pixel, valid);
     }
 }
 

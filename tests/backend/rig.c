@@ -22,6 +22,7 @@ struct flight {
 struct rig {
     struct rig_setup setup;
     struct backend *backend;
+    uint8_t *shared; /* As large as the ring, for lent messages. */
     struct analysis *analysis;
     struct sum *sum;
     struct peak_search *peak_search;
@@ -109,6 +110,9 @@ struct rig *rig_create(const struct rig_setup *setup)
     const struct backend_ops *ops = rig->backend->ops;
     MUST(ops->analysis_create(rig->backend, &rig->analysis, &setup->analysis, &rig->error));
     MUST(ops->sum_create(rig->backend, &rig->sum, setup->window, &rig->error));
+    const size_t ring_bytes = setup->config.n_slots * setup->config.slot_bytes;
+    rig->shared = aligned_alloc(MIB, roundup(ring_bytes, MIB));
+    MUST(ops->share(rig->backend, rig->shared, ring_bytes, &rig->error));
     rig->peak_search = peak_search_create(setup->config.n_bins);
     rig->total = reference_create(&rig->setup.config);
     open_frame(rig);
@@ -123,11 +127,17 @@ struct backend *rig_backend(struct rig *rig)
 void rig_send(struct rig *rig, struct traffic traffic)
 {
     struct flight *flight = flight_of(rig, rig->n_submitted);
-    traffic_send(&traffic, &flight->batch, &flight->frame, rig->setup.analysis.mask);
-
-    /* Two messages in three are preloaded, with all before them, while the streams are busy. */
     struct batch *batch = &flight->batch;
     struct backend *backend = rig->backend;
+
+    /* In every other frame, two messages in three are lent. They lie at each alignment in turn. */
+    const uint64_t turn = rig->n_submitted / 2 + batch->n_segments;
+    uint8_t *shared =
+        rig->shared + (batch->data - backend->ring) + batch->charged_bytes / 16 * 16 + turn % 4 * 4;
+    traffic_send(&traffic, batch, rig->n_submitted % 2 && turn % 3 != 2 ? shared : NULL,
+                 &flight->frame, rig->setup.analysis.mask);
+
+    /* Two messages in three are preloaded, with all before them, while the streams are busy. */
     if (backend->preloads && (rig->n_submitted + batch->n_segments) % 3 != 0) {
         const struct batch_piece piece = {batch->data, batch->preloaded_bytes,
                                           batch->payload_bytes - batch->preloaded_bytes};
@@ -347,6 +357,8 @@ uint64_t rig_destroy(struct rig *rig)
     peak_search_destroy(rig->peak_search);
     rig->backend->ops->sum_destroy(rig->backend, rig->sum);
     rig->backend->ops->analysis_destroy(rig->backend, rig->analysis);
+    rig->backend->ops->unshare(rig->backend, rig->shared);
+    free(rig->shared);
     rig->backend->ops->destroy(rig->backend);
     test_free(rig);
     return digest;

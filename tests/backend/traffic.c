@@ -68,8 +68,17 @@ static uint32_t list_events(const struct traffic *traffic, uint32_t n_bins,
     return n;
 }
 
+static void lend(const struct batch_place *place, struct pixhist_events message, uint8_t *shared)
+{
+    const size_t table_bytes = pixhist_table_bytes(&message.header);
+    memcpy(shared, message.table, table_bytes);
+    message.words =
+        memcpy(shared + table_bytes, message.words, pixhist_words_bytes(&message.header));
+    batch_lend(place, &message);
+}
+
 static void store(const struct traffic *traffic, const struct pixhist_events *message,
-                  struct pixel_range shard, struct batch *batch)
+                  struct pixel_range shard, struct batch *batch, uint8_t *shared)
 {
     struct batch_place place;
     assert_true(
@@ -79,11 +88,15 @@ static void store(const struct traffic *traffic, const struct pixhist_events *me
             batch_skip(&place, (struct pixel_range){pixel, 1});
         }
     }
-    batch_store(&place, message);
+    if (shared) {
+        lend(&place, *message, shared);
+    } else {
+        batch_store(&place, message);
+    }
 }
 
-void traffic_send(const struct traffic *traffic, struct batch *batch, struct reference *reference,
-                  const uint8_t *mask)
+void traffic_send(const struct traffic *traffic, struct batch *batch, uint8_t *shared,
+                  struct reference *reference, const uint8_t *mask)
 {
     const struct pixel_range pixels = traffic->pixels;
     const size_t room = (size_t)pixels.count * (traffic->n_events + 1);
@@ -108,7 +121,7 @@ void traffic_send(const struct traffic *traffic, struct batch *batch, struct ref
                                           .word_bytes = traffic->word_bytes};
     if (n_events) {
         store(traffic, &(struct pixhist_events){header, table, words}, reference->config->shard,
-              batch);
+              batch, shared);
     }
     test_free(events);
     test_free(table);

@@ -22,5 +22,6 @@ struct traffic {
     uint32_t duplicate_1_in; /* Every so many pixels are marked as duplicates; 0 for none. */
 };
 
-void traffic_send(const struct traffic *traffic, struct batch *batch, struct reference *reference,
-                  const uint8_t *mask);
+/* If `shared` is not NULL, the message is put there and lent. */
+void traffic_send(const struct traffic *traffic, struct batch *batch, uint8_t *shared,
+                  struct reference *reference, const uint8_t *mask);

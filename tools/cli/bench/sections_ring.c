@@ -39,6 +39,9 @@ void measure_ring(struct bench *bench)
         add_rate(bench, with(usual, SHARED), "shared", "shared memory", "copies");
         add_rate(bench, with(with(usual, GLOBAL), "compute.streams=1"), "one_stream",
                  "global atomics, one stream", "copies");
+        struct trial lent = usual;
+        lent.lends = true;
+        add_rate(bench, lent, "lent", "read from a sender's memory", "copies");
         const struct trial kernels = only_stages(usual, STAGES_KERNELS);
         add_rate(bench, with(kernels, GLOBAL), "global_kernels", "global atomics, kernels alone",
                  NULL);

@@ -25,6 +25,7 @@ struct trial {
     uint64_t lanes;
     unsigned topics; /* A set of enum result_kind. */
     enum job_stages stages;
+    bool lends; /* For trial_ring(): the events stay in memory that the back end shares. */
     const struct text_list *given;        /* The user's KEY=VALUE settings. */
     const char *settings[TRIAL_SETTINGS]; /* The trial's own, which override the user's. */
 };

@@ -22,6 +22,8 @@ struct loop {
     struct job job; /* The next one, but for its batch and its stages. */
     struct region whole;
     struct batch *batches;
+    uint8_t *messages; /* Where they are drawn; with `is_shared`, where they all stay. */
+    bool is_shared;
     uint32_t n_batches, window;
     uint64_t n_submitted, n_done;
     uint64_t first_summed;
@@ -30,7 +32,7 @@ struct loop {
 };
 
 static int fill_slot(struct loop *loop, uint32_t slot, const struct block *blocks, size_t n_blocks,
-                     void *message, struct error *error)
+                     uint8_t *message, struct error *error)
 {
     struct batch *batch = &loop->batches[slot];
     *batch = backend_slot(loop->backend, slot);
@@ -38,36 +40,43 @@ static int fill_slot(struct loop *loop, uint32_t slot, const struct block *block
         struct pixhist_header header = load_header(loop->load, blocks[i], 0);
         header.frame = slot;
         load_fill(loop->load, &header, pixhist_header_encode(message, &header));
+        if (header.event_count == 0) {
+            continue;
+        }
         struct pixhist_events events;
         struct batch_place place;
         if (pixhist_events_decode(&events, message, pixhist_message_bytes(&header)) ||
             !batch_reserve(batch, &header, 0, &place)) {
             return error_set(error, EINVAL, "a frame does not fit frames.slot_mib");
         }
-        batch_store(&place, &events);
+        (loop->is_shared ? batch_lend : batch_store)(&place, &events);
+        message += roundup(pixhist_message_bytes(&header), CACHE_LINE);
     }
     batch_seal(batch);
     return 0;
 }
 
-static int fill_ring(struct loop *loop, size_t frame_bytes, struct error *error)
+static int fill_ring(struct loop *loop, size_t frame_bytes, bool lends, struct error *error)
 {
     const size_t n_blocks = load_blocks(loop->load, 0, loop->load->modules, NULL);
+    const size_t room = roundup(frame_bytes + n_blocks * CACHE_LINE, MIB);
     struct block *blocks = calloc(n_blocks, sizeof(*blocks));
-    void *message = malloc(frame_bytes);
+    loop->messages = aligned_alloc(MIB, room * (lends ? loop->n_batches : 1));
     loop->batches = calloc(loop->n_batches, sizeof(*loop->batches));
-    int result = -ENOMEM;
-    if (blocks && message && loop->batches) {
-        load_blocks(loop->load, 0, loop->load->modules, blocks);
-        result = 0;
-    } else {
-        error_set(error, ENOMEM, "out of memory for the frames");
+    if (!blocks || !loop->messages || !loop->batches) {
+        free(blocks);
+        return error_set(error, ENOMEM, "out of memory for the frames");
     }
+    load_blocks(loop->load, 0, loop->load->modules, blocks);
+    int result = lends ? loop->backend->ops->share(loop->backend, loop->messages,
+                                                   room * loop->n_batches, error)
+                       : 0;
+    loop->is_shared = lends && !result;
     for (uint32_t slot = 0; !result && slot < loop->n_batches; slot++) {
-        result = fill_slot(loop, slot, blocks, n_blocks, message, error);
+        result = fill_slot(loop, slot, blocks, n_blocks, loop->messages + (lends ? slot * room : 0),
+                           error);
     }
     free(blocks);
-    free(message);
     return result;
 }
 
@@ -319,6 +328,9 @@ static void close_backend(struct loop *loop)
     if (loop->job.analysis) {
         backend->ops->analysis_destroy(backend, loop->job.analysis);
     }
+    if (loop->is_shared) {
+        backend->ops->unshare(backend, loop->messages);
+    }
     backend->ops->destroy(backend);
 }
 
@@ -330,7 +342,7 @@ static int open_and_measure(struct loop *loop, const struct trial *trial,
     if (result) {
         return result;
     }
-    result = fill_ring(loop, frame_bytes, error);
+    result = fill_ring(loop, frame_bytes, trial->lends, error);
     if (result) {
         return result;
     }
@@ -356,6 +368,7 @@ int trial_ring(const struct trial *trial, struct measurement *measurement, struc
         close_backend(&loop);
     }
     free(loop.batches);
+    free(loop.messages);
     settings_destroy(setup.settings);
     return result;
 }
