@@ -1,6 +1,7 @@
 #include "proto/decode.h"
 
 #include <errno.h>
+#include <math.h>
 #include <string.h>
 
 static bool read_names(struct result_fields *fields, struct pixhist_value list)
@@ -25,7 +26,9 @@ static bool read_field(struct result_fields *fields, const struct field *field,
     case FIELD_NUMBER:
     case FIELD_LATENCY:
         *(uint64_t *)member = value.uint;
-        return value.kind == PIXHIST_UINT;
+        /* A reply has no place in a topic's sequence. */
+        return value.kind == PIXHIST_UINT ||
+               (value.kind == PIXHIST_ABSENT && member == &fields->sequence);
     case FIELD_BOOLEAN:
         *(bool *)member = value.uint;
         return value.kind == PIXHIST_BOOL;
@@ -93,6 +96,17 @@ static const char *check_points(const struct result_fields *fields)
     return NULL;
 }
 
+static const char *check_spectrum(const struct result_fields *fields)
+{
+    if (!isfinite(fields->start)) {
+        return "start";
+    }
+    if (!isfinite(fields->step) || fields->step <= 0) {
+        return "step";
+    }
+    return is_count(fields->n_steps, MAX_SPECTRUM_STEPS) ? NULL : "valid";
+}
+
 const char *decode_fields(struct result_fields *fields, enum result_kind kind,
                           struct pixhist_value map)
 {
@@ -115,7 +129,16 @@ const char *decode_fields(struct result_fields *fields, enum result_kind kind,
     if (bad_key) {
         return bad_key;
     }
-    return kind == RESULT_PEAKS ? check_peaks(fields) : check_points(fields);
+    switch (kind) {
+    case RESULT_PEAKS:
+        return check_peaks(fields);
+    case RESULT_POINTS:
+        return check_points(fields);
+    case RESULT_SPECTRUM:
+        return check_spectrum(fields);
+    default:
+        return NULL;
+    }
 }
 
 int decode_peaks(struct result_fields *fields, const void *message, size_t bytes,

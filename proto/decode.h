@@ -6,8 +6,9 @@
 #include "support/error.h"
 
 /* Returns NULL on success, or else the first key that is missing or unusable. On success every
- * array has the type and shape that the table gives, the pixels lie on the detector, and no `count`
- * is above max_peaks. */
+ * array has the type and shape that the table gives, the pixels lie on the detector, no `count`
+ * is above max_peaks, and a spectrum has a rising axis with at least one step. A reply, which
+ * has no `sequence`, gets 0. */
 const char *decode_fields(struct result_fields *fields, enum result_kind kind,
                           struct pixhist_value map);
 

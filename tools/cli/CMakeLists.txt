@@ -8,7 +8,10 @@ add_library(pixhist_cli STATIC
     capture/capture.c
     capture/pull_socket.c
     capture_file.c
-    ctl.c
+    ctl/ctl.c
+    ctl/snapshot_file.c
+    ctl/summary.c
+    json_text.c
     keygen.c
     loadgen/child_daemon.c
     loadgen/faults.c
@@ -25,13 +28,19 @@ add_library(pixhist_cli STATIC
     loadgen/send_log.c
     loadgen/sender.c
     loadgen/verifier.c
+    nexus/history.c
+    nexus/nexus.c
+    nexus/objects.c
+    nexus/plot.c
+    nexus/recording.c
+    nexus/row.c
+    nexus/series.c
     options.c
     push_socket.c
-    record/nexus.c
+    record/gatherer.c
     record/record.c
+    record/record_options.c
     record/recorder.c
-    record/recording.c
-    record/series.c
     replay.c
     sim.c
     soak/memory.c

@@ -1,4 +1,4 @@
-/* record.c - `pixhist record`: writes peaks, and on request exposures, to NeXus files. */
+/* record.c - `pixhist record`: writes results, and on request exposures, to NeXus files. */
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
@@ -9,7 +9,8 @@
 #include "support/net/client.h"
 #include "support/numbers.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/record/recorder.h"
+#include "tools/cli/record/gatherer.h"
+#include "tools/cli/record/record_options.h"
 #include "tools/cli/stop.h"
 
 enum {
@@ -21,24 +22,19 @@ enum {
     QUEUED_EXPOSURES = 4,
 };
 
-struct record_options {
-    const char *from, *exposures;
-    struct client_keys keys;
-    uint64_t max_frames, queue;
-    double max_seconds;
-    bool until_last;
-    struct recorder_options files;
-};
+static const char *const EXPOSURE = "exposure";
 
 struct record {
     struct record_options options;
     void *zmq;
-    void *sockets[N_SERIES];
+    void *sockets[N_TRACKS];
+    struct gatherer gatherers[N_TRACKS];
     struct recorder recorder;
-    bool heard;      /* A message has come. */
-    bool has_all;    /* The frames that were asked for. */
-    bool has_ending; /* The exposure that ends with the last frame, or a later one. */
-    bool is_sliding; /* By the latest status. */
+    bool heard;           /* A message has come. */
+    bool has_all;         /* The frames that were asked for. */
+    bool has_ending;      /* The exposure that ends with the last frame, or a later one. */
+    bool is_sliding;      /* By the latest status. */
+    const char *unserved; /* A topic that the latest status did not list. */
     uint64_t started_ns, flush_ns, progress_ns;
     struct log_limit unreadable_limit, lost_limit;
     struct error error;
@@ -49,8 +45,8 @@ struct record {
 static void describe(const struct record *record, char *text, size_t size)
 {
     const struct recorder *recorder = &record->recorder;
-    const struct recorder_stream *peaks = &recorder->streams[SERIES_PEAKS];
-    const struct recorder_stream *exposures = &recorder->streams[SERIES_EXPOSURES];
+    const struct recorder_stream *frames = &recorder->streams[TRACK_FRAMES];
+    const struct recorder_stream *exposures = &recorder->streams[TRACK_EXPOSURES];
     char more[64] = "";
     if (record->options.exposures) {
         snprintf(more, sizeof(more), ", %" PRIu64 " exposures (%" PRIu64 " lost)",
@@ -58,8 +54,8 @@ static void describe(const struct record *record, char *text, size_t size)
     }
     const uint64_t bytes =
         recorder->closed_bytes + (recorder->file ? recording_bytes(recorder->file) : 0);
-    snprintf(text, size, "%" PRIu64 " frames (%" PRIu64 " lost)%s, %.1f MB, %.0f s", peaks->n_rows,
-             peaks->n_lost, more, bytes / 1e6, (clock_now_ns() - record->started_ns) / 1e9);
+    snprintf(text, size, "%" PRIu64 " frames (%" PRIu64 " lost)%s, %.1f MB, %.0f s", frames->n_rows,
+             frames->n_lost, more, bytes / 1e6, (clock_now_ns() - record->started_ns) / 1e9);
 }
 
 static void show_progress(struct record *record, uint64_t now_ns)
@@ -117,7 +113,7 @@ static int fetch_settings(struct record *record)
     result = client_subscribe(socket, "status", &record->error);
     if (!result && receive(record, socket, LINGER_MS, &message, &status) == 0 &&
         pixhist_get(status.map, "instance").uint ==
-            record->recorder.streams[SERIES_PEAKS].instance) {
+            record->recorder.streams[TRACK_FRAMES].instance) {
         result = recorder_take_status(&record->recorder, status.map, &record->error);
     } else if (!recording_has_settings(record->recorder.file)) {
         log_warning("%s lacks the settings: the daemon sent no status", record->recorder.path);
@@ -127,68 +123,106 @@ static int fetch_settings(struct record *record)
     return result;
 }
 
-static void report_breaks(struct record *record, const struct series_row *row)
+static void report_breaks(struct record *record, const struct row_set *set)
 {
-    if (row->restarted && row->topic == SERIES_PEAKS) {
+    if (set->restarted && set->track == TRACK_FRAMES) {
         log_warning("the daemon has restarted; the recording goes on with its frame %" PRIu64,
-                    row->fields.frame);
+                    set->rows->fields.frame);
     }
-    if (row->n_lost) {
+    if (set->n_lost) {
         log_limited(&record->lost_limit, NULL,
                     "%" PRIu64 " %s before frame %" PRIu64 " never reached the recorder",
-                    row->n_lost, row->topic == SERIES_PEAKS ? "frames" : "exposures",
-                    row->fields.frame);
+                    set->n_lost, set->track == TRACK_FRAMES ? "frames" : "exposures",
+                    set->rows->fields.frame);
+    } else if (set->follows_gap) {
+        log_limited(&record->lost_limit, NULL,
+                    "the connection was lost, and with it any frames before frame %" PRIu64,
+                    set->rows->fields.frame);
     }
 }
 
-static int add_row(struct record *record, struct series_row *row)
+static int add_row(struct record *record, struct row_set *set)
 {
     struct recorder *recorder = &record->recorder;
     const uint64_t now_ns = clock_now_ns();
-    const bool rotates = recorder_will_rotate(recorder, row, now_ns);
+    const bool rotates = recorder_will_rotate(recorder, set, now_ns);
     int result = rotates && !recording_has_settings(recorder->file) ? fetch_settings(record) : 0;
     if (!result) {
-        result = recorder_add(recorder, row, now_ns, &record->error);
+        result = recorder_add(recorder, set, now_ns, &record->error);
     }
     if (!result && rotates) {
         log_info("the recording goes on in the new file %s", recorder->path);
     }
-    report_breaks(record, row);
+    report_breaks(record, set);
     return result;
 }
 
-static int take_frame(struct record *record, struct series_row *row)
+static int take_frame(struct record *record, struct row_set *set)
 {
-    const int result = add_row(record, row);
-    const uint64_t n_frames = record->recorder.streams[SERIES_PEAKS].n_rows;
+    const int result = add_row(record, set);
+    const uint64_t n_frames = record->recorder.streams[TRACK_FRAMES].n_rows;
     record->has_all = n_frames == record->options.max_frames ||
-                      (record->options.until_last && pixhist_get(row->map, "last").uint);
+                      (record->options.until_last && set->rows->fields.last);
     return result;
 }
 
 /* Run ids and frame numbers may come again, so an earlier acquisition is told by its time. */
-static bool is_of_newest_run(const struct recorder_stream *peaks, uint64_t run,
+static bool is_of_newest_run(const struct recorder_stream *frames, uint64_t run,
                              uint64_t received_ns)
 {
-    return run == peaks->run && received_ns >= peaks->began_ns;
+    return run == frames->run && received_ns >= frames->began_ns;
 }
 
 static bool exposures_are_level(const struct recorder *recorder)
 {
-    const struct recorder_stream *peaks = &recorder->streams[SERIES_PEAKS];
-    const struct recorder_stream *exposures = &recorder->streams[SERIES_EXPOSURES];
-    return exposures->n_rows && is_of_newest_run(peaks, exposures->run, exposures->received_ns) &&
-           exposures->frame >= peaks->frame;
+    const struct recorder_stream *frames = &recorder->streams[TRACK_FRAMES];
+    const struct recorder_stream *exposures = &recorder->streams[TRACK_EXPOSURES];
+    return exposures->n_rows && is_of_newest_run(frames, exposures->run, exposures->received_ns) &&
+           exposures->frame >= frames->frame;
 }
 
 /* Exposures travel apart from the frames, so the last one may come after the last frame. */
-static int take_exposure(struct record *record, struct series_row *row)
+static int take_exposure(struct record *record, struct row_set *set)
 {
-    const struct recorder_stream *peaks = &record->recorder.streams[SERIES_PEAKS];
-    const bool is_beyond = is_of_newest_run(peaks, row->fields.run, row->fields.received_ns) &&
-                           row->fields.frame > peaks->frame;
+    const struct recorder_stream *frames = &record->recorder.streams[TRACK_FRAMES];
+    const bool is_beyond =
+        is_of_newest_run(frames, set->rows->fields.run, set->rows->fields.received_ns) &&
+        set->rows->fields.frame > frames->frame;
     record->has_ending |= record->has_all && (is_beyond || exposures_are_level(&record->recorder));
-    return record->has_ending ? 0 : add_row(record, row);
+    return record->has_ending ? 0 : add_row(record, set);
+}
+
+static bool says(struct pixhist_value value, const char *text)
+{
+    return value.kind == PIXHIST_TEXT && value.bytes == strlen(text) &&
+           memcmp(value.data, text, value.bytes) == 0;
+}
+
+static bool lacks(struct pixhist_value list, const char *text)
+{
+    struct pixhist_value item;
+    do {
+        item = pixhist_next(&list);
+    } while (item.kind != PIXHIST_ABSENT && !says(item, text));
+    return list.kind == PIXHIST_ITEMS && item.kind == PIXHIST_ABSENT;
+}
+
+/* The daemon refuses a subscription only in its own log. One status may have crossed ours, but not
+ * two. */
+static int check_served(struct record *record, struct pixhist_value status)
+{
+    const struct text_list *topics = &record->options.topics;
+    const char *unserved = NULL;
+    for (size_t i = 0; i < topics->count && !unserved; i++) {
+        unserved = lacks(pixhist_get(status, "topics"), topics->text[i]) ? topics->text[i] : NULL;
+    }
+    if (unserved && unserved == record->unserved) {
+        return error_set(&record->error, EINVAL,
+                         "the daemon does not serve the topic '%.200s'; its log says why",
+                         unserved);
+    }
+    record->unserved = unserved;
+    return 0;
 }
 
 /* Warns at once if the daemon's mode gives no exposures, since a recording may run all night. */
@@ -196,50 +230,54 @@ static void check_mode(struct record *record, struct pixhist_value status)
 {
     const struct pixhist_value mode =
         pixhist_get(pixhist_get(pixhist_get(status, "config"), "histogram"), "mode");
-    const bool is_sliding = mode.kind == PIXHIST_TEXT && mode.bytes == strlen("sliding") &&
-                            memcmp(mode.data, "sliding", mode.bytes) == 0;
+    const bool is_sliding = says(mode, "sliding");
     if (is_sliding && !record->is_sliding && record->options.exposures) {
         log_warning("the daemon makes no exposures until its histogram.mode is \"block\"");
     }
     record->is_sliding = is_sliding;
 }
 
-static int take(struct record *record, const struct pixhist_result *result)
+static int take(struct record *record, enum track track, zmq_msg_t *message,
+                const struct pixhist_result *result)
 {
     if (strcmp(result->topic, "status") == 0) {
         check_mode(record, result->map);
-        return recorder_take_status(&record->recorder, result->map, &record->error);
+        const int served = check_served(record, result->map);
+        return served ? served
+                      : recorder_take_status(&record->recorder, result->map, &record->error);
     }
     if (strcmp(result->topic, "calibration") == 0) {
         return recorder_take_calibration(&record->recorder, result->map, &record->error);
     }
-    const bool is_frame = strcmp(result->topic, "peaks") == 0;
-    struct series_row row;
+    struct row_set set;
     struct error fault;
-    if (series_row_read(&row, is_frame ? SERIES_PEAKS : SERIES_EXPOSURES, result->map, &fault)) {
+    const int n_sets = gatherer_take(&record->gatherers[track], message, result, &set, &fault);
+    if (n_sets < 0) {
         log_limited(&record->unreadable_limit, NULL, "a %s message is left out: %s", result->topic,
                     fault.text);
+    }
+    if (n_sets <= 0) {
         return 0;
     }
-    if (is_frame) {
-        return record->has_all ? 0 : take_frame(record, &row);
+    if (track == TRACK_FRAMES) {
+        return record->has_all ? 0 : take_frame(record, &set);
     }
-    return take_exposure(record, &row);
+    return take_exposure(record, &set);
 }
 
 /* Takes up to one message from each socket. Returns how many came, or a negative errno. */
 static int step(struct record *record, int timeout_ms)
 {
-    zmq_pollitem_t items[N_SERIES] = {{record->sockets[SERIES_PEAKS], 0, ZMQ_POLLIN, 0},
-                                      {record->sockets[SERIES_EXPOSURES], 0, ZMQ_POLLIN, 0}};
+    zmq_pollitem_t items[N_TRACKS] = {{record->sockets[TRACK_FRAMES], 0, ZMQ_POLLIN, 0},
+                                      {record->sockets[TRACK_EXPOSURES], 0, ZMQ_POLLIN, 0}};
     const int n_ready = zmq_poll(items, record->options.exposures ? 2 : 1, timeout_ms);
     int result = 0;
-    for (int i = 0; i < N_SERIES && n_ready > 0 && !result; i++) {
+    for (int i = 0; i < N_TRACKS && n_ready > 0 && !result; i++) {
         zmq_msg_t message;
         zmq_msg_init(&message);
         struct pixhist_result decoded;
         if (items[i].revents && receive(record, items[i].socket, 0, &message, &decoded) == 0) {
-            result = take(record, &decoded);
+            result = take(record, i, &message, &decoded);
         }
         zmq_msg_close(&message);
     }
@@ -260,10 +298,10 @@ static int step(struct record *record, int timeout_ms)
 static bool lacks_companions(const struct record *record)
 {
     const struct recorder *recorder = &record->recorder;
-    const struct recorder_stream *peaks = &recorder->streams[SERIES_PEAKS];
+    const struct recorder_stream *frames = &recorder->streams[TRACK_FRAMES];
     const bool exposure_due =
         record->options.exposures && !record->has_ending && !exposures_are_level(recorder);
-    return peaks->n_rows &&
+    return frames->n_rows &&
            (exposure_due || recorder->status.awaited || recorder->calibration.awaited);
 }
 
@@ -279,7 +317,7 @@ static int finish(struct record *record)
     while (result >= 0 && lacks_companions(record) && clock_now_ns() < deadline_ns) {
         result = step(record, POLL_MS);
     }
-    if (result >= 0 && record->recorder.streams[SERIES_PEAKS].n_rows &&
+    if (result >= 0 && record->recorder.streams[TRACK_FRAMES].n_rows &&
         !recording_has_settings(record->recorder.file)) {
         result = fetch_settings(record);
     }
@@ -315,12 +353,16 @@ static int connect_sockets(struct record *record)
 {
     const struct record_options *options = &record->options;
     struct error *error = &record->error;
-    void **publish = &record->sockets[SERIES_PEAKS], **bulk = &record->sockets[SERIES_EXPOSURES];
-    int result = client_open_subscriber(publish, record->zmq, options->from, options->queue,
-                                        &options->keys, error);
-    const char *const topics[] = {"status", "calibration", "peaks"};
-    for (size_t i = 0; i < ARRAY_SIZE(topics) && !result; i++) {
-        result = client_subscribe(*publish, topics[i], error);
+    void **publish = &record->sockets[TRACK_FRAMES], **bulk = &record->sockets[TRACK_EXPOSURES];
+    const int queue = (int)MIN(options->queue * options->topics.count, INT_MAX);
+    int result =
+        client_open_subscriber(publish, record->zmq, options->from, queue, &options->keys, error);
+    const char *const notices[] = {"status", "calibration"};
+    for (size_t i = 0; i < ARRAY_SIZE(notices) && !result; i++) {
+        result = client_subscribe(*publish, notices[i], error);
+    }
+    for (size_t i = 0; i < options->topics.count && !result; i++) {
+        result = client_subscribe(*publish, options->topics.text[i], error);
     }
     if (result || !options->exposures) {
         return result;
@@ -330,7 +372,7 @@ static int connect_sockets(struct record *record)
     if (result) {
         return result;
     }
-    return client_subscribe(*bulk, "exposure", error);
+    return client_subscribe(*bulk, EXPOSURE, error);
 }
 
 static void summarise(const struct record *record)
@@ -344,7 +386,7 @@ static void summarise(const struct record *record)
     } else {
         log_info("recorded %s, in %s", text, recorder->options.path);
     }
-    if (record->options.exposures && recorder->streams[SERIES_EXPOSURES].n_rows == 0) {
+    if (record->options.exposures && recorder->streams[TRACK_EXPOSURES].n_rows == 0) {
         log_warning("no exposure came: they need histogram.mode = \"block\", and %s to be the "
                     "daemon's publish.bulk_bind",
                     record->options.exposures);
@@ -366,54 +408,25 @@ static int record_files(struct record *record)
     return result ? result : closed;
 }
 
-static int parse(struct record_options *options, int argc, char **argv)
-{
-    struct recorder_options *files = &options->files;
-    uint64_t rotate_mib = 0;
-    double rotate_seconds = 0;
-    const struct option_spec table[] = {
-        option_text("from", &options->from, "ENDPOINT", "the daemon's publish.bind"),
-        option_text("exposures", &options->exposures, "ENDPOINT",
-                    "record exposures too, from the daemon's publish.bulk_bind"),
-        option_uint("frames", &options->max_frames, 1, UINT64_MAX, "stop after this many frames"),
-        option_real("seconds", &options->max_seconds, 0.001, 1e9, "stop after this time"),
-        option_flag("until-last", &options->until_last, "stop after the last frame of a run"),
-        option_uint("rotate-frames", &files->rotate_frames, 1, UINT64_MAX,
-                    "start a new file after this many frames"),
-        option_real("rotate-seconds", &rotate_seconds, 0.001, 1e9, "or after this time"),
-        option_uint("rotate-mib", &rotate_mib, 1, UINT32_MAX, "or once a file has this size"),
-        option_uint("queue", &options->queue, 1, INT_MAX, "frames held while the disk is busy"),
-        option_with_letter('f', option_flag("force", &files->overwrite, "overwrite files")),
-        CLIENT_KEY_OPTIONS(&options->keys),
-        {0},
-    };
-    const char *about = "Writes each frame's peaks, with the settings and calibration in force, to "
-                        "a NeXus HDF5 file,\nuntil a limit is reached or it gets SIGINT or "
-                        "SIGTERM. FILE.nxs rotates to FILE-0001.nxs.";
-    const struct usage usage = {"record", "FILE", 1, 1, about, table};
-    struct text_list operands;
-    const int status = options_parse(&usage, argc, argv, &operands);
-    files->path = status == OPTIONS_PARSED ? operands.text[0] : NULL;
-    files->rotate_bytes = rotate_mib * MIB;
-    files->rotate_ns = rotate_seconds * NS_PER_S;
-    return status;
-}
-
 int record_main(int argc, char **argv)
 {
-    struct record record = {.options = {.from = CLIENT_PUBLISH_ENDPOINT, .queue = 1000}};
-    const int status = parse(&record.options, argc, argv);
+    struct record record = {0};
+    const int status = record_options_parse(&record.options, argc, argv);
     if (status != OPTIONS_PARSED) {
         return status;
     }
     stop_on_signals();
     signal(SIGXFSZ, SIG_IGN);
     record.zmq = zmq_ctx_new();
+    const struct text_list *topics = &record.options.topics;
+    gatherer_init(&record.gatherers[TRACK_FRAMES], TRACK_FRAMES, topics->text, topics->count);
+    gatherer_init(&record.gatherers[TRACK_EXPOSURES], TRACK_EXPOSURES, &EXPOSURE, 1);
     int result = connect_sockets(&record);
     if (!result) {
         result = record_files(&record);
     }
-    for (int i = 0; i < N_SERIES; i++) {
+    for (int i = 0; i < N_TRACKS; i++) {
+        gatherer_clear(&record.gatherers[i]);
         zmq_close(record.sockets[i]);
     }
     zmq_ctx_term(record.zmq);

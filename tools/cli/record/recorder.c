@@ -5,11 +5,6 @@
 #include <string.h>
 #include <unistd.h>
 
-static uint64_t frames_in_file(const struct recorder *recorder)
-{
-    return recording_series(recorder->file, SERIES_PEAKS)->n_rows;
-}
-
 /* ---- Settings and calibration ----
  * Both come on topics of their own, later than the first frame that they hold for. So the place of
  * a change is noted as soon as it shows, and the entry is written when its message comes. */
@@ -36,7 +31,7 @@ static int keep(struct recorder *recorder, struct recorder_notice *notice, struc
     }
     notice->map = map;
     notice->map.data = memcpy(copy, map.data, map.bytes);
-    await(notice, frames_in_file(recorder));
+    await(notice, recording_frames(recorder->file));
     notice->awaited = false;
     return 0;
 }
@@ -95,13 +90,14 @@ static int open_next_file(struct recorder *recorder, struct error *error)
     const struct recorder_options *options = &recorder->options;
     int result = name_file(recorder->path, options->path, recorder->n_files, error);
     if (!result) {
-        result = recording_create(&recorder->file, recorder->path, options->overwrite, error);
+        result = recording_create(&recorder->file, recorder->path, "pixhist record", options->nexus,
+                                  error);
     }
     if (result) {
         return result;
     }
     recorder->n_files++;
-    return recording_flush(recorder->file, error);
+    return recording_reveal(recorder->file, error);
 }
 
 static int close_file(struct recorder *recorder, struct error *error)
@@ -119,7 +115,7 @@ int recorder_open(struct recorder *recorder, const struct recorder_options *opti
     const bool rotates = options->rotate_frames || options->rotate_bytes || options->rotate_ns;
     /* Better refused now than in the middle of a measurement. */
     char second[PATH_MAX];
-    if (rotates && !options->overwrite && name_file(second, options->path, 1, error) == 0 &&
+    if (rotates && !options->nexus.overwrite && name_file(second, options->path, 1, error) == 0 &&
         access(second, F_OK) == 0) {
         return error_set(error, EEXIST, "%s exists; --force overwrites it", second);
     }
@@ -139,15 +135,15 @@ static bool reached(uint64_t value, uint64_t limit)
     return limit && value >= limit;
 }
 
-bool recorder_will_rotate(const struct recorder *recorder, const struct series_row *row,
+bool recorder_will_rotate(const struct recorder *recorder, const struct row_set *set,
                           uint64_t now_ns)
 {
     const struct recorder_options *options = &recorder->options;
-    const uint64_t n_frames = frames_in_file(recorder);
-    if (!series_takes(recording_series(recorder->file, row->topic), row)) {
+    const uint64_t n_frames = recording_frames(recorder->file);
+    if (!recording_takes(recorder->file, set)) {
         return true;
     }
-    return row->topic == SERIES_PEAKS && n_frames > 0 &&
+    return set->track == TRACK_FRAMES && n_frames > 0 &&
            (reached(n_frames, options->rotate_frames) ||
             reached(recording_bytes(recorder->file), options->rotate_bytes) ||
             reached(now_ns - recorder->first_frame_ns, options->rotate_ns));
@@ -168,35 +164,39 @@ static int rotate(struct recorder *recorder, uint64_t instance, struct error *er
 
 /* ---- Rows ---- */
 
-static void find_break(const struct recorder_stream *stream, struct series_row *row)
+static void find_break(const struct recorder_stream *stream, struct row_set *set)
 {
-    row->restarted = stream->n_rows && row->fields.instance != stream->instance;
-    if (row->restarted) {
-        /* The new daemon published these before we had reconnected. */
-        row->n_lost = row->fields.sequence;
-    } else if (stream->n_rows && row->fields.sequence > stream->sequence) {
-        row->n_lost = row->fields.sequence - stream->sequence - 1;
+    if (stream->n_rows == 0) {
+        return;
     }
+    const uint64_t sequence = set->rows->fields.sequence;
+    set->restarted = set->rows->fields.instance != stream->instance;
+    /* A new daemon counts from 0. So does the old one, for a topic that it did not make while our
+     * connection was lost: how many frames that cost is not known. */
+    const bool counts_anew = set->restarted || sequence <= stream->sequence;
+    set->n_lost = counts_anew ? sequence : sequence - stream->sequence - 1;
+    set->follows_gap = set->n_lost || (counts_anew && !set->restarted);
 }
 
-static void follow(struct recorder_stream *stream, const struct series_row *row)
+static void follow(struct recorder_stream *stream, const struct row_set *set)
 {
-    if (stream->n_rows && (row->fields.run != stream->run || row->fields.frame <= stream->frame)) {
-        stream->began_ns = row->fields.received_ns;
+    if (stream->n_rows &&
+        (set->rows->fields.run != stream->run || set->rows->fields.frame <= stream->frame)) {
+        stream->began_ns = set->rows->fields.received_ns;
     }
     stream->n_rows++;
-    stream->n_lost += row->n_lost;
-    stream->n_restarts += row->restarted;
-    stream->instance = row->fields.instance;
-    stream->sequence = row->fields.sequence;
-    stream->run = row->fields.run;
-    stream->frame = row->fields.frame;
-    stream->received_ns = row->fields.received_ns;
+    stream->n_lost += set->n_lost;
+    stream->n_restarts += set->restarted;
+    stream->instance = set->rows->fields.instance;
+    stream->sequence = set->rows->fields.sequence;
+    stream->run = set->rows->fields.run;
+    stream->frame = set->rows->fields.frame;
+    stream->received_ns = set->rows->fields.received_ns;
 }
 
 static void before_frame(struct recorder *recorder, uint64_t instance, uint64_t now_ns)
 {
-    const uint64_t index = frames_in_file(recorder);
+    const uint64_t index = recording_frames(recorder->file);
     if (index == 0) {
         recorder->first_frame_ns = now_ns;
     }
@@ -208,23 +208,23 @@ static void before_frame(struct recorder *recorder, uint64_t instance, uint64_t 
     }
 }
 
-int recorder_add(struct recorder *recorder, struct series_row *row, uint64_t now_ns,
+int recorder_add(struct recorder *recorder, struct row_set *set, uint64_t now_ns,
                  struct error *error)
 {
     int result = 0;
-    if (recorder_will_rotate(recorder, row, now_ns)) {
-        result = rotate(recorder, row->fields.instance, error);
+    if (recorder_will_rotate(recorder, set, now_ns)) {
+        result = rotate(recorder, set->rows->fields.instance, error);
     }
     if (result) {
         return result;
     }
-    if (row->topic == SERIES_PEAKS) {
-        before_frame(recorder, row->fields.instance, now_ns);
+    if (set->track == TRACK_FRAMES) {
+        before_frame(recorder, set->rows->fields.instance, now_ns);
     }
-    find_break(&recorder->streams[row->topic], row);
-    result = recording_append(recorder->file, row, error);
+    find_break(&recorder->streams[set->track], set);
+    result = recording_append(recorder->file, set, error);
     if (!result) {
-        follow(&recorder->streams[row->topic], row);
+        follow(&recorder->streams[set->track], set);
     }
     return result;
 }

@@ -4,15 +4,15 @@
 #pragma once
 #include <limits.h>
 
-#include "tools/cli/record/recording.h"
+#include "tools/cli/nexus/recording.h"
 
 struct recorder_options {
     const char *path;
-    bool overwrite;
+    struct nexus_options nexus;
     uint64_t rotate_frames, rotate_bytes, rotate_ns; /* 0 means no limit. */
 };
 
-/* Of one topic, over all files. */
+/* Of one track, over all files. Its first topic's numbers are followed. */
 struct recorder_stream {
     uint64_t n_rows, n_lost, n_restarts;
     uint64_t instance, sequence, run, frame, received_ns; /* Of the newest row. */
@@ -33,7 +33,7 @@ struct recorder {
     char path[PATH_MAX];
     unsigned n_files;
     uint64_t closed_bytes, first_frame_ns;
-    struct recorder_stream streams[N_SERIES];
+    struct recorder_stream streams[N_TRACKS];
     struct recorder_notice status, calibration;
 };
 
@@ -42,10 +42,10 @@ int recorder_open(struct recorder *recorder, const struct recorder_options *opti
 int recorder_close(struct recorder *recorder, struct error *error);
 
 /* Whether recorder_add() would first close the file. */
-bool recorder_will_rotate(const struct recorder *recorder, const struct series_row *row,
+bool recorder_will_rotate(const struct recorder *recorder, const struct row_set *set,
                           uint64_t now_ns);
 
-int recorder_add(struct recorder *recorder, struct series_row *row, uint64_t now_ns,
+int recorder_add(struct recorder *recorder, struct row_set *set, uint64_t now_ns,
                  struct error *error);
 int recorder_take_status(struct recorder *recorder, struct pixhist_value map, struct error *error);
 int recorder_take_calibration(struct recorder *recorder, struct pixhist_value map,

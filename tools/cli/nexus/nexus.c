@@ -1,6 +1,6 @@
 /* The file has HDF5's earliest format, which is the default: later ones mark a file as open, and
  * readers refuse it after its writer was killed. */
-#include "tools/cli/record/nexus.h"
+#include "tools/cli/nexus/nexus.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -14,16 +14,16 @@
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "support/clock.h"
 #include "support/numbers.h"
 
 enum {
-    MAX_COLUMNS = 64,
     BATCH_BYTES = 8 << 10, /* Small rows are gathered, as a write costs tens of microseconds. */
     MAX_CHUNK_BYTES = 1 << 20,
+    MIN_COMPRESSED_BYTES = 512, /* A smaller chunk would save little more than its index costs. */
+    GZIP_LEVEL = 4,
     SPARE_BYTES = 1 << 20, /* For metadata and the unused ends of HDF5 chunks. */
 };
 
@@ -38,14 +38,14 @@ struct nexus_column {
 struct nexus {
     char path[PATH_MAX];
     char target[PATH_MAX];     /* The path, with links followed. */
-    char draft[PATH_MAX + 32]; /* The file's name until its first flush, and then empty. */
+    char draft[PATH_MAX + 32]; /* The file's name until it is revealed, and then empty. */
     hid_t file;
     int fd;
-    uint64_t flushed_bytes, reserved_bytes;
+    bool compress;
     int result;
     struct error error;
     size_t n_columns;
-    struct nexus_column columns[MAX_COLUMNS];
+    struct nexus_column columns[NEXUS_MAX_COLUMNS];
 };
 
 /* ---- Failures ---- */
@@ -96,6 +96,13 @@ static size_t shape_bytes(const struct nexus_shape *shape, hid_t type)
     return bytes;
 }
 
+/* A compressed chunk moves when it grows, and a kill could then cost rows that had been flushed. So
+ * only rows that have their chunks to themselves are compressed. */
+static bool is_compressed(const struct nexus_column *column)
+{
+    return column->nexus->compress && column->row_bytes >= MIN_COMPRESSED_BYTES;
+}
+
 static hid_t chunk_properties(const struct nexus_column *column)
 {
     struct nexus_shape chunk = column->shape;
@@ -107,6 +114,10 @@ static hid_t chunk_properties(const struct nexus_column *column)
     }
     const hid_t properties = H5Pcreate(H5P_DATASET_CREATE);
     H5Pset_chunk(properties, chunk.rank, chunk.size);
+    if (is_compressed(column)) {
+        H5Pset_shuffle(properties);
+        H5Pset_deflate(properties, GZIP_LEVEL);
+    }
     if (H5Tget_class(column->type) == H5T_FLOAT) {
         H5Pset_fill_value(properties, H5T_NATIVE_FLOAT, &(float){NAN});
     }
@@ -116,12 +127,12 @@ static hid_t chunk_properties(const struct nexus_column *column)
 struct nexus_column *nexus_column(struct nexus *nexus, hid_t group, const char *name, hid_t type,
                                   struct nexus_shape row)
 {
-    assert(nexus->n_columns < MAX_COLUMNS && row.rank < NEXUS_MAX_RANK);
+    assert(nexus->n_columns < NEXUS_MAX_COLUMNS && row.rank < NEXUS_MAX_RANK);
     struct nexus_column *column = &nexus->columns[nexus->n_columns++];
     column->nexus = nexus;
     column->type = type;
     column->row_bytes = shape_bytes(&row, type);
-    column->batch_rows = MAX(BATCH_BYTES / column->row_bytes, 1);
+    column->batch_rows = is_compressed(column) ? 1 : MAX(BATCH_BYTES / column->row_bytes, 1);
     column->shape = (struct nexus_shape){row.rank + 1, {0, row.size[0], row.size[1], row.size[2]}};
 
     const hsize_t limit[] = {H5S_UNLIMITED, row.size[0], row.size[1], row.size[2]};
@@ -160,16 +171,18 @@ static void write_gathered(struct nexus_column *column)
     column->n_gathered = 0;
 }
 
-void nexus_append(struct nexus_column *column, const void *row)
+void nexus_append(struct nexus_column *column, const void *rows, size_t n_rows)
 {
-    if (column->batch_rows == 1) {
-        write_rows(column, row, 1);
-        return;
-    }
-    memcpy(column->gathered + column->n_gathered * column->row_bytes, row, column->row_bytes);
-    if (++column->n_gathered == column->batch_rows) {
+    if (column->n_gathered + n_rows > column->batch_rows) {
         write_gathered(column);
     }
+    if (n_rows >= column->batch_rows) {
+        write_rows(column, rows, n_rows);
+        return;
+    }
+    memcpy(column->gathered + column->n_gathered * column->row_bytes, rows,
+           n_rows * column->row_bytes);
+    column->n_gathered += n_rows;
 }
 
 void nexus_skip(struct nexus_column *column, uint64_t n_rows)
@@ -180,8 +193,8 @@ void nexus_skip(struct nexus_column *column, uint64_t n_rows)
 
 /* ---- The file ---- */
 
-/* Removes the file that has the name, if there is one and that is allowed. */
-static int clear_target(struct nexus *nexus, bool overwrite, struct error *error)
+/* Whether a file that has the name already may be replaced. */
+static int check_target(struct nexus *nexus, bool overwrite, struct error *error)
 {
     struct stat status;
     if (!realpath(nexus->path, nexus->target)) {
@@ -201,8 +214,6 @@ static int clear_target(struct nexus *nexus, bool overwrite, struct error *error
         result = cannot_write(nexus, EINVAL, "HDF5 needs a regular file", error);
     } else if (flock(old, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) {
         result = cannot_write(nexus, EBUSY, "another program has it open", error);
-    } else if (unlink(nexus->target)) {
-        result = cannot_write(nexus, errno, NULL, error);
     }
     if (old >= 0) {
         close(old);
@@ -222,23 +233,13 @@ static int open_draft(struct nexus *nexus, struct error *error)
                : 0;
 }
 
-/* NFS cannot refuse to replace a file, and says EINVAL. */
-static void give_name(struct nexus *nexus)
-{
-    if (renameat2(AT_FDCWD, nexus->draft, AT_FDCWD, nexus->target, RENAME_NOREPLACE) &&
-        (errno != EINVAL || rename(nexus->draft, nexus->target))) {
-        nexus->result = cannot_write(nexus, errno, NULL, &nexus->error);
-    } else {
-        nexus->draft[0] = '\0';
-    }
-}
-
 static int open_library_file(struct nexus *nexus, struct error *error)
 {
     H5dont_atexit(); /* Its handler would write to a file that has failed, and can crash there. */
     H5Eset_auto2(H5E_DEFAULT, on_failure, nexus);
     const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
     H5Pset_fclose_degree(access, H5F_CLOSE_STRONG);
+    H5Pset_cache(access, 0, 0, 0, 0); /* With no chunks held back, the file's size is up to date. */
     nexus->file = H5Fcreate(nexus->draft, H5F_ACC_TRUNC, H5P_DEFAULT, access);
     H5Pclose(access);
     return outcome(nexus, error);
@@ -258,7 +259,8 @@ static void destroy(struct nexus *nexus)
     free(nexus);
 }
 
-int nexus_create(struct nexus **out, const char *path, bool overwrite, struct error *error)
+int nexus_create(struct nexus **out, const char *path, struct nexus_options options,
+                 struct error *error)
 {
     if (strlen(path) >= PATH_MAX) {
         return error_set(error, ENAMETOOLONG, "the name is too long for a file");
@@ -269,7 +271,8 @@ int nexus_create(struct nexus **out, const char *path, bool overwrite, struct er
     }
     snprintf(nexus->path, sizeof(nexus->path), "%s", path);
     nexus->fd = -1;
-    int result = clear_target(nexus, overwrite, error);
+    nexus->compress = options.compress;
+    int result = check_target(nexus, options.overwrite, error);
     result = result ? result : open_draft(nexus, error);
     result = result ? result : nexus_reserve(nexus, 0, error);
     result = result ? result : open_library_file(nexus, error);
@@ -288,7 +291,11 @@ hid_t nexus_root(const struct nexus *nexus)
 
 uint64_t nexus_bytes(const struct nexus *nexus)
 {
-    return nexus->flushed_bytes + nexus->reserved_bytes;
+    hsize_t bytes = 0;
+    if (nexus->file) {
+        H5Fget_filesize(nexus->file, &bytes);
+    }
+    return bytes;
 }
 
 /* HDF5 cannot recover from a failed write, so the room is claimed beforehand, past the end of the
@@ -298,18 +305,17 @@ int nexus_reserve(struct nexus *nexus, uint64_t bytes, struct error *error)
     if (nexus->result) {
         return outcome(nexus, error);
     }
-    const uint64_t wanted = nexus->reserved_bytes + bytes;
+    const uint64_t size = nexus_bytes(nexus);
     /* The extra third is for HDF5 chunks that reach past the end of a row. */
-    const uint64_t padded = wanted + wanted / 3 + SPARE_BYTES;
+    const uint64_t padded = bytes + bytes / 3 + nexus->n_columns * BATCH_BYTES + SPARE_BYTES;
     struct rlimit limit;
-    if (!getrlimit(RLIMIT_FSIZE, &limit) && nexus->flushed_bytes + padded > limit.rlim_cur) {
+    if (!getrlimit(RLIMIT_FSIZE, &limit) && size + padded > limit.rlim_cur) {
         return cannot_write(nexus, EFBIG, NULL, error);
     }
-    if (fallocate(nexus->fd, FALLOC_FL_KEEP_SIZE, nexus->flushed_bytes, padded) &&
+    if (fallocate(nexus->fd, FALLOC_FL_KEEP_SIZE, (off_t)size, (off_t)padded) &&
         (errno == ENOSPC || errno == EDQUOT || errno == EFBIG)) {
         return cannot_write(nexus, errno, NULL, error);
     }
-    nexus->reserved_bytes = wanted;
     return 0;
 }
 
@@ -318,16 +324,23 @@ int nexus_flush(struct nexus *nexus, struct error *error)
     for (size_t i = 0; i < nexus->n_columns; i++) {
         write_gathered(&nexus->columns[i]);
     }
-    hsize_t bytes = 0;
-    if (!nexus->result && H5Fflush(nexus->file, H5F_SCOPE_LOCAL) >= 0 &&
-        H5Fget_filesize(nexus->file, &bytes) >= 0) {
-        nexus->flushed_bytes = bytes;
-        nexus->reserved_bytes = 0;
-        if (nexus->draft[0]) {
-            give_name(nexus);
-        }
+    if (!nexus->result) {
+        H5Fflush(nexus->file, H5F_SCOPE_LOCAL);
     }
     return outcome(nexus, error);
+}
+
+int nexus_reveal(struct nexus *nexus, struct error *error)
+{
+    const int result = nexus_flush(nexus, error);
+    if (result) {
+        return result;
+    }
+    if (rename(nexus->draft, nexus->target)) {
+        return cannot_write(nexus, errno, NULL, error);
+    }
+    nexus->draft[0] = '\0';
+    return 0;
 }
 
 int nexus_close(struct nexus *nexus, struct error *error)
@@ -346,86 +359,4 @@ int nexus_close(struct nexus *nexus, struct error *error)
     }
     destroy(nexus);
     return result;
-}
-
-/* ---- Groups, attributes and fixed fields ---- */
-
-static hid_t text_type(void)
-{
-    const hid_t type = H5Tcopy(H5T_C_S1);
-    H5Tset_size(type, H5T_VARIABLE);
-    H5Tset_cset(type, H5T_CSET_UTF8);
-    return type;
-}
-
-static void attribute(hid_t group, const char *object, const char *name, hid_t type,
-                      struct nexus_shape shape, const void *data)
-{
-    const hid_t space = H5Screate_simple(shape.rank, shape.size, NULL);
-    const hid_t created =
-        H5Acreate_by_name(group, object, name, type, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
-    H5Awrite(created, type, data);
-    H5Aclose(created);
-    H5Sclose(space);
-}
-
-void nexus_text_attribute(hid_t group, const char *object, const char *name, const char *text)
-{
-    const hid_t type = text_type();
-    attribute(group, object, name, type, (struct nexus_shape){0}, &text);
-    H5Tclose(type);
-}
-
-void nexus_texts_attribute(hid_t group, const char *name, const char *const *texts, size_t count)
-{
-    const hid_t type = text_type();
-    attribute(group, ".", name, type, (struct nexus_shape){1, {count}}, texts);
-    H5Tclose(type);
-}
-
-void nexus_int_attribute(hid_t group, const char *name, int value)
-{
-    attribute(group, ".", name, H5T_NATIVE_INT, (struct nexus_shape){0}, &value);
-}
-
-hid_t nexus_group(hid_t parent, const char *name, const char *nx_class)
-{
-    const hid_t group = H5Gcreate2(parent, name, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
-    nexus_text_attribute(group, ".", "NX_class", nx_class);
-    return group;
-}
-
-void nexus_field(hid_t group, const char *name, hid_t type, struct nexus_shape shape,
-                 const void *data)
-{
-    const hid_t space = H5Screate_simple(shape.rank, shape.size, NULL);
-    const hid_t field = H5Dcreate2(group, name, type, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
-    H5Dwrite(field, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, data);
-    H5Dclose(field);
-    H5Sclose(space);
-}
-
-void nexus_uint(hid_t group, const char *name, uint64_t value)
-{
-    nexus_field(group, name, H5T_NATIVE_UINT64, (struct nexus_shape){0}, &value);
-}
-
-void nexus_real(hid_t group, const char *name, double value)
-{
-    nexus_field(group, name, H5T_NATIVE_DOUBLE, (struct nexus_shape){0}, &value);
-}
-
-void nexus_text(hid_t group, const char *name, const char *text)
-{
-    const hid_t type = text_type();
-    nexus_field(group, name, type, (struct nexus_shape){0}, &text);
-    H5Tclose(type);
-}
-
-void nexus_time(hid_t group, const char *name)
-{
-    char text[sizeof("2000-01-01T00:00:00Z")];
-    struct tm parts;
-    strftime(text, sizeof(text), "%FT%TZ", gmtime_r(&(time_t){time(NULL)}, &parts));
-    nexus_text(group, name, text);
 }

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <pixhist.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -11,13 +12,18 @@
 #include "support/net/client.h"
 #include "support/numbers.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/ctl/snapshot_file.h"
+#include "tools/cli/ctl/summary.h"
+#include "tools/cli/json_text.h"
 #include "tools/cli/status_reply.h"
 
 struct ctl {
     struct client_control control;
     struct text_list operands; /* The command, then its arguments. */
-    bool json, force;
-    json_t *request, *reply;
+    bool json;
+    const char *nexus_path;
+    struct nexus_options files;
+    json_t *request, *reply; /* A verb that prints its own JSON takes the reply away. */
     zmq_msg_t attachment;
 };
 
@@ -123,20 +129,59 @@ static int show_done(struct ctl *ctl, struct error *error)
     return 0;
 }
 
-/* ---- snapshot ---- */
+/* ---- snapshot and get ---- */
 
-static int save(zmq_msg_t *snapshot, const char *path, bool force, struct error *error)
+static int save(zmq_msg_t *map, const char *path, bool force, struct error *error)
 {
     FILE *file = fopen(path, force ? "we" : "wxe");
     if (!file) {
         return error_set(error, errno, "cannot create %s: %s%s", path, strerror(errno),
                          errno == EEXIST ? "; --force overwrites it" : "");
     }
-    const bool written = fwrite(zmq_msg_data(snapshot), zmq_msg_size(snapshot), 1, file) == 1;
+    const bool written = fwrite(zmq_msg_data(map), zmq_msg_size(map), 1, file) == 1;
     if (fclose(file) || !written) {
         return error_set(error, errno, "cannot write %s, which is incomplete: %s", path,
                          strerror(errno));
     }
+    return 0;
+}
+
+/* Decodes the reply's map, and saves it if the operand with this index names a file. */
+static int take_map(struct ctl *ctl, size_t operand, struct pixhist_value *map, struct error *error)
+{
+    const char *fault =
+        pixhist_map_decode(map, zmq_msg_data(&ctl->attachment), zmq_msg_size(&ctl->attachment));
+    if (fault) {
+        return error_set(error, EBADMSG, "cannot read the daemon's reply: %s", fault);
+    }
+    return ctl->operands.count > operand
+               ? save(&ctl->attachment, ctl->operands.text[operand], ctl->files.overwrite, error)
+               : 0;
+}
+
+static int prepare_get(struct ctl *ctl)
+{
+    const char *topic = ctl->operands.text[1];
+    return json_object_set_new(ctl->request, "topic", json_string(topic))
+               ? options_refuse("ctl", "'%s' is not UTF-8", topic)
+               : OPTIONS_PARSED;
+}
+
+static int show_topic(struct ctl *ctl, struct error *error)
+{
+    struct pixhist_value map;
+    const int result = take_map(ctl, 2, &map, error);
+    if (result) {
+        return result;
+    }
+    if (!ctl->json) {
+        return summary_print(ctl->operands.text[1], map, error);
+    }
+    fputs("{\"ok\": true", stdout);
+    json_text_print_members(stdout, map);
+    puts("}");
+    json_decref(ctl->reply);
+    ctl->reply = NULL;
     return 0;
 }
 
@@ -166,13 +211,10 @@ static int show_snapshot(struct ctl *ctl, struct error *error)
     static const char *const KEYS[] = {"run",     "frame", "first_frame", "frames",     "rows",
                                        "columns", "bins",  "first_pixel", "pixel_count"};
     struct pixhist_value map;
-    const char *fault =
-        pixhist_map_decode(&map, zmq_msg_data(&ctl->attachment), zmq_msg_size(&ctl->attachment));
-    if (fault) {
-        return error_set(error, EBADMSG, "cannot read the snapshot: %s", fault);
+    int result = take_map(ctl, 1, &map, error);
+    if (!result && ctl->nexus_path) {
+        result = snapshot_file_write(ctl->nexus_path, ctl->files, map, &ctl->control, error);
     }
-    const char *path = ctl->operands.count > 1 ? ctl->operands.text[1] : NULL;
-    const int result = path ? save(&ctl->attachment, path, ctl->force, error) : 0;
     if (result) {
         return result;
     }
@@ -197,6 +239,7 @@ static const struct verb {
     {"reset", "no argument", 0, 0, NULL, show_done},
     {"set", "KEY=VALUE...", 1, SIZE_MAX, prepare_set, show_done},
     {"snapshot", "one FILE at most", 0, 1, NULL, show_snapshot},
+    {"get", "a TOPIC, and one FILE at most", 1, 2, prepare_get, show_topic},
 };
 
 static int ask(struct ctl *ctl, const struct verb *verb)
@@ -214,7 +257,7 @@ static int ask(struct ctl *ctl, const struct verb *verb)
         json_decref(ctl->reply);
         ctl->reply = json_pack("{sb so?}", "ok", false, "error", json_string(error.text));
     }
-    if (ctl->json) {
+    if (ctl->json && ctl->reply) {
         json_dumpf(ctl->reply, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
         putchar('\n');
     }
@@ -229,6 +272,12 @@ static int run_verb(struct ctl *ctl, const struct verb *verb)
     const size_t n_arguments = ctl->operands.count - 1;
     if (n_arguments < verb->min_arguments || n_arguments > verb->max_arguments) {
         return options_refuse("ctl", "%s takes %s", verb->name, verb->arguments);
+    }
+    if (ctl->nexus_path && verb->show != show_snapshot) {
+        return options_refuse("ctl", "--nexus goes with snapshot, not with %s", verb->name);
+    }
+    if (ctl->files.compress && !ctl->nexus_path) {
+        return options_refuse("ctl", "--compress goes with snapshot --nexus");
     }
     ctl->request = json_pack("{ss}", "command", verb->name);
     int status = verb->prepare ? verb->prepare(ctl) : OPTIONS_PARSED;
@@ -246,26 +295,32 @@ int ctl_main(int argc, char **argv)
         CLIENT_KEY_OPTIONS(&ctl.control.keys),
         option_real("timeout", &timeout_s, 0.01, 1e6, "seconds to wait for the reply"),
         option_flag("json", &ctl.json, "print the reply as JSON"),
-        option_with_letter('f', option_flag("force", &ctl.force, "let snapshot overwrite FILE")),
+        option_text("nexus", &ctl.nexus_path, "FILE", "save the snapshot as a NeXus HDF5 file"),
+        option_with_letter('z', option_flag("compress", &ctl.files.compress,
+                                            "compress that file's arrays with gzip")),
+        option_with_letter('f', option_flag("force", &ctl.files.overwrite, "overwrite files")),
         {0},
     };
-    const char *about = "Sends one request to pixhistd.\n\nCommands:\n"
-                        "  status            state, rate, latency and counters; settings too with "
-                        "--json\n"
-                        "  reset             empty the sum\n"
-                        "  set KEY=VALUE...  change live settings, all or none\n"
-                        "  snapshot [FILE]   describe the sum's histograms, and save them as CBOR";
+    const char *about =
+        "Sends one request to pixhistd.\n\nCommands:\n"
+        "  status            state, rate, latency and counters; settings too with "
+        "--json\n"
+        "  reset             empty the sum\n"
+        "  set KEY=VALUE...  change live settings, all or none\n"
+        "  snapshot [FILE]   describe the sum's histograms, and save them as CBOR\n"
+        "  get TOPIC [FILE]  describe a result such as map/counts, and save it as CBOR";
     const struct usage usage = {"ctl", "COMMAND [ARGUMENT]...", 1, SIZE_MAX, about, options};
     const int status = options_parse(&usage, argc, argv, &ctl.operands);
     if (status != OPTIONS_PARSED) {
         return status;
     }
+    signal(SIGXFSZ, SIG_IGN);
     ctl.control.timeout_ms = (int)(timeout_s * 1000);
     for (size_t i = 0; i < ARRAY_SIZE(VERBS); i++) {
         if (strcmp(ctl.operands.text[0], VERBS[i].name) == 0) {
             return run_verb(&ctl, &VERBS[i]);
         }
     }
-    return options_refuse("ctl", "'%s' is not status, reset, set or snapshot",
+    return options_refuse("ctl", "'%s' is not status, reset, set, snapshot or get",
                           ctl.operands.text[0]);
 }
