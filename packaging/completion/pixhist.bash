@@ -15,6 +15,10 @@ _pixhist_settings() {
         awk '/^[a-z]+ = \{/ { group = $1 } /^ +[a-z_]+ = / { print group "." $1 "=" }'
 }
 
+_pixhist_topics() {
+    "$1" record --help 2>/dev/null | grep -owE 'peaks|points|[a-z]+/[a-z]+' | sort -u
+}
+
 _pixhist() {
     local program=${1/#\~/$HOME} word=$2 previous=$3 words=
     local command=("$program" "${COMP_WORDS[1]}")
@@ -29,6 +33,8 @@ _pixhist() {
         [[ ${command[1]-} == ctl && " ${COMP_WORDS[*]:2:COMP_CWORD-2} " == *" set "* ]]; then
         words=$(_pixhist_settings "$program")
         compopt -o nospace 2>/dev/null
+    elif [[ "${command[1]-} $previous" =~ ^(ctl get|record -t|record --topic)$ ]]; then
+        words=$(_pixhist_topics "$program")
     elif ((COMP_CWORD == ${#command[@]})); then
         words=$(_pixhist_commands "${command[@]}")
     fi

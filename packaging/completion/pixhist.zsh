@@ -16,6 +16,10 @@ elif [[ $service == pixhistd && $words[CURRENT-1] == (-s|--set) ||
     entries=(${(f)"$(${program[1]%d}d --print-config 2>/dev/null |
         awk '/^[a-z]+ = \{/ { group = $1 } /^ +[a-z_]+ = / { print group "." $1 }')"})
     compadd -S = -a entries || _files
+elif [[ "$words[2] $words[CURRENT-1]" == (ctl get|record -t|record --topic) ]]; then
+    entries=(${(fu)"$($program[1] record --help 2>/dev/null |
+        grep -owE 'peaks|points|[a-z]+/[a-z]+')"})
+    compadd -a entries
 else
     if ((CURRENT == $#program + 1)); then
         entries=(${(f)"$($program --help 2>/dev/null |

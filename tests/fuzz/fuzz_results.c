@@ -2,16 +2,15 @@
 #include <pixhist.h>
 
 #include "proto/decode.h"
-#include "support/numbers.h"
 #include "tests/fuzz/fuzzing.h"
+#include "tools/cli/json_text.h"
 
 static volatile uint64_t sink;
 
 static void read_elements(const struct pixhist_array *array, size_t n_elements)
 {
     for (size_t i = 0; i < n_elements; i++) {
-        sink = array->type == PIXHIST_F32 ? pixhist_array_float(array, i) > 0
-                                          : pixhist_array_uint(array, i);
+        sink = pixhist_array_double(array, i) > 0;
     }
 }
 
@@ -30,32 +29,30 @@ static void walk(struct pixhist_value value)
     }
 }
 
-static void read_peaks(const struct result_fields *frame)
+/* Each array is read as far as the message's own sizes promise, as the tools do. */
+static void read_fields(const struct result_fields *fields, enum result_kind kind)
 {
-    const struct pixhist_array of_pixels[] = {frame->count, frame->flags, frame->valid,
-                                              frame->invalid, frame->frames_present};
-    const struct pixhist_array of_peaks[] = {frame->position, frame->counts, frame->width,
-                                             frame->background, frame->significance};
-    for (size_t i = 0; i < ARRAY_SIZE(of_pixels); i++) {
-        read_elements(&of_pixels[i], frame->pixel_count);
+    for (const struct field *field = FIELDS; field->key; field++) {
+        if ((field->kinds & kind) && field->shape >= FIELD_PER_PIXEL) {
+            const struct pixhist_array array = field_array(field, fields);
+            read_elements(&array, array.data ? array.shape[0] * array.shape[1] : 0);
+        }
     }
-    for (size_t i = 0; i < ARRAY_SIZE(of_peaks); i++) {
-        read_elements(&of_peaks[i], (size_t)frame->pixel_count * frame->max_peaks);
-    }
-    REQUIRE((uint64_t)frame->first_pixel + frame->pixel_count <=
-            (uint64_t)frame->rows * frame->columns);
+    REQUIRE(fields->first_pixel + fields->pixel_count <= fields->rows * fields->columns);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
     struct pixhist_result result;
-    if (!pixhist_result_decode(&result, data, bytes)) {
-        walk(result.map);
+    if (pixhist_result_decode(&result, data, bytes)) {
+        return 0;
     }
-    struct result_fields frame;
-    struct error error;
-    if (decode_peaks(&frame, data, bytes, &error) == 0) {
-        read_peaks(&frame);
+    walk(result.map);
+    free(json_text_create(result.map));
+    const enum result_kind kind = result_kind_of(result.topic);
+    struct result_fields fields;
+    if (kind && !decode_fields(&fields, kind, result.map)) {
+        read_fields(&fields, kind);
     }
     return 0;
 }

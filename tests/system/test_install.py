@@ -217,3 +217,5 @@ def test_completion_offers_every_command_flag_and_setting(prefix):
         assert offers(*words, "--") == (flags or ["--help", "--version"])
     assert offers("pixhistd", "-s", "detector.b") == ["detector.bins="]
     assert offers("pixhist", "ctl", "set", "peaks.th") == ["peaks.threshold="]
+    assert offers("pixhist", "ctl", "get", "p") == ["peaks", "points"]
+    assert offers("pixhist", "record", "-t", "map/") == ["map/counts", "map/mean", "map/phasor"]

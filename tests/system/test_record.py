@@ -57,6 +57,7 @@ def assert_whole_frames(path, least):
     assert_array_equal(peaks["frame"], frames)
     assert_array_equal(peaks["position"][:, 0, 1, 0], frames + 1)
     assert_array_equal(peaks["valid"][:, -1, -1], frames)
+    assert_array_equal(read(path, "first_peak/position"), peaks["position"][..., 0])
     assert {len(peaks[name]) for name in peaks.keys() - {"row", "column", "peak"}} == {len(frames)}
 
 
@@ -256,12 +257,15 @@ def flushed_frames(path):
         return 0
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_a_signal_leaves_a_file_that_plain_h5py_opens(record, publisher, path, number):
-    recorder = record()
-    publisher.send_frames(range(300))
+@pytest.mark.parametrize(
+    ("number", "flags"),
+    [(signal.SIGINT, []), (signal.SIGTERM, []), (signal.SIGKILL, []), (signal.SIGKILL, ["-z"])],
+)
+def test_a_signal_leaves_a_file_that_plain_h5py_opens(record, publisher, path, number, flags):
+    recorder = record(*flags)
+    publisher.send_frames(range(300), rows=16)
     wait_until(lambda: flushed_frames(path) == 300, "a flush")
-    publisher.send_frames(range(300, 600))
+    publisher.send_frames(range(300, 600), rows=16)
     recorder.signal(number)
     recorder.wait(-number if number == signal.SIGKILL else 0)
     assert_whole_frames(path, 300)
@@ -281,9 +285,22 @@ def test_a_kill_before_any_write_leaves_no_file_or_one_that_opens(
     moments = sorted(path.parent.glob("run.nxs.*"))
     assert moments
     for moment in moments:
+        if force and moment.read_bytes() == b"old":
+            continue
         with h5py.File(moment) as file:
             assert file.attrs["format_version"] == 1
     assert not list(path.parent.glob(".*"))
+
+
+def test_compression_shrinks_a_sparse_detector_and_changes_no_value(record, publisher, path):
+    recorder = record("--frames", 4, "--compress")
+    publisher.send_frames(range(4), rows=128, columns=128)
+    recorder.wait()
+    assert_whole_frames(path, 4)
+    with h5py.File(path) as file:
+        assert file["entry/peaks/position"].compression == "gzip"
+        plain_bytes = sum(field.nbytes for field in file["entry/peaks"].values())
+    assert path.stat().st_size < plain_bytes / 10
 
 
 def test_a_limit_on_the_size_of_files_is_a_clear_error(record, publisher, path):

@@ -61,9 +61,12 @@ static void print_items(FILE *file, struct pixhist_value items, const char *sepa
     }
 }
 
-void json_text_print_members(FILE *file, struct pixhist_value map)
+void json_text_print_reply(FILE *file, struct pixhist_value map)
 {
-    print_items(file, map, ", ");
+    const bool has_ok = pixhist_get(map, "ok").kind != PIXHIST_ABSENT;
+    fputs(has_ok ? "{" : "{\"ok\": true", file);
+    print_items(file, map, has_ok ? "" : ", ");
+    fputc('}', file);
 }
 
 void json_text_print(FILE *file, struct pixhist_value value)

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 void json_text_print(FILE *file, struct pixhist_value value);
-/* A map's members without the braces, each after a comma: for adding them to an object. */
-void json_text_print_members(FILE *file, struct pixhist_value map);
+/* A map with "ok": true among its members, as in the daemon's own replies. */
+void json_text_print_reply(FILE *file, struct pixhist_value map);
 
 char *json_text_create(struct pixhist_value value); /* The caller frees it. NULL without memory. */

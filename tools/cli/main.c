@@ -13,9 +13,9 @@ static const struct command {
 } COMMANDS[] = {
     {"sim", sim_main, "send simulated events with known peaks, and verify the results"},
     {"watch", watch_main, "show rate, latency, losses and a range image in the terminal"},
-    {"ctl", ctl_main, "ask for status or a snapshot, reset the sum, change settings"},
+    {"ctl", ctl_main, "ask for status, a result or a snapshot, reset the sum, change settings"},
     {"view", view_main, "serve a live image and histograms to a browser"},
-    {"record", record_main, "write peaks and exposures to NeXus files"},
+    {"record", record_main, "write results and exposures to NeXus files"},
     {"capture", capture_main, "write raw event messages to a file"},
     {"replay", replay_main, "send a capture to the daemon"},
     {"bench", bench_main, "time this machine beside its ceilings; say what load it can carry"},

@@ -177,9 +177,8 @@ static int show_topic(struct ctl *ctl, struct error *error)
     if (!ctl->json) {
         return summary_print(ctl->operands.text[1], map, error);
     }
-    fputs("{\"ok\": true", stdout);
-    json_text_print_members(stdout, map);
-    puts("}");
+    json_text_print_reply(stdout, map);
+    putchar('\n');
     json_decref(ctl->reply);
     ctl->reply = NULL;
     return 0;

@@ -41,7 +41,7 @@ struct nexus {
     char draft[PATH_MAX + 32]; /* The file's name until it is revealed, and then empty. */
     hid_t file;
     int fd;
-    bool compress;
+    struct nexus_options options;
     int result;
     struct error error;
     size_t n_columns;
@@ -100,7 +100,7 @@ static size_t shape_bytes(const struct nexus_shape *shape, hid_t type)
  * only rows that have their chunks to themselves are compressed. */
 static bool is_compressed(const struct nexus_column *column)
 {
-    return column->nexus->compress && column->row_bytes >= MIN_COMPRESSED_BYTES;
+    return column->nexus->options.compress && column->row_bytes >= MIN_COMPRESSED_BYTES;
 }
 
 static hid_t chunk_properties(const struct nexus_column *column)
@@ -194,7 +194,7 @@ void nexus_skip(struct nexus_column *column, uint64_t n_rows)
 /* ---- The file ---- */
 
 /* Whether a file that has the name already may be replaced. */
-static int check_target(struct nexus *nexus, bool overwrite, struct error *error)
+static int check_target(struct nexus *nexus, struct error *error)
 {
     struct stat status;
     if (!realpath(nexus->path, nexus->target)) {
@@ -203,7 +203,7 @@ static int check_target(struct nexus *nexus, bool overwrite, struct error *error
     if (lstat(nexus->target, &status)) {
         return 0;
     }
-    if (!overwrite) {
+    if (!nexus->options.overwrite) {
         return error_set(error, EEXIST, "%s exists; --force overwrites it", nexus->path);
     }
     const int old = open(nexus->target, O_RDWR | O_CLOEXEC);
@@ -271,8 +271,8 @@ int nexus_create(struct nexus **out, const char *path, struct nexus_options opti
     }
     snprintf(nexus->path, sizeof(nexus->path), "%s", path);
     nexus->fd = -1;
-    nexus->compress = options.compress;
-    int result = check_target(nexus, options.overwrite, error);
+    nexus->options = options;
+    int result = check_target(nexus, error);
     result = result ? result : open_draft(nexus, error);
     result = result ? result : nexus_reserve(nexus, 0, error);
     result = result ? result : open_library_file(nexus, error);
@@ -336,7 +336,10 @@ int nexus_reveal(struct nexus *nexus, struct error *error)
     if (result) {
         return result;
     }
-    if (rename(nexus->draft, nexus->target)) {
+    /* NFS cannot refuse to replace a file, and says EINVAL. */
+    const unsigned flags = nexus->options.overwrite ? 0 : RENAME_NOREPLACE;
+    if (renameat2(AT_FDCWD, nexus->draft, AT_FDCWD, nexus->target, flags) &&
+        (errno != EINVAL || rename(nexus->draft, nexus->target))) {
         return cannot_write(nexus, errno, NULL, error);
     }
     nexus->draft[0] = '\0';

@@ -76,20 +76,20 @@ static void add_pixels(struct axes *axes, const struct row_shape *shape)
 }
 
 /* Users' names may have any character, so they are data and never name an object. Viewers show no
- * axis of texts, but they do show the title. */
+ * axis of texts, but they do show an axis's long name. */
 static void add_windows(struct axes *axes, const struct row_shape *shape)
 {
     const char *names[MAX_WINDOWS];
-    char title[sizeof(shape->names) + MAX_WINDOWS * sizeof("window 15: , ")];
+    char label[sizeof(shape->names) + MAX_WINDOWS * sizeof("window 15: , ")];
     int length = 0;
     for (size_t i = 0; i < shape->depth; i++) {
         names[i] = shape->names[i];
-        length += snprintf(title + length, sizeof(title) - length, "%s%zu: %s",
+        length += snprintf(label + length, sizeof(label) - length, "%s%zu: %s",
                            i ? ", " : "window ", i, names[i]);
     }
     nexus_texts(axes->group, "names", names, shape->depth);
-    nexus_text(axes->group, "title", title);
     add_numbers(axes, "window", 0, shape->depth);
+    nexus_text_attribute(axes->group, "window", "long_name", label);
 }
 
 /* The steps' centres, since silx takes no edges. */
@@ -157,30 +157,73 @@ void plot_describe(hid_t group, const struct row *row)
 
 /* ---- Signals ---- */
 
-void plot_describe_signal(hid_t group, const struct row *row)
+static void describe_signal(hid_t group, enum result_kind kind)
 {
     static const struct signal {
         unsigned kinds;
         const char *name, *interpretation;
-        size_t n_others;
-        const char *others[2];
+        const char *others[2]; /* Those that the group has are offered beside it. */
     } SIGNALS[] = {
-        {RESULT_PEAKS | RESULT_POINTS, "position", NULL, 0, {NULL}},
-        {RESULT_COUNTS, "counts", "image", 0, {NULL}},
-        {RESULT_MEAN, "mean", "image", 1, {"spread"}},
-        {RESULT_PHASOR, "g", "image", 2, {"s", "counts"}},
-        {~0U, "valid", "spectrum", 1, {"invalid"}},
+        {RESULT_PEAKS | RESULT_POINTS, "position", NULL, {NULL}},
+        {RESULT_COUNTS, "counts", "image", {NULL}},
+        {RESULT_MEAN, "mean", "image", {"spread", "value"}},
+        {RESULT_PHASOR, "g", "image", {"s", "counts"}},
+        {~0U, "valid", "spectrum", {"invalid"}},
     };
     const struct signal *signal = SIGNALS;
-    while (!(signal->kinds & row->kind)) {
+    while (!(signal->kinds & kind)) {
         signal++;
     }
     nexus_text_attribute(group, ".", "signal", signal->name);
     if (signal->interpretation) {
         nexus_text_attribute(group, signal->name, "interpretation", signal->interpretation);
     }
-    if (signal->n_others) {
-        nexus_texts_attribute(group, "auxiliary_signals", signal->others, signal->n_others);
+    size_t n_others = 0;
+    while (n_others < ARRAY_SIZE(signal->others) && signal->others[n_others] &&
+           H5Lexists(group, signal->others[n_others], H5P_DEFAULT) > 0) {
+        n_others++;
+    }
+    if (n_others) {
+        nexus_texts_attribute(group, "auxiliary_signals", signal->others, n_others);
+    }
+}
+
+/* Format version 1 has the peaks as the last dimension, so viewers draw columns against peaks.
+ * This group shows position[..., 0] as images. It is a virtual dataset, which takes no room. */
+static void add_first_peak(hid_t entry, const struct row_shape *shape)
+{
+    const struct nexus_shape row = plot_row_shape(shape, FIELD_PER_PEAK);
+    const hsize_t origin[NEXUS_MAX_RANK] = {0}, ones[] = {1, 1, 1, 1};
+    const hsize_t size[] = {0, row.size[0], row.size[1], row.size[2]};
+    const hsize_t limit[] = {H5S_UNLIMITED, row.size[0], row.size[1], row.size[2]};
+    const hsize_t first[] = {H5S_UNLIMITED, row.size[0], row.size[1], 1};
+    const hid_t images = H5Screate_simple(3, size, limit), peaks = H5Screate_simple(4, size, limit);
+    H5Sselect_hyperslab(images, H5S_SELECT_SET, origin, NULL, ones, first);
+    H5Sselect_hyperslab(peaks, H5S_SELECT_SET, origin, NULL, ones, first);
+    const hid_t properties = H5Pcreate(H5P_DATASET_CREATE);
+    H5Pset_virtual(properties, images, ".", "/entry/peaks/position", peaks);
+
+    const hid_t group = nexus_group(entry, "first_peak", "NXdata");
+    H5Dclose(H5Dcreate2(group, "position", H5T_IEEE_F32LE, images, H5P_DEFAULT, properties,
+                        H5P_DEFAULT));
+    H5Pclose(properties);
+    H5Sclose(peaks);
+    H5Sclose(images);
+    nexus_text_attribute(group, ".", "signal", "position");
+    nexus_text_attribute(group, "position", "units", "bins");
+    nexus_text_attribute(group, "position", "interpretation", "image");
+    H5Lcreate_soft("/entry/peaks/frame", group, "frame", H5P_DEFAULT, H5P_DEFAULT);
+    struct axes axes = {.group = group};
+    add_axis(&axes, "frame");
+    add_pixels(&axes, shape);
+    write_axes(&axes);
+}
+
+void plot_describe_signal(hid_t entry, hid_t group, const struct row *row)
+{
+    describe_signal(group, row->kind);
+    if (row->kind == RESULT_PEAKS) {
+        add_first_peak(entry, &row->shape);
     }
 }
 

@@ -23,7 +23,7 @@ size_t series_scratch_bytes(const struct row *row)
 
 uint64_t series_row_bytes(const struct row *row)
 {
-    const uint64_t axes_bytes = (row->shape.pixel_count + 2 * row->shape.depth) * sizeof(uint32_t);
+    const uint64_t axes_bytes = (row->shape.pixel_count + row->shape.depth) * sizeof(uint64_t);
     return row->map.bytes + series_scratch_bytes(row) + axes_bytes;
 }
 
@@ -144,6 +144,6 @@ void series_append(struct series *series, struct nexus *nexus, hid_t entry, cons
         memcpy(series->unit, row->unit, sizeof(series->unit));
     }
     if (series->n_rows++ == 0) {
-        plot_describe_signal(series->group, row);
+        plot_describe_signal(entry, series->group, row);
     }
 }
