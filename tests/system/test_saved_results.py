@@ -26,7 +26,7 @@ h5py = pytest.importorskip("h5py")
 
 SETTINGS = {
     "histogram.window": 0,
-    "maps.windows": ["all", "Fe/Kα:100..255"],
+    "maps.windows": ["all", "Fe/Kβ:100..255"],
     "calibration.scale": 0.5,
     "calibration.unit": "keV",
 }
@@ -117,7 +117,7 @@ def test_a_recording_holds_what_each_topic_published(daemon, start_pixhist, path
                 expected = as_stored(results, key)
                 assert_array_equal(entry[name][key][()].reshape(expected.shape), expected, key)
 
-        assert list(entry["map_counts/names"].asstr()) == ["all", "Fe/Kα"]
+        assert list(entry["map_counts/names"].asstr()) == ["all", "Fe/Kβ"]
         iron = 2 * histogram(events).valid[:, 100:].sum(axis=1)
         assert_array_equal(entry["map_counts/counts"][2, 1], iron.reshape(ROWS, COLUMNS))
         assert entry["spectrum_all/value"].attrs["units"] == "keV"
@@ -230,7 +230,7 @@ def test_get_prints_and_saves_every_topic(finished, folder):
 def test_get_sums_up_each_window(finished, events):
     counts = histogram(events).valid[:, 100:].sum(axis=1)
     *_, window, line = ctl(finished, "get", "map/counts").stdout.splitlines()
-    assert window == 'window "Fe/Kα"'
+    assert window == 'window "Fe/Kβ"'
     assert line.split()[-4:] == f"{counts.max()} pixel {counts.argmax()} {counts.sum()}".split()
 
 
@@ -245,8 +245,8 @@ def test_ctl_names_a_bad_topic_or_window(finished):
 @pytest.mark.parametrize(
     ("topic", "heading", "columns"),
     [
-        ("map/counts", "pixel all Fe/Kα", lambda result: [range(PIXELS), *result.counts.T]),
-        ("map/mean", "pixel all Fe/Kα", lambda result: [range(PIXELS), *result.mean.T]),
+        ("map/counts", "pixel all Fe/Kβ", lambda result: [range(PIXELS), *result.counts.T]),
+        ("map/mean", "pixel all Fe/Kβ", lambda result: [range(PIXELS), *result.mean.T]),
         ("map/phasor", "pixel g s", lambda result: [range(PIXELS), result.g, result.s]),
         ("points", "pixel position counts", lambda own: [own.pixel, own.position, own.counts]),
         ("spectrum/all", "keV valid", lambda result: [np.arange(BINS) / 2 - 0.25, result.valid]),

@@ -23,7 +23,7 @@ enum {
     BATCH_BYTES = 8 << 10, /* Small rows are gathered, as a write costs tens of microseconds. */
     MAX_CHUNK_BYTES = 1 << 20,
     MIN_COMPRESSED_BYTES = 512, /* A smaller chunk would save little more than its index costs. */
-    GZIP_LEVEL = 1, /* Level 4 saves 3% more of a busy detector, and takes 60% longer. */
+    GZIP_LEVEL = 1,        /* Level 4 saves 3% more of a busy detector, and takes 60% longer. */
     SPARE_BYTES = 1 << 20, /* For metadata and the unused ends of HDF5 chunks. */
 };
 

@@ -9,7 +9,7 @@ struct nexus_shape plot_row_shape(const struct row_shape *shape, enum field_shap
 
 /* Writes the attributes and the axes of a topic's group, for rows like this one. */
 void plot_describe(hid_t group, const struct row *row);
-/* Call once the group has its fields. For `peaks` it also adds the group `first_peak` to `entry`. */
+/* Call once the group has its fields. For `peaks` it also adds `first_peak` to `entry`. */
 void plot_describe_signal(hid_t entry, hid_t group, const struct row *row);
 
 /* Groups of their own in `entry`, with the counts of each pixel and of each bin of an exposure. */
