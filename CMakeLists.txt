@@ -23,6 +23,7 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 
 add_subdirectory(proto)
 add_subdirectory(support)
+add_subdirectory(sender)
 add_subdirectory(kernels)
 add_subdirectory(daemon)
 add_subdirectory(tools/cli)

@@ -6,10 +6,3 @@ target_link_libraries(pixhist_proto_objects PUBLIC PkgConfig::CBOR)
 # With the tables that only the programs use.
 add_library(pixhist_proto STATIC counters.c decode.c fields.c)
 target_link_libraries(pixhist_proto PUBLIC pixhist_proto_objects pixhist_support)
-
-add_library(libpixhist SHARED $<TARGET_OBJECTS:pixhist_proto_objects>)
-target_link_libraries(libpixhist PRIVATE PkgConfig::CBOR)
-target_include_directories(libpixhist PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
-                                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-set_target_properties(libpixhist PROPERTIES OUTPUT_NAME pixhist EXPORT_NAME pixhist
-                                            VERSION ${PROJECT_VERSION} SOVERSION 0)

@@ -3,6 +3,7 @@ target_link_libraries(pixhist_support PUBLIC Threads::Threads)
 
 add_library(pixhist_net STATIC
     net/client.c
+    net/client_request.c
     net/curve_auth.c
     net/curve_keys.c
     net/endpoint.c

@@ -52,7 +52,7 @@ add_library(pixhist_cli STATIC
     watch/vitals.c
     watch/watch.c
 )
-target_link_libraries(pixhist_cli PUBLIC pixhist_config pixhist_net pixhist_proto m)
+target_link_libraries(pixhist_cli PUBLIC pixhist_config pixhist_net pixhist_sender pixhist_proto m)
 
 # The viewer's page. civetweb's own CMake files want its server program too, so they are not used.
 find_library(CIVETWEB_LIBRARY civetweb REQUIRED)
