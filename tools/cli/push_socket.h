@@ -1,8 +1,8 @@
-/* push_socket.h - a PUSH connection to a daemon, with an I/O thread of its own, that loses nothing
- * when it closes. One thread at a time may use it. Waits end early when a stop is requested
- * (stop.h). */
+/* push_socket.h - libpixhist's sender as the tools use it: waits end when a stop is requested
+ * (stop.h), a long wait for the daemon is logged, and the close reports what went wrong before.
+ * One thread at a time may use it. */
 #pragma once
-#include <stdbool.h>
+#include <pixhist/sender.h>
 
 #include "support/net/client.h"
 
@@ -10,8 +10,22 @@ struct push_socket;
 
 struct push_socket_settings {
     struct client_keys keys;
-    bool bind;        /* For a daemon with ingest.connect. */
-    double timeout_s; /* Ends each wait, as a stop request would; 0 for never. */
+    bool bind;               /* For a daemon with ingest.connect. */
+    double timeout_s;        /* Ends each wait, as a stop request would; 0 for never. */
+    uint64_t datagram_bytes; /* Over UDP; 0 for what the route allows. */
+};
+
+/* For a command's table of options (options.h). */
+#define PUSH_DATAGRAM_OPTION(settings)                                                             \
+    option_uint("datagram-bytes", &(settings)->datagram_bytes, 128, 65507,                         \
+                "cut messages for udp:// to this size, not to the route's MTU")
+
+/* A message that stays as it is until it is released, on any thread. */
+struct lent_message {
+    void *data;
+    size_t bytes;
+    void (*release)(void *data, void *context);
+    void *context;
 };
 
 /* `endpoint` is borrowed. Up to `queue` messages wait for the daemon. */
@@ -20,20 +34,21 @@ int push_socket_open(struct push_socket **out, const char *endpoint, int queue,
 
 /* Waits until the daemon has all that was sent, then frees the socket. Accepts NULL. It waits only
  * a few seconds once a stop is requested or the connection has broken. Fails if messages may have
- * been lost. */
+ * been lost, or if one was refused. */
 int push_socket_close(struct push_socket *push, struct error *error);
 
 /* Waits for the connection, and says so if that takes long. Returns false after a stop request. */
 bool push_socket_await(struct push_socket *push);
 
-/* Waits for room in the queue. Returns false, with nothing sent, if there is none after a stop
- * request. `flags` are zmq_send()'s. */
+/* Waits for room. Returns false if there is none after a stop request, or if the message is
+ * refused. `flags` are 0 or ZMQ_SNDMORE. */
 bool push_socket_send(struct push_socket *push, const void *data, size_t bytes, int flags);
 
-/* Hands the message over without a copy, or closes it and returns false. After a stop request it
- * still waits a little for room, so that a run can be brought to its end. Once it has failed,
- * push_socket_close() waits no more. */
-bool push_socket_send_message(struct push_socket *push, zmq_msg_t *message);
+/* Hands the message over, and releases it on failure too. After a stop request it still waits a
+ * little for room, so that a run can be brought to its end. Once it has failed, push_socket_close()
+ * waits no more. */
+int push_socket_lend(struct push_socket *push, const struct lent_message *message,
+                     struct error *error);
 
-/* For zmq_poll(): this item is ready when there is room. */
-zmq_pollitem_t push_socket_poll_item(struct push_socket *push);
+/* For what it can tell without waiting: room, sizes and totals. */
+struct pixhist_sender *push_socket_sender(const struct push_socket *push);

@@ -233,6 +233,7 @@ int replay_main(int argc, char **argv)
         option_flag("new-run", &replay.new_run,
                     "change the run numbers, for a daemon that has had these frames"),
         option_flag("check", &replay.check, "send nothing; say what FILE holds"),
+        PUSH_DATAGRAM_OPTION(&replay.push),
         CLIENT_KEY_OPTIONS(&replay.push.keys),
         {0},
     };

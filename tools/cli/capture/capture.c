@@ -15,6 +15,7 @@
 
 enum {
     POLL_MS = 50,
+    ROOM_POLL_MS = 1,
     FLUSH_MS = 250,
     DRAIN_MS = 1000,
 };
@@ -154,34 +155,29 @@ static bool is_complete(const struct capture *capture)
            (options->max_seconds > 0 && capture->n_messages && seconds >= options->max_seconds);
 }
 
-/* If the daemon holds one lane back, only that lane waits, since the other lanes may carry the
- * messages that the daemon is waiting for. */
-static zmq_pollitem_t lane_poll_item(const struct lane *lane)
-{
-    if (lane->push) {
-        zmq_pollitem_t room = push_socket_poll_item(lane->push);
-        if (zmq_poll(&room, 1, 0) < 1) {
-            return room;
-        }
-    }
-    return (zmq_pollitem_t){.socket = net_socket_handle(lane->pull), .events = ZMQ_POLLIN};
-}
-
-/* At most one message from each lane. Returns false if nothing happened for a while. */
+/* At most one message from each lane. Returns false if nothing happened for a while. If the daemon
+ * holds one lane back, only that lane waits, since the other lanes may carry the messages that the
+ * daemon is waiting for. */
 static bool take_round(struct capture *capture)
 {
     zmq_pollitem_t items[CAPTURE_MAX_LANES];
     const uint32_t n_lanes = capture->n_lanes;
+    bool is_held_back = false;
     for (uint32_t i = 0; i < n_lanes; i++) {
-        items[i] = lane_poll_item(&capture->lanes[i]);
+        const struct lane *lane = &capture->lanes[i];
+        const bool has_room =
+            !lane->push || pixhist_sender_has_room(push_socket_sender(lane->push), 0, 0);
+        items[i] = (zmq_pollitem_t){.socket = net_socket_handle(lane->pull)};
+        items[i].events = has_room ? ZMQ_POLLIN : 0;
+        is_held_back |= !has_room;
     }
-    const int n_ready = zmq_poll(items, (int)n_lanes, POLL_MS);
+    const int n_ready = zmq_poll(items, (int)n_lanes, is_held_back ? ROOM_POLL_MS : POLL_MS);
     for (uint32_t i = 0; i < n_lanes && n_ready > 0 && !is_complete(capture); i++) {
         if (items[i].revents & ZMQ_POLLIN) {
             take_message(capture, (uint16_t)i);
         }
     }
-    return n_ready != 0;
+    return n_ready != 0 || is_held_back;
 }
 
 static void take_all(struct capture *capture)

@@ -60,16 +60,16 @@ int lane_sender_prepare(struct lane_sender *lane)
 
 /* Tells being held back by the daemon from being slow to send: only the latter can make a frame
  * time out. A longer wait is left to the push socket, which knows when to give up. */
-static void watch_full_queue(struct lane_sender *lane)
+static void watch_full_queue(struct lane_sender *lane, size_t bytes)
 {
-    zmq_pollitem_t item = push_socket_poll_item(lane->push);
+    struct pixhist_sender *sender = push_socket_sender(lane->push);
     for (int i = 0; i < MAX_ROOM_POLLS && !stop_requested(); i++) {
         const uint64_t now_ns = clock_now_ns();
-        if (zmq_poll(&item, 1, 0) != 0) {
+        if (pixhist_sender_has_room(sender, bytes, 0)) {
             return;
         }
         lane->queue_full_ns = now_ns;
-        zmq_poll(&item, 1, ROOM_POLL_MS);
+        pixhist_sender_has_room(sender, bytes, ROOM_POLL_MS);
     }
 }
 
@@ -129,22 +129,21 @@ static struct sent_message note_message(struct lane_sender *lane, size_t block, 
     return note;
 }
 
-static int send_message(struct lane_sender *lane, zmq_msg_t *message, struct sent_message note)
+static int send_message(struct lane_sender *lane, const struct lent_message *message, struct sent_message note)
 {
     if (lane->log) {
-        watch_full_queue(lane);
+        watch_full_queue(lane, message->bytes);
         note.begin_ns = clock_now_ns();
     }
-    const size_t bytes = zmq_msg_size(message);
-    if (!push_socket_send_message(lane->push, message)) {
-        return error_set(&lane->error, ETIMEDOUT,
-                         "%s has stopped taking events: has the daemon stopped, or is a message "
-                         "larger than its frames.slot_mib?",
-                         lane->endpoint);
+    const struct pixhist_sender *sender = push_socket_sender(lane->push);
+    const uint64_t messages = pixhist_sender_messages(sender), bytes = pixhist_sender_bytes(sender);
+    const int result = push_socket_lend(lane->push, message, &lane->error);
+    if (result) {
+        return result;
     }
-    lane->messages++;
+    lane->messages += pixhist_sender_messages(sender) - messages;
     lane->events += note.events;
-    lane->bytes += bytes;
+    lane->bytes += pixhist_sender_bytes(sender) - bytes;
     if (lane->log) {
         log_sent(lane, note);
     }
@@ -160,7 +159,7 @@ static int send_held(struct lane_sender *lane)
 static int send_now(struct lane_sender *lane, size_t block, const struct pixhist_header *header,
                     struct sent_message note)
 {
-    zmq_msg_t message;
+    struct lent_message message;
     if (message_cache_take(lane->cache, block, header, &message)) {
         return out_of_memory(lane);
     }
@@ -311,11 +310,10 @@ int lane_sender_send_last(struct lane_sender *lane, uint64_t n_ticks)
     if (result) {
         return result;
     }
-    zmq_msg_t message;
-    if (zmq_msg_init_size(&message, PIXHIST_HEADER_BYTES)) {
+    struct lent_message message;
+    if (message_cache_make_empty(&header, &message)) {
         return out_of_memory(lane);
     }
-    pixhist_header_encode(zmq_msg_data(&message), &header);
     return send_message(lane, &message, (struct sent_message){.tick = n_ticks - 1});
 }
 
@@ -332,7 +330,7 @@ int lane_sender_flush(struct lane_sender *lane)
 void lane_sender_close(struct lane_sender *lane)
 {
     if (lane->held_for) {
-        zmq_msg_close(&lane->held);
+        lane->held.release(lane->held.data, lane->held.context);
     }
     push_socket_close(lane->push, &lane->error);
     message_cache_destroy(lane->cache);

@@ -31,11 +31,11 @@ struct lane_sender {
     uint64_t queue_full_ns;       /* When the queue was last seen full; likewise. */
     bool is_stalled; /* The caller sets it from a stall until the module has caught up. */
     struct error error;
-    uint64_t messages, events, bytes;               /* What was handed to ZeroMQ. */
+    uint64_t messages, events, bytes;               /* As the daemon will count them. */
     uint64_t lost, duplicated, reordered, silenced; /* The messages that each fault hit. */
     uint64_t reboots;
 
-    zmq_msg_t held; /* A message that is being held back, so that others overtake it. */
+    struct lent_message held; /* A message that is being held back, so that others overtake it. */
     struct sent_message held_note;
     uint64_t held_for; /* How many more will overtake it; 0 if none is held. */
 };

@@ -84,7 +84,7 @@ void message_cache_destroy(struct message_cache *cache)
     }
 }
 
-/* ZeroMQ's I/O thread. Pairs with the acquire in message_cache_take(), which then rewrites the
+/* Any thread. Pairs with the acquire in message_cache_take(), which then rewrites the
  * header. */
 static void give_back(void *buffer, void *lent)
 {
@@ -92,15 +92,22 @@ static void give_back(void *buffer, void *lent)
     atomic_store_explicit((atomic_bool *)lent, false, memory_order_release);
 }
 
+static void discard(void *buffer, void *context)
+{
+    (void)context;
+    free(buffer);
+}
+
 /* `drawn` is a message with the same payload, or NULL. */
 static int make_anew(const struct message_cache *cache, const struct pixhist_header *header,
-                     const char *drawn, zmq_msg_t *message)
+                     const char *drawn, struct lent_message *message)
 {
     const size_t bytes = pixhist_message_bytes(header);
-    if (zmq_msg_init_size(message, bytes)) {
+    *message = (struct lent_message){malloc(bytes), bytes, discard, NULL};
+    if (!message->data) {
         return -ENOMEM;
     }
-    void *payload = pixhist_header_encode(zmq_msg_data(message), header);
+    void *payload = pixhist_header_encode(message->data, header);
     if (drawn) {
         memcpy(payload, drawn + PIXHIST_HEADER_BYTES, bytes - PIXHIST_HEADER_BYTES);
     } else {
@@ -110,7 +117,7 @@ static int make_anew(const struct message_cache *cache, const struct pixhist_hea
 }
 
 int message_cache_take(struct message_cache *cache, size_t block,
-                       const struct pixhist_header *header, zmq_msg_t *message)
+                       const struct pixhist_header *header, struct lent_message *message)
 {
     const struct load *load = cache->load;
     if (!load->scene.cycle) {
@@ -125,6 +132,16 @@ int message_cache_take(struct message_cache *cache, size_t block,
     }
     atomic_store_explicit(lent, true, memory_order_relaxed);
     pixhist_header_encode(buffer, header);
-    const size_t bytes = pixhist_message_bytes(header);
-    return zmq_msg_init_data(message, buffer, bytes, give_back, (void *)lent) ? -ENOMEM : 0;
+    *message = (struct lent_message){buffer, pixhist_message_bytes(header), give_back, (void *)lent};
+    return 0;
+}
+
+int message_cache_make_empty(const struct pixhist_header *header, struct lent_message *message)
+{
+    *message = (struct lent_message){malloc(PIXHIST_HEADER_BYTES), PIXHIST_HEADER_BYTES, discard, NULL};
+    if (!message->data) {
+        return -ENOMEM;
+    }
+    pixhist_header_encode(message->data, header);
+    return 0;
 }
