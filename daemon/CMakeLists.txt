@@ -36,6 +36,7 @@ add_library(pixhist_daemon STATIC
     compute/summary.c
     engine.c
     ingest/transport.c
+    ingest/udp.c
     ingest/zmq.c
     publish/encode.c
     publish/publisher.c

@@ -1,3 +1,3 @@
 # Built as a user would: against the shared library, with nothing else of the tree.
 add_executable(example-front-end front_end.c)
-target_link_libraries(example-front-end PRIVATE libpixhist PkgConfig::ZMQ)
+target_link_libraries(example-front-end PRIVATE libpixhist)

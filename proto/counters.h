@@ -25,6 +25,7 @@ enum counter {
     CONNECTIONS_LOST,
     TOPICS_REFUSED,
     RUNS_UNFINISHED,
+    DATAGRAMS_LOST,
     N_COUNTERS,
 };
 

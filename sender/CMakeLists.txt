@@ -1,6 +1,8 @@
 # Compiled once: the tools link it statically, and libpixhist is what gets installed.
 add_library(pixhist_sender_objects OBJECT
+    cutter.c
     sender.c
+    udp.c
     zmq.c
 )
 target_link_libraries(pixhist_sender_objects PUBLIC pixhist_net pixhist_proto_objects)

@@ -8,5 +8,7 @@ add_library(pixhist_net STATIC
     net/curve_keys.c
     net/endpoint.c
     net/socket.c
+    net/udp_receiver.c
+    net/udp_socket.c
 )
 target_link_libraries(pixhist_net PUBLIC pixhist_support PkgConfig::ZMQ PkgConfig::JANSSON)

@@ -131,6 +131,14 @@ static int check_lanes(struct settings *s, struct error *error)
                                   endpoint);
         }
     }
+    for (size_t i = 0; s->ingest.security.key_file && i < s->ingest.bind.n_items; i++) {
+        if (endpoint_is_udp(s->ingest.bind.items[i])) {
+            return sources_refuse(s->sources, "ingest.key_file ingest.bind", error,
+                                  "%s would take events from anybody, since UDP has no CURVE; "
+                                  "allowed: udp:// in ingest.bind, or ingest.key_file, not both",
+                                  s->ingest.bind.items[i]);
+        }
+    }
     if (s->ingest.queue == 0) {
         s->ingest.queue = (uint32_t)(GIB / MIB) / s->frames.slot_mib;
     }

@@ -64,7 +64,7 @@ const struct setting SETTINGS[] = {
             RANGE(0, UINT32_MAX)),
     SWITCH(events.reverse, "Count bins from the far end, for reversed start-stop timing."),
 
-    SETTING(ingest.bind, KIND_ENDPOINT, ["tcp://127.0.0.1:5710"],
+    SETTING(ingest.bind, KIND_LANE, ["tcp://127.0.0.1:5710"],
             "Where front ends push events. Each endpoint gets a lane of its own.",
             .max_items = MAX_LANES),
     SETTING(ingest.connect, KIND_ENDPOINT, [],
@@ -77,6 +77,12 @@ const struct setting SETTINGS[] = {
             RANGE(0, 1000000)),
     SETTING(ingest.backlog_mib, KIND_INTEGER, 256, "Room for messages that come before their turn.",
             RANGE(1, 65536)),
+    SETTING(ingest.udp_buffer_mib, KIND_INTEGER, 64,
+            "The kernel's buffer for each udp:// endpoint; net.core.rmem_max caps it.",
+            RANGE(1, 1000)),
+    SETTING(ingest.udp_idle_ms, KIND_INTEGER, 10000,
+            "After this much silence, the senders of a udp:// endpoint count as having left.",
+            RANGE(1, 86400000)),
     CORES(ingest, "Cores for the lanes: two for each in turn, its own thread's and ZeroMQ's."),
     SECURITY(ingest),
 
@@ -265,6 +271,7 @@ static void describe_item(FILE *out, const struct setting *setting)
         [KIND_SECRET_PATH] = "the name of a .key file",
         [KIND_KEY] = "a .pub file or a key of 40 characters",
         [KIND_ENDPOINT] = "\"tcp://HOST:PORT\" or \"ipc://PATH\"",
+        [KIND_LANE] = "\"tcp://HOST:PORT\", \"ipc://PATH\" or \"udp://HOST:PORT\"",
         [KIND_ADDRESS] = "\"HOST:PORT\"",
     };
     fputs(NOUNS[setting->kind], out);

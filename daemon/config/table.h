@@ -18,6 +18,7 @@ enum setting_kind {
     KIND_SECRET_PATH,
     KIND_KEY,
     KIND_ENDPOINT,
+    KIND_LANE, /* An endpoint of any of the ways in. */
     KIND_ADDRESS,
 };
 

@@ -68,6 +68,8 @@ static const char *text_fault(const struct setting *setting, const char *text)
         return names_a_secret(text) ? "is a secret key's file" : NULL;
     case KIND_ENDPOINT:
         return endpoint_fault(text);
+    case KIND_LANE:
+        return endpoint_lane_fault(text);
     case KIND_ADDRESS:
         return endpoint_address_fault(text);
     default:

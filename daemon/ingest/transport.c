@@ -6,7 +6,7 @@
 #include "support/numbers.h"
 #include "support/trace.h"
 
-static const struct transport *const TRANSPORTS[] = {&ZMQ_TRANSPORT};
+static const struct transport *const TRANSPORTS[] = {&ZMQ_TRANSPORT, &UDP_TRANSPORT};
 
 int lane_open(struct lane **out, const struct lane_config *config, struct error *error)
 {
@@ -45,4 +45,14 @@ int lane_deliver(struct assembly *assembly, struct lane_id lane, const struct me
     }
     trace_end();
     return n_reserved;
+}
+
+void lane_note_malformed(struct counters *counters, struct log_limit *limit, const char *endpoint,
+                         size_t bytes, const char *fault)
+{
+    counters->value[MESSAGES_RECEIVED]++;
+    counters->value[MESSAGES_MALFORMED]++;
+    counters->value[BYTES_RECEIVED] += bytes;
+    log_limited(limit, COUNTERS[MESSAGES_MALFORMED].name, "a message of %zu bytes on %s: %s", bytes,
+                endpoint, fault);
 }

@@ -2,6 +2,7 @@
  * and brings it to the assembly. The endpoint's scheme chooses the transport that runs it. */
 #pragma once
 #include "daemon/assembly/assembly.h"
+#include "support/log.h"
 #include "support/net/curve_keys.h"
 #include "support/thread.h"
 
@@ -12,6 +13,8 @@ struct lane_config {
     bool connects;  /* Otherwise it binds. */
     uint32_t queue; /* Messages that may wait on each connection. */
     size_t max_message_bytes;
+    size_t udp_buffer_bytes;
+    uint64_t udp_idle_ns;
     struct core_list cores, io_cores; /* For its own thread, and for one of its library's. */
     const struct security *security;
     struct assembly *assembly;
@@ -29,6 +32,7 @@ struct transport {
     void (*close)(struct lane *lane);
 };
 
+extern const struct transport UDP_TRANSPORT;
 extern const struct transport ZMQ_TRANSPORT;
 
 /* Opens the endpoint and starts to read. Returns 0, -EINVAL for an endpoint that can never work, or
@@ -41,3 +45,7 @@ void lane_close(struct lane *lane); /* After assembly_unblock(). */
  * the messages as it can. Returns what assembly_reserve() does. */
 int lane_deliver(struct assembly *assembly, struct lane_id lane, const struct message *messages,
                  size_t n_messages, uint64_t received_ns);
+
+/* Logs a malformed message, and adds it to `counters`, which are for assembly_count(). */
+void lane_note_malformed(struct counters *counters, struct log_limit *limit, const char *endpoint,
+                         size_t bytes, const char *fault);

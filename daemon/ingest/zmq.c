@@ -60,11 +60,7 @@ static bool check(struct zmq_lane *lane, zmq_msg_t *buffer, struct message *mess
         fault = pixhist_events_decode(&message->events, zmq_msg_data(buffer), message->bytes);
     }
     if (fault) {
-        malformed->value[MESSAGES_RECEIVED]++;
-        malformed->value[MESSAGES_MALFORMED]++;
-        malformed->value[BYTES_RECEIVED] += message->bytes;
-        log_limited(&lane->malformed_limit, COUNTERS[MESSAGES_MALFORMED].name,
-                    "a message of %zu bytes on %s: %s", message->bytes, lane->endpoint, fault);
+        lane_note_malformed(malformed, &lane->malformed_limit, lane->endpoint, message->bytes, fault);
     }
     return !fault;
 }

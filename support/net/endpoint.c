@@ -45,6 +45,28 @@ const char *endpoint_fault(const char *endpoint)
                : "has no path of 1 to 107 bytes";
 }
 
+bool endpoint_is_udp(const char *endpoint)
+{
+    return has_scheme(endpoint, "udp://");
+}
+
+const char *endpoint_udp_fault(const char *endpoint)
+{
+    const char *fault = endpoint_address_fault(endpoint + SCHEME_BYTES);
+    const bool has_port = fault || strtoul(strrchr(endpoint, ':') + 1, NULL, 10) > 0;
+    return has_port ? fault : "has no port from 1 to 65535";
+}
+
+const char *endpoint_lane_fault(const char *endpoint)
+{
+    if (endpoint_is_udp(endpoint)) {
+        return endpoint_udp_fault(endpoint);
+    }
+    return has_scheme(endpoint, "tcp://") || has_scheme(endpoint, "ipc://")
+               ? endpoint_fault(endpoint)
+               : "is not a tcp, ipc or udp endpoint";
+}
+
 static bool has_host(const char *endpoint, const char *host)
 {
     const char *start = endpoint + SCHEME_BYTES;

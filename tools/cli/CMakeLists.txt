@@ -5,6 +5,7 @@ add_library(pixhist_cli STATIC
     bench/figures.c
     bench/sections.c
     bench/sections_ring.c
+    bench/sections_udp.c
     bench/sections_wire.c
     bench/trial.c
     bench/trial_bare.c

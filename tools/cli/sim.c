@@ -25,6 +25,7 @@ static int parse(struct sim *sim, int argc, char **argv)
                      "where to send; repeat it for more connections, each with its own thread "
                      "(default " CLIENT_INGEST_ENDPOINT ")"),
         option_flag("bind", &sim->push.bind, "bind the endpoints, for ingest.connect"),
+        PUSH_DATAGRAM_OPTION(&sim->push),
         CLIENT_KEY_OPTIONS(&sim->push.keys),
         option_real("timeout", &sim->push.timeout_s, 0.01, 1e6,
                     "give up on a daemon that takes or says nothing for this many seconds"),

@@ -19,7 +19,7 @@ struct request {
 enum runs {
     RUNS_ALWAYS,
     RUNS_FOR_PEAKS, /* With the usual topic and layout, which it varies or relies on. */
-    RUNS_IF_NAMED,  /* It has loads of its own, which take gigabytes. */
+    RUNS_IF_NAMED,  /* It has loads of its own, which take gigabytes or many cores. */
 };
 
 static const struct section {
@@ -43,6 +43,7 @@ static const struct section {
     {"paced", "End to end at a steady rate", measure_paced, RUNS_ALWAYS},
     {"large_wire", "Large detectors end to end at 100 frames/s: latency_ns, 99th percentile",
      measure_large_wire, RUNS_IF_NAMED},
+    {"udp", "End to end over loopback UDP, in datagrams of up to 8 KB", measure_udp, RUNS_IF_NAMED},
 };
 
 static bool is_listed(const struct text_list *list, const char *name)
@@ -97,7 +98,7 @@ static int parse(struct bench *bench, struct request *request, int argc, char **
     const struct option_spec options[] = {
         option_texts("only", &request->only, "SECTION",
                      "ring, maps, inputs, search, scaling, cpu, large, cpu_large, wire, chunks, "
-                     "paced or large_wire; may be repeated"),
+                     "paced, large_wire or udp; may be repeated"),
         option_uint("rows", &scene->rows, 1, 1 << 20, "the detector's rows"),
         option_uint("columns", &scene->columns, 1, 1 << 20, "its columns"),
         option_uint("bins", &scene->bins, 16, 65536, "its bins"),
@@ -112,7 +113,7 @@ static int parse(struct bench *bench, struct request *request, int argc, char **
         option_with_letter('s', option_texts("set", &request->given, "KEY=VALUE",
                                              "a setting of pixhistd's; may be repeated")),
         option_real("seconds", &bench->usual.seconds, 0.001, 3600, "for each figure of a back end"),
-        option_real("wire-seconds", &bench->wire_seconds, 0.001, 3600, "for each one over TCP"),
+        option_real("wire-seconds", &bench->wire_seconds, 0.001, 3600, "for each one end to end"),
         option_flag("json", &request->json, "print the figures as JSON"),
         {0},
     };

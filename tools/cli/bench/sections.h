@@ -36,6 +36,8 @@ void measure_chunks(struct bench *bench);
 void measure_paced(struct bench *bench);
 void measure_large_wire(struct bench *bench);
 
+void measure_udp(struct bench *bench);
+
 /* ---- Helpers for the sections ---- */
 
 typedef int trial_kind(const struct trial *trial, struct measurement *measurement,

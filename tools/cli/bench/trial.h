@@ -23,6 +23,7 @@ struct trial {
     struct load load; /* Before load_settle(). */
     double seconds;
     uint64_t lanes;
+    uint64_t datagram_bytes; /* If not 0, the lanes are UDP, and may lose messages. */
     unsigned topics; /* A set of enum result_kind. */
     enum job_stages stages;
     const struct text_list *given;        /* The user's KEY=VALUE settings. */
@@ -41,6 +42,10 @@ struct measurement {
         double p50_ns, p99_ns;
     } in_daemon, end_to_end;       /* Of latency_ns; from a frame's last send to its receipt. */
     double busy_cores, idle_cores; /* The daemon's CPU time per second, under load and after. */
+    struct {
+        double sent, lost, counted; /* The last is the daemon's datagrams_lost. */
+        double spoilt_frames;
+    } datagrams;
 };
 
 /* Times the back end alone, in this process, from the ring to the results on the host. */
@@ -49,7 +54,7 @@ int trial_ring(const struct trial *trial, struct measurement *measurement, struc
 /* Times loopback TCP to a receiver that only copies each message once. No daemon can be faster. */
 int trial_bare(const struct trial *trial, struct measurement *measurement, struct error *error);
 
-/* Times the whole path: over loopback TCP, through a child pixhistd, to a subscriber. */
+/* Times the whole path: over loopback, through a child pixhistd, to a subscriber. */
 int trial_daemon(const struct trial *trial, struct measurement *measurement, struct error *error);
 
 /* ---- Helpers for the three trials ---- */

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "support/clock.h"
 #include "support/numbers.h"
@@ -16,13 +17,15 @@
 enum {
     POLL_MS = 20,
     QUEUE = 4096,
+    QUIET_MS = 1000, /* After so long without a result, what UDP has not brought is lost. */
     IDLE_SHARE = 2, /* The idle daemon is watched for a half of the trial's time. */
 };
 
-/* The latest message of a topic. */
+/* The latest message of a topic, of those with a complete frame. */
 struct taken {
     zmq_msg_t message;
     struct result_fields fields; /* Zero until there is one. */
+    uint64_t next_sequence; /* Likewise. */
 };
 
 struct run {
@@ -64,10 +67,15 @@ static int take(struct run *run, zmq_msg_t *message, struct error *error)
         return fault ? error_set(error, EPROTO, "a result can't be read: %s", fault) : 0;
     }
     struct taken *taken = taken_of(run, kind);
-    if (!fields.complete ||
-        (taken->fields.version && fields.sequence != taken->fields.sequence + 1)) {
+    const bool may_lose = run->trial->datagram_bytes;
+    if ((!fields.complete && !may_lose) || (taken->next_sequence && fields.sequence != taken->next_sequence)) {
         return error_set(error, EPROTO, "frame %" PRIu64 " of %s is incomplete, or follows a gap",
                          fields.frame, result.topic);
+    }
+    taken->next_sequence = fields.sequence + 1;
+    run->ended |= fields.last ? kind : 0;
+    if (!fields.complete) {
+        return 0;
     }
     latency_histogram_add(&run->end_to_end,
                           now_ns - sender_last_send_ns(run->sender, fields.frame));
@@ -77,10 +85,30 @@ static int take(struct run *run, zmq_msg_t *message, struct error *error)
     if (kind == RESULT_PEAKS && !run->setup.load.frame_events) {
         score_add(&run->score, &run->setup.load, &fields, 0);
     }
-    run->ended |= fields.last ? kind : 0;
     taken->fields = fields;
     zmq_msg_move(&taken->message, message); /* Its bytes stay where they are. */
     return 0;
+}
+
+static int read_status(struct run *run, struct counters *counters, bool *is_idle, struct error *error)
+{
+    json_t *status;
+    const int result = client_status(&run->control, &status, error);
+    const char *state = json_string_value(json_object_get(status, "state"));
+    *counters = status_counters(status);
+    *is_idle = state && strcmp(state, "idle") == 0;
+    json_decref(status);
+    return result;
+}
+
+/* Over UDP, the last frame may never come. */
+static bool has_fallen_quiet(struct run *run, uint64_t alive_ns)
+{
+    struct counters counters;
+    struct error unheard;
+    bool is_idle;
+    return run->trial->datagram_bytes && clock_now_ns() - alive_ns > QUIET_MS * NS_PER_MS &&
+           !read_status(run, &counters, &is_idle, &unheard) && is_idle;
 }
 
 static int receive_all(struct run *run, struct error *error)
@@ -96,6 +124,8 @@ static int receive_all(struct run *run, struct error *error)
             result = error_set(error, EINTR, "interrupted");
         } else if (!sender_wait_until(run->sender, 0)) {
             alive_ns = clock_now_ns();
+        } else if (has_fallen_quiet(run, alive_ns)) {
+            break;
         } else if (clock_now_ns() - alive_ns > TRIAL_PATIENCE_S * NS_PER_S) {
             result = error_set(error, EPROTO, "the last frame was not published");
         } else {
@@ -106,15 +136,24 @@ static int receive_all(struct run *run, struct error *error)
     return result;
 }
 
-static int check_counters(struct run *run, struct error *error)
+/* Only UDP may lose events, and only those of frames that are known to be spoilt. */
+static int check_counters(struct run *run, struct measurement *measurement, struct error *error)
 {
-    json_t *status;
-    const int result = client_status(&run->control, &status, error);
-    const uint64_t n_binned = status_counters(status).value[EVENTS_BINNED];
-    json_decref(status);
-    return !result && n_binned != run->sent.events
+    struct counters counters;
+    bool is_idle;
+    const int result = read_status(run, &counters, &is_idle, error);
+    const uint64_t *value = counters.value;
+    if (!result && run->trial->datagram_bytes) {
+        measurement->frames_per_second = (double)run->sent.frames / run->sent.seconds;
+        measurement->datagrams.sent = (double)run->sent.messages;
+        measurement->datagrams.lost = (double)(run->sent.messages - value[MESSAGES_RECEIVED]);
+        measurement->datagrams.counted = (double)value[DATAGRAMS_LOST];
+        measurement->datagrams.spoilt_frames =
+            (double)(run->sent.frames - value[FRAMES_PUBLISHED] + value[FRAMES_INCOMPLETE]);
+    }
+    return !result && value[EVENTS_BINNED] != run->sent.events && !measurement->datagrams.spoilt_frames
                ? error_set(error, EPROTO, "of %" PRIu64 " events %" PRIu64 " were binned",
-                           run->sent.events, n_binned)
+                           run->sent.events, value[EVENTS_BINNED])
                : result;
 }
 
@@ -169,10 +208,10 @@ static int measure(struct run *run, struct measurement *measurement, struct erro
     measurement->frame_bytes = (double)run->setup.frame_bytes;
     measurement->in_daemon = percentiles_of(&run->in_daemon);
     measurement->end_to_end = percentiles_of(&run->end_to_end);
-    if (run->setup.load.rate > 0) {
+    if (run->setup.load.rate > 0 && !run->trial->datagram_bytes) {
         measurement->idle_cores = idle_cores(run->clock, run->trial->seconds / IDLE_SHARE);
     }
-    result = check_counters(run, error);
+    result = check_counters(run, measurement, error);
     if (!result) {
         result = trial_judge(&run->score.accuracy, error);
     }
@@ -201,7 +240,7 @@ static int connect_to_child(struct run *run, struct error *error)
     if (result) {
         return result;
     }
-    const struct push_socket_settings push = {.timeout_s = TRIAL_PATIENCE_S};
+    const struct push_socket_settings push = {.timeout_s = TRIAL_PATIENCE_S, .datagram_bytes = run->trial->datagram_bytes};
     return sender_create(&run->sender, &run->setup.load, &run->child.ingest, &push, error);
 }
 
@@ -251,9 +290,10 @@ int trial_daemon(const struct trial *trial, struct measurement *measurement, str
     if (result) {
         return result;
     }
+    run.child.takes_udp = trial->datagram_bytes;
     run.child.log = tmpfile();
     result = start_and_measure(&run, measurement, error);
-    close_log(run.child.log, result != 0);
+    close_log(run.child.log, result != 0 || measurement->datagrams.spoilt_frames);
     settings_destroy(run.setup.settings);
     return result;
 }

@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include "support/clock.h"
+#include "support/net/endpoint.h"
+#include "support/net/udp_receiver.h"
 #include "support/numbers.h"
 #include "tools/cli/capture/pull_socket.h"
 #include "tools/cli/capture_file.h"
@@ -18,6 +20,7 @@ enum {
     ROOM_POLL_MS = 1,
     FLUSH_MS = 250,
     DRAIN_MS = 1000,
+    UDP_BUFFER_MIB = 64, /* The daemon's default. */
 };
 
 struct capture_options {
@@ -31,7 +34,8 @@ struct capture_options {
 };
 
 struct lane {
-    struct net_socket *pull;
+    struct net_socket *pull;       /* It has this... */
+    struct udp_receiver *receiver; /* ...or this. */
     struct push_socket *push; /* NULL unless it forwards. */
 };
 
@@ -55,8 +59,9 @@ static int open_lanes(struct capture *capture, struct error *error)
         const bool binds = i < options->bind.count;
         const char *endpoint =
             binds ? options->bind.text[i] : options->connect.text[i - options->bind.count];
-        result =
-            pull_socket_create(&lane->pull, endpoint, binds, (int)options->queue, &keys, error);
+        result = endpoint_is_udp(endpoint)
+                     ? udp_receiver_create(&lane->receiver, "--bind", endpoint, UDP_BUFFER_MIB * MIB, error)
+                     : pull_socket_create(&lane->pull, endpoint, binds, (int)options->queue, &keys, error);
         if (!result && options->to.count) {
             result = push_socket_open(&lane->push, options->to.text[i % options->to.count],
                                       (int)options->queue, &options->push, error);
@@ -70,6 +75,7 @@ static int close_lanes(struct capture *capture, struct error *error)
     int result = 0;
     for (uint32_t i = 0; i < capture->n_lanes; i++) {
         net_socket_destroy(capture->lanes[i].pull, 0);
+        udp_receiver_destroy(capture->lanes[i].receiver);
         const int closed = push_socket_close(capture->lanes[i].push, error);
         result = closed ? closed : result;
     }
@@ -117,32 +123,32 @@ static void close_file(struct capture *capture)
     }
 }
 
-static void take_part(struct capture *capture, uint16_t lane, zmq_msg_t *part, uint64_t now_ns)
+static void take_part(struct capture *capture, uint16_t lane, const void *data, size_t bytes,
+                      bool has_more, uint64_t now_ns)
 {
-    const struct capture_record record = {now_ns - capture->start_ns, (uint32_t)zmq_msg_size(part),
-                                          lane, zmq_msg_more(part)};
+    const struct capture_record record = {now_ns - capture->start_ns, (uint32_t)bytes, lane, has_more};
     if (capture->lanes[lane].push) {
-        push_socket_send(capture->lanes[lane].push, zmq_msg_data(part), record.bytes,
-                         record.has_more ? ZMQ_SNDMORE : 0);
+        push_socket_send(capture->lanes[lane].push, data, bytes, has_more ? ZMQ_SNDMORE : 0);
     }
     if (!capture->write_failed) {
-        check_write(capture, capture_write_record(capture->file, &record, zmq_msg_data(part)));
+        check_write(capture, capture_write_record(capture->file, &record, data));
     }
-    capture->n_bytes += record.bytes;
+    capture->n_bytes += bytes;
+    if (!has_more) {
+        capture->first_message_ns = capture->n_messages++ ? capture->first_message_ns : now_ns;
+    }
 }
 
 /* The parts of a message arrive together. */
 static void take_message(struct capture *capture, uint16_t lane)
 {
     const uint64_t now_ns = clock_now_ns();
+    void *handle = net_socket_handle(capture->lanes[lane].pull);
     zmq_msg_t part;
     zmq_msg_init(&part);
-    while (zmq_msg_recv(&part, net_socket_handle(capture->lanes[lane].pull), ZMQ_DONTWAIT) >= 0) {
-        take_part(capture, lane, &part, now_ns);
-        if (!zmq_msg_more(&part)) {
-            capture->first_message_ns = capture->n_messages++ ? capture->first_message_ns : now_ns;
-            break;
-        }
+    for (bool has_more = true; has_more && zmq_msg_recv(&part, handle, ZMQ_DONTWAIT) >= 0;) {
+        has_more = zmq_msg_more(&part);
+        take_part(capture, lane, zmq_msg_data(&part), zmq_msg_size(&part), has_more, now_ns);
     }
     zmq_msg_close(&part);
 }
@@ -155,7 +161,29 @@ static bool is_complete(const struct capture *capture)
            (options->max_seconds > 0 && capture->n_messages && seconds >= options->max_seconds);
 }
 
-/* At most one message from each lane. Returns false if nothing happened for a while. If the daemon
+static void take_datagrams(struct capture *capture, uint16_t lane)
+{
+    const uint64_t now_ns = clock_now_ns();
+    struct udp_receiver *receiver = capture->lanes[lane].receiver;
+    udp_receiver_read(receiver);
+    for (struct datagram one; !is_complete(capture) && udp_receiver_next(receiver, &one);) {
+        take_part(capture, lane, one.data, one.bytes, false, now_ns);
+    }
+}
+
+static void report_losses(const struct capture *capture)
+{
+    for (uint32_t i = 0; i < capture->n_lanes; i++) {
+        struct udp_receiver *receiver = capture->lanes[i].receiver;
+        const uint32_t n_lost = receiver ? udp_receiver_take_lost(receiver) : 0;
+        if (n_lost) {
+            log_warning("the capture fell behind, and lacks at least %" PRIu32 " datagrams of %s",
+                        n_lost, capture->options->bind.text[i]);
+        }
+    }
+}
+
+/* At most one read from each lane. Returns false if nothing happened for a while. If the daemon
  * holds one lane back, only that lane waits, since the other lanes may carry the messages that the
  * daemon is waiting for. */
 static bool take_round(struct capture *capture)
@@ -167,14 +195,14 @@ static bool take_round(struct capture *capture)
         const struct lane *lane = &capture->lanes[i];
         const bool has_room =
             !lane->push || pixhist_sender_has_room(push_socket_sender(lane->push), 0, 0);
-        items[i] = (zmq_pollitem_t){.socket = net_socket_handle(lane->pull)};
+        items[i] = lane->pull ? (zmq_pollitem_t){.socket = net_socket_handle(lane->pull)} : (zmq_pollitem_t){.fd = udp_receiver_fd(lane->receiver)};
         items[i].events = has_room ? ZMQ_POLLIN : 0;
         is_held_back |= !has_room;
     }
     const int n_ready = zmq_poll(items, (int)n_lanes, is_held_back ? ROOM_POLL_MS : POLL_MS);
     for (uint32_t i = 0; i < n_lanes && n_ready > 0 && !is_complete(capture); i++) {
         if (items[i].revents & ZMQ_POLLIN) {
-            take_message(capture, (uint16_t)i);
+            (capture->lanes[i].pull ? take_message : take_datagrams)(capture, (uint16_t)i);
         }
     }
     return n_ready != 0 || is_held_back;
@@ -212,6 +240,7 @@ static int run_capture(const struct capture_options *options)
     if (!result) {
         log_info("capturing to %s", options->path);
         take_all(&capture);
+        report_losses(&capture);
         close_file(&capture);
     }
     const int closed = close_lanes(&capture, &error);
@@ -237,6 +266,16 @@ static int check_options(struct capture_options *options)
             return options_refuse("capture", "--to %s is where the capture itself listens", to);
         }
     }
+    for (size_t i = 0; i < options->connect.count; i++) {
+        if (endpoint_is_udp(options->connect.text[i])) {
+            return options_refuse("capture", "a udp:// lane can only be given with --bind");
+        }
+    }
+    for (size_t i = 0; options->ingest_key && i < options->bind.count; i++) {
+        if (endpoint_is_udp(options->bind.text[i])) {
+            return options_refuse("capture", "UDP has no CURVE, so it can't have --ingest-key");
+        }
+    }
     if (!options->ingest_key != !options->allowed.count) {
         return options_refuse("capture", "--ingest-key and --allow go together");
     }
@@ -260,6 +299,7 @@ int capture_main(int argc, char **argv)
         option_text("ingest-key", &options.ingest_key, "FILE",
                     "use CURVE toward the front ends, with this secret key"),
         option_texts("allow", &options.allowed, "KEY", "a front end's public key, or its file"),
+        PUSH_DATAGRAM_OPTION(&options.push),
         CLIENT_KEY_OPTIONS(&options.push.keys),
         {0},
     };

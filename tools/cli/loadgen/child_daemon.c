@@ -22,23 +22,24 @@ enum {
     LIST_BYTES = (MAX_LANES + 1) * CHILD_ENDPOINT_BYTES,
 };
 
-/* All probes stay open until the last has its port, so that no port comes twice. */
-static int find_endpoints(struct child_daemon *child, size_t n, struct error *error)
+/* All probes stay open until the last has its port, so that no port comes twice. The first
+ * `n_udp` are for UDP. */
+static int find_endpoints(struct child_daemon *child, size_t n_udp, size_t n, struct error *error)
 {
     if (!n) {
         return 0;
     }
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
     socklen_t length = sizeof(address);
-    const int probe = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    const int probe = socket(AF_INET, (n <= n_udp ? SOCK_DGRAM : SOCK_STREAM) | SOCK_CLOEXEC, 0);
     if (probe < 0) {
         return error_set(error, errno, "cannot open a socket: %s", strerror(errno));
     }
     const bool found = !bind(probe, (struct sockaddr *)&address, length) &&
                        !getsockname(probe, (struct sockaddr *)&address, &length);
-    const int result = found ? find_endpoints(child, n - 1, error)
+    const int result = found ? find_endpoints(child, n_udp, n - 1, error)
                              : error_set(error, errno, "no free port: %s", strerror(errno));
-    snprintf(child->endpoints[n - 1], CHILD_ENDPOINT_BYTES, "tcp://127.0.0.1:%u",
+    snprintf(child->endpoints[n - 1], CHILD_ENDPOINT_BYTES, "%s://127.0.0.1:%u", n <= n_udp ? "udp" : "tcp",
              ntohs(address.sin_port));
     close(probe);
     return result;
@@ -81,7 +82,7 @@ static void find_sibling(char path[PATH_MAX])
 int child_daemon_start(struct child_daemon *child, size_t n_lanes, const struct text_list *settings,
                        const struct text_list *overrides, struct error *error)
 {
-    const int result = find_endpoints(child, n_lanes + 2, error);
+    const int result = find_endpoints(child, child->takes_udp ? n_lanes : 0, n_lanes + 2, error);
     if (result) {
         return result;
     }

@@ -15,6 +15,7 @@ enum {
 /* Zero it before use. It points into itself, so do not copy or move it. */
 struct child_daemon {
     FILE *log;       /* If the caller sets this, the daemon logs here and not to stderr. */
+    bool takes_udp;  /* If the caller sets this, the lanes are UDP. */
     pid_t pid;       /* 0 unless the daemon is running. */
     int wait_status; /* From waitpid(), once the daemon has ended. */
     struct text_list ingest;

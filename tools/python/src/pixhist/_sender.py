@@ -1,8 +1,10 @@
 """A front end: sends numpy arrays of events to the daemon, in any of the four layouts."""
 
+import contextlib
 import enum
 import struct
 import time
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypedDict, Unpack
@@ -12,6 +14,7 @@ import zmq
 from numpy.typing import ArrayLike, NDArray
 
 from ._connection import Connection, Key, milliseconds
+from ._datagrams import Datagrams
 
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:5710"
 
@@ -44,6 +47,7 @@ class _Piece:
     words: NDArray[Any]
     table: NDArray[Any] | None = None
     part: int = 0
+    more: bool = False  # Another part follows it.
 
 
 def _unsigned(name: str, values: ArrayLike, dtype: str, hint: str = "") -> NDArray[Any]:
@@ -76,17 +80,29 @@ def make_words(bins: ArrayLike, invalid: ArrayLike = False) -> NDArray[Any]:
     return np.where(invalid, words | np.uint32(flag), words).astype(dtype)
 
 
-def _pixel_ranges(bytes_per_pixel: NDArray[Any]) -> Iterator[range]:
-    """Consecutive pixels that make messages of a good size."""
+def _pixel_ranges(bytes_per_pixel: NDArray[Any], room: int) -> Iterator[range]:
+    """Consecutive pixels that fill `room` bytes, or one that overfills it."""
     if len(bytes_per_pixel) == 0:
         raise ValueError("a frame needs at least one pixel")
     ends = np.cumsum(bytes_per_pixel, dtype=np.int64)
     start = 0
     while start < len(ends):
-        limit = (ends[start - 1] if start else 0) + MESSAGE_BYTES
+        limit = (ends[start - 1] if start else 0) + room
         stop = max(int(np.searchsorted(ends, limit, side="right")), start + 1)
         yield range(start, stop)
         start = stop
+
+
+def _parts(layout: _Layout, piece: _Piece, room: int) -> Iterator[_Piece]:
+    """Cuts a list, or the events of one pixel, into parts of up to `room` bytes."""
+    words = piece.words.ravel()
+    counted, listed = layout == _Layout.COUNTED, layout == _Layout.LIST
+    step = (room - 4 * counted) // (words.itemsize + 4 * listed)
+    for part, at in enumerate(range(0, max(len(words), 1), step)):
+        own = words[at : at + step]
+        table = None if piece.table is None else piece.table[at : at + step]
+        table = np.array([len(own)], "<u4") if counted else table
+        yield _Piece(piece.pixels, own, table, part, at + step < len(words))
 
 
 class Sender(Connection):
@@ -101,6 +117,7 @@ class Sender(Connection):
     run:         a new one by default. The senders of one detector must be given the same.
     first_pixel: the detector-wide number of this sender's first pixel.
     timeout:     seconds that a send, or close(), waits for the daemon before TimeoutError.
+    datagram_bytes: for udp://, the size to cut messages to; by default what the route's MTU allows.
     The keys are as for Subscriber.
     """
 
@@ -113,6 +130,7 @@ class Sender(Connection):
         timeout: float | None = 30.0,
         server_key: Key | None = None,
         key: Key | None = None,
+        datagram_bytes: int | None = None,
     ) -> None:
         if first_pixel and run is None:
             raise ValueError("first_pixel= needs run=, the same for all senders of the detector")
@@ -129,7 +147,16 @@ class Sender(Connection):
             zmq.SNDTIMEO: milliseconds(timeout),
             zmq.LINGER: milliseconds(timeout),
         }
-        self._socket = self._connect(zmq.PUSH, endpoint, options)
+        self._datagrams: Datagrams | None = None
+        self._room = MESSAGE_BYTES  # For a message's payload.
+        if not endpoint.startswith("udp://"):
+            self._socket = self._connect(zmq.PUSH, endpoint, options)
+        elif server_key is None:
+            self._datagrams = Datagrams(endpoint, datagram_bytes, timeout)
+            self._room = self._datagrams.max_bytes - _HEADER.size
+            weakref.finalize(self, self._datagrams.close)
+        else:
+            raise ValueError(f"cannot send to {endpoint!r}: over UDP a sender can't use CURVE keys")
 
     def send(self, words: ArrayLike, **options: Unpack[_FrameOptions]) -> int:
         """Sends words[pixels, n] or words[rows, columns, n]. Returns the frame's number."""
@@ -137,7 +164,7 @@ class Sender(Connection):
         if array.ndim not in (2, 3):
             raise ValueError(f"words are [pixels, n] or [rows, columns, n], not {array.shape}")
         array = array.reshape(int(np.prod(array.shape[:-1])), array.shape[-1])
-        ranges = _pixel_ranges(np.full(len(array), array.shape[1] * array.itemsize))
+        ranges = _pixel_ranges(np.full(len(array), array.shape[1] * array.itemsize), self._room)
         pieces = [_Piece(r, array[r.start : r.stop]) for r in ranges]
         return self._send_frame(_Layout.BY_PIXEL, pieces, **options)
 
@@ -147,7 +174,7 @@ class Sender(Connection):
         if array.ndim not in (2, 3):
             raise ValueError(f"words are [n, pixels] or [n, rows, columns], not {array.shape}")
         array = array.reshape(len(array), int(np.prod(array.shape[1:])))
-        ranges = _pixel_ranges(np.full(array.shape[1], len(array) * array.itemsize))
+        ranges = _pixel_ranges(np.full(array.shape[1], len(array) * array.itemsize), self._room)
         pieces = [_Piece(r, array[:, r.start : r.stop]) for r in ranges]
         return self._send_frame(_Layout.BY_SHOT, pieces, **options)
 
@@ -161,7 +188,7 @@ class Sender(Connection):
             raise ValueError(f"the counts add up to {starts[-1]}, but there are {len(array)} words")
         pieces = [
             _Piece(r, array[starts[r.start] : starts[r.stop]], table[r.start : r.stop])
-            for r in _pixel_ranges(np.diff(starts) * array.itemsize + table.itemsize)
+            for r in _pixel_ranges(np.diff(starts) * array.itemsize + table.itemsize, self._room)
         ]
         return self._send_frame(_Layout.COUNTED, pieces, **options)
 
@@ -181,12 +208,21 @@ class Sender(Connection):
             raise ValueError(f"there are {len(table)} pixel numbers for {len(array)} words")
         if pixel_count < 1:
             raise ValueError("a frame needs at least one pixel")
-        step = MESSAGE_BYTES // (table.itemsize + array.itemsize)
-        pieces = [
-            _Piece(range(pixel_count), array[at : at + step], table[at : at + step], part)
-            for part, at in enumerate(range(0, max(len(array), 1), step))
-        ]
+        pieces = list(_parts(_Layout.LIST, _Piece(range(pixel_count), array, table), self._room))
         return self._send_frame(_Layout.LIST, pieces, **options)
+
+    def _fit(self, layout: _Layout, piece: _Piece, more: bool) -> Iterator[_Piece]:
+        """A pixel that is too large for a datagram goes in parts."""
+        if piece.words.nbytes + (0 if piece.table is None else piece.table.nbytes) <= self._room:
+            yield piece
+        elif more:
+            raise ValueError(
+                f"the {piece.words.size} events of pixel {self.first_pixel + piece.pixels.start} do "
+                f"not fit the datagrams of {self._room + _HEADER.size} bytes to {self.endpoint}, "
+                "and a single pixel can't be cut into parts with more=True; send smaller parts"
+            )
+        else:
+            yield from _parts(layout, piece, self._room)
 
     def _send_frame(
         self,
@@ -201,11 +237,16 @@ class Sender(Connection):
         self._check_open()
         frame = self.frame if frame is None else frame
         first_part = self._part if frame == self.frame else 0
+        if self._datagrams:
+            pieces = [part for piece in pieces for part in self._fit(layout, piece, more)]
         final = pieces[-1]
+        headers = []  # All first, so that nothing is sent of a frame that is refused.
         for piece in pieces:
-            flags = _MORE if more or piece.part < final.part else 0
-            flags |= _LAST if last and not more and piece is final else 0
-            self._push(self._header(layout, piece, frame, time_ns, flags, first_part), piece)
+            ends = piece is final or self._datagrams  # Any one datagram may be lost.
+            flags = _MORE if more or piece.more else _LAST if last and ends else 0
+            headers.append(self._header(layout, piece, frame, time_ns, flags, first_part))
+        for header, piece in zip(headers, pieces, strict=True):
+            self._push(header, piece)
         if more:
             self.frame, self._part = frame, first_part + final.part + 1
         elif last:
@@ -231,6 +272,9 @@ class Sender(Connection):
     def _push(self, header: bytes, piece: _Piece) -> None:
         arrays = [piece.words] if piece.table is None else [piece.table, piece.words]
         message = b"".join([header, *(np.ascontiguousarray(array).data for array in arrays)])
+        if self._datagrams:
+            self._datagrams.send(message)
+            return
         try:
             self._socket.send(message, copy=False)
         except zmq.Again:
@@ -238,7 +282,17 @@ class Sender(Connection):
             raise TimeoutError(f"{self.endpoint} took no events for {self._timeout} s") from None
 
     def close(self) -> None:
-        """Waits until all that was sent has left; TimeoutError says that some may not have."""
+        """Waits until all that was sent has left; TimeoutError says that some may not have.
+
+        Over UDP there is nothing to wait for, and ConnectionError says that nothing listened.
+        """
+        if self._datagrams:
+            was_open = self._release.alive
+            super().close()
+            with contextlib.closing(self._datagrams):
+                if was_open:
+                    self._datagrams.check()
+            return
         began = time.monotonic()
         waits = self._release.alive and self._socket.linger != 0
         super().close()
