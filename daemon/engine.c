@@ -11,6 +11,7 @@
 #include "daemon/config/settings.h"
 #include "daemon/ingest/transport.h"
 #include "support/clock.h"
+#include "support/log.h"
 #include "support/numbers.h"
 
 enum {
@@ -164,6 +165,20 @@ static int create_identity(struct engine *engine, const struct settings *setting
     return 0;
 }
 
+/* Such a window is allowed, but is most often a range of values with maps.unit left as it was. */
+static void warn_of_empty_windows(const struct settings *settings)
+{
+    for (size_t i = 0; settings->maps.unit == MAPS_IN_BINS && i < settings->maps.windows.n_items;
+         i++) {
+        const struct map_window window = settings->maps.ranges[i];
+        if (ceilf(MAX(window.low, 0)) > MIN(window.high, (float)settings->detector.bins - 1)) {
+            log_warning("maps.windows: \"%s\" holds no bin; for calibrated values, set maps.unit "
+                        "to \"value\"",
+                        settings->maps.windows.items[i]);
+        }
+    }
+}
+
 static int add_live_settings(struct engine *engine, const struct settings *settings,
                              struct error *error)
 {
@@ -175,6 +190,7 @@ static int add_live_settings(struct engine *engine, const struct settings *setti
         .window_names = settings->maps.names,
         .pace = {rate > 0 ? (uint64_t)MIN(NS_PER_S / rate, 1e18) : 0, settings->publish.every},
     };
+    warn_of_empty_windows(settings);
     return live_settings_create(&engine->live, engine->backend, &config, engine->live, error);
 }
 

@@ -6,6 +6,7 @@
 
 #include "support/clock.h"
 #include "support/log.h"
+#include "support/numbers.h"
 #include "support/trace.h"
 
 enum {
@@ -30,25 +31,30 @@ struct collector {
     struct latency_histogram latency;
 };
 
-static void log_missing(struct collector *collector, uint32_t n_missing)
+static void log_missing(struct collector *collector)
 {
     const struct summary *summary = &collector->summary;
     const struct pixel_range shard = collector->config.backend->config.shard;
-    uint32_t first = 0, last = shard.count - 1;
-    while (!(summary->flags[first] & PIXHIST_MISSING)) {
-        first++;
+    struct log_limit *limit = &collector->limits[FRAMES_INCOMPLETE];
+    if (clock_now_ns() < limit->next_ns) {
+        limit->n_held_back++; /* A dead module must not cost every frame the search below. */
+        return;
     }
-    while (!(summary->flags[last] & PIXHIST_MISSING)) {
-        last--;
+    uint32_t first = shard.count, last = 0, n_missing = 0;
+    for (uint32_t pixel = 0; pixel < shard.count; pixel++) {
+        if (summary->flags[pixel] & PIXHIST_MISSING) {
+            first = MIN(first, pixel);
+            last = pixel;
+            n_missing++;
+        }
     }
-    log_limited(&collector->limits[FRAMES_INCOMPLETE], COUNTERS[FRAMES_INCOMPLETE].name,
+    log_limited(limit, COUNTERS[FRAMES_INCOMPLETE].name,
                 "run %" PRIu64 ", frame %" PRIu64 ": data is missing for %u of pixels %u-%u",
                 summary->fields.run, summary->fields.frame, n_missing, shard.first + first,
                 shard.first + last);
 }
 
-static struct counters count_frame(struct collector *collector, const uint32_t *outcomes,
-                                   uint32_t n_missing)
+static struct counters count_frame(struct collector *collector, const uint32_t *outcomes)
 {
     static const struct {
         enum counter counter;
@@ -74,9 +80,9 @@ static struct counters count_frame(struct collector *collector, const uint32_t *
                         outcomes[outcome], LEDGER[outcome].cause);
         }
     }
-    if (n_missing) {
+    if (!collector->summary.fields.complete) {
         counted.value[FRAMES_INCOMPLETE] = 1;
-        log_missing(collector, n_missing);
+        log_missing(collector);
     }
     return counted;
 }
@@ -86,16 +92,16 @@ static void collect_frame(struct collector *collector, const struct step *step,
 {
     struct summary *summary = &collector->summary;
     struct sum_contents *contents = step->live->accumulator->contents;
-    const uint32_t n_missing =
-        summary_set_frame(summary, &step->frame, step->live->mask, results->saturated);
+    summary_set_frame(summary, &step->frame, step->live->mask, results->saturated);
     summary->fields.received_ns = clock_unix_ns() - (clock_now_ns() - step->frame.first_ns);
-    sum_contents_add(contents, step->restart, summary->fields.frame, summary->flags);
+    const struct held_frame held = {summary->fields.frame, summary->fields.complete};
+    sum_contents_add(contents, step->restart, held, summary->flags);
     summary_set_sum(summary, contents);
     collector->last_message_ns = step->frame.last_ns;
 
     /* The frame is counted before it is sent, so that a client that has seen it finds it in the
      * counters. */
-    const struct counters counted = count_frame(collector, results->outcomes, n_missing);
+    const struct counters counted = count_frame(collector, results->outcomes);
     assembly_release(collector->config.assembly, &counted);
 }
 
@@ -112,11 +118,14 @@ static int collect_job(struct collector *collector, const struct step *step, uin
     if (step->kind == STEP_FRAME) {
         collect_frame(collector, step, &results);
     }
+    if (step->has_results && (messages_products(&step->wanted) & PRODUCT_PEAKS)) {
+        summary_count_presence(&collector->summary, step->live->accumulator->contents);
+    }
     const struct message_source source = {&collector->summary.fields, collector->last_message_ns,
                                           step->live, &step->wanted, &results};
     if (step->kind == STEP_GET) {
         collector->config.replied(collector->config.context, messages_reply(&source));
-    } else if (step->kind == STEP_OVERDUE || step->has_results) {
+    } else if (step->has_results) {
         *latency_ns =
             messages_publish(collector->config.publisher, &source, collector->n_results++);
     }
@@ -145,6 +154,7 @@ static const struct step *await_step(struct collector *collector)
 static void finish_step(struct collector *collector, const struct step *step, uint64_t latency_ns)
 {
     if (step->readout) {
+        summary_count_presence(&collector->summary, step->live->accumulator->contents);
         bulk_readout_dispatch(step->readout, &collector->summary, step->live);
     }
     live_settings_release(step->live);

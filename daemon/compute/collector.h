@@ -24,11 +24,11 @@ struct step {
     /* For a job. */
     uint32_t stream;
     struct wanted_topics wanted;
+    bool has_results; /* False for a frame that the pace denies them. */
 
     /* STEP_FRAME only. */
     struct assembled_frame frame;
     bool restart;
-    bool has_results; /* The pace has allowed them. */
 };
 
 /* Takes over the reply to a `get`, whose data is NULL if it could not be made. */

@@ -53,11 +53,11 @@ struct sum_contents *sum_contents_create(struct sum_window window, uint32_t n_pi
     *contents = (struct sum_contents){
         .n_pixels = n_pixels,
         .length = length,
-        .frames_present = calloc(n_pixels, sizeof(uint32_t)),
-        .numbers = calloc(MAX(length, 1), sizeof(uint64_t)),
-        .presence = calloc(MAX(length, 1), n_pixels),
+        .frames_missed = calloc(n_pixels, sizeof(uint32_t)),
+        .held = calloc(MAX(length, 1), sizeof(struct held_frame)),
+        .held_flags = calloc(MAX(length, 1), n_pixels),
     };
-    if (!contents->frames_present || !contents->numbers || !contents->presence) {
+    if (!contents->frames_missed || !contents->held || !contents->held_flags) {
         sum_contents_destroy(contents);
         return NULL;
     }
@@ -67,35 +67,48 @@ struct sum_contents *sum_contents_create(struct sum_window window, uint32_t n_pi
 void sum_contents_destroy(struct sum_contents *contents)
 {
     if (contents) {
-        free(contents->frames_present);
-        free(contents->numbers);
-        free(contents->presence);
+        free(contents->frames_missed);
+        free(contents->held);
+        free(contents->held_flags);
         free(contents);
     }
 }
 
-void sum_contents_add(struct sum_contents *contents, bool restart, uint64_t number,
-                      const uint8_t *flags)
+/* `sign` is 1 for an incomplete frame that joins the sum, and -1 for one that leaves. */
+static inline void count_missed(struct sum_contents *contents, const uint8_t *flags, int sign)
 {
     const size_t n_pixels = contents->n_pixels;
+    uint32_t *restrict frames_missed = contents->frames_missed;
+    for (size_t pixel = 0; pixel < n_pixels; pixel++) {
+        frames_missed[pixel] += (uint32_t)(sign * (flags[pixel] & PIXHIST_MISSING));
+    }
+    contents->n_incomplete += (uint64_t)sign;
+}
+
+void sum_contents_add(struct sum_contents *contents, bool restart, struct held_frame frame,
+                      const uint8_t *flags)
+{
     if (restart) {
-        contents->n_added = contents->n_frames = 0;
-        contents->first_frame = number;
-        memset(contents->frames_present, 0, n_pixels * sizeof(uint32_t));
+        if (contents->n_incomplete) {
+            memset(contents->frames_missed, 0, contents->n_pixels * sizeof(uint32_t));
+        }
+        contents->n_added = contents->n_frames = contents->n_incomplete = 0;
+        contents->first_frame = frame.number;
     }
     const size_t place = contents->length ? contents->n_added % contents->length : 0;
     const bool oldest_leaves = contents->length && contents->n_frames == contents->length;
-    uint32_t *restrict frames_present = contents->frames_present;
-    uint8_t *restrict presence = contents->presence + place * n_pixels;
-    for (size_t pixel = 0; pixel < n_pixels; pixel++) {
-        const uint8_t present = !(flags[pixel] & (PIXHIST_MISSING | PIXHIST_MASKED));
-        frames_present[pixel] += present - (presence[pixel] & oldest_leaves);
-        presence[pixel] = present;
+    uint8_t *held_flags = contents->held_flags + place * contents->n_pixels;
+    if (oldest_leaves && !contents->held[place].complete) {
+        count_missed(contents, held_flags, -1);
     }
-    contents->numbers[place] = number;
+    if (!frame.complete) {
+        count_missed(contents, flags, 1);
+        memcpy(held_flags, flags, contents->length ? contents->n_pixels : 0);
+    }
+    contents->held[place] = frame;
     contents->n_added++;
     if (oldest_leaves) {
-        contents->first_frame = contents->numbers[contents->n_added % contents->length];
+        contents->first_frame = contents->held[contents->n_added % contents->length].number;
     } else {
         contents->n_frames++;
     }

@@ -29,21 +29,28 @@ struct sum_step sum_position_advance(struct sum_position *position, struct sum_w
 /* Ends the sum. Returns whether that closes an exposure. */
 bool sum_position_reset(struct sum_position *position, struct sum_window window);
 
-/* What a sum holds. */
+struct held_frame {
+    uint64_t number;
+    bool complete;
+};
+
+/* What a sum holds. It counts what is missing, so that a complete frame costs nothing per pixel. */
 struct sum_contents {
     uint32_t n_pixels;
     uint32_t length; /* Of a sliding window; 0 if frames never leave the sum. */
     uint64_t n_added;
     uint64_t first_frame, n_frames;
-    uint32_t *frames_present;
+    uint64_t n_incomplete;
+    uint32_t *frames_missed; /* For each pixel. */
 
-    uint64_t *numbers; /* This and `presence` describe the last `length` frames. */
-    uint8_t *presence;
+    struct held_frame *held; /* The last `length` frames. */
+    uint8_t *held_flags;     /* Their pixels' flags, but only if they were incomplete. */
 };
 
 /* Returns NULL if memory is short. */
 struct sum_contents *sum_contents_create(struct sum_window window, uint32_t n_pixels);
 void sum_contents_destroy(struct sum_contents *contents); /* Accepts NULL. */
 
-void sum_contents_add(struct sum_contents *contents, bool restart, uint64_t number,
+/* A frame is complete if none of its `flags` has PIXHIST_MISSING. */
+void sum_contents_add(struct sum_contents *contents, bool restart, struct held_frame frame,
                       const uint8_t *flags);

@@ -17,11 +17,14 @@ void summary_clear(struct summary *summary);
 void summary_copy(struct summary *copy, const struct summary *original);
 
 /* Sets all the fields that describe the newest frame, except `received_ns`. `mask` and `saturated`
- * have an element for each pixel. Returns how many pixels missed data. */
-uint32_t summary_set_frame(struct summary *summary, const struct assembled_frame *frame,
+ * have an element for each pixel. */
+void summary_set_frame(struct summary *summary, const struct assembled_frame *frame,
                            const uint8_t *mask, const uint8_t *saturated);
 
 void summary_set_sum(struct summary *summary, const struct sum_contents *contents);
+
+/* Only this brings `frames_present` up to date, since most messages do without it. */
+void summary_count_presence(struct summary *summary, const struct sum_contents *contents);
 
 /* Call after a reset of the sum. The fields of the newest frame stay as they were, but for the
  * mask's flags. */

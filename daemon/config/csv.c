@@ -39,7 +39,7 @@ struct csv csv_take_line(struct csv *csv)
     return line;
 }
 
-static struct span trim(struct span span)
+struct span csv_trim(struct span span)
 {
     if (!span_bytes(span) ||
         (isalnum((unsigned char)*span.start) && isalnum((unsigned char)span.end[-1]))) {
@@ -73,7 +73,7 @@ static struct span take_field(struct csv *csv, bool *quoted)
         *quoted ^= *start == '"' && *csv->rest.start == '"';
         advance(csv);
     }
-    return trim((struct span){start, csv->rest.start});
+    return csv_trim((struct span){start, csv->rest.start});
 }
 
 static void take_row(struct csv *csv, struct csv_row *row)

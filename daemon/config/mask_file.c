@@ -1,5 +1,6 @@
 #include "daemon/config/mask_file.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
@@ -12,46 +13,53 @@ enum {
     MAX_FILE_MIB = 64,
 };
 
-/* A line's first cell, and whether more numbers follow it. Words after it are a remark. */
-struct entry {
-    struct span cell;
-    bool has_more;
-};
+static const char NOT_A_PIXEL[] =
+    "does not start with a pixel number; write that in plain digits, or put # before a remark";
+
+/* Takes the next cell that is not empty, whichever separator the file uses. Empty at the end. */
+static struct span take_cell(struct span *line)
+{
+    struct span cell = {line->start, line->start};
+    while (!span_bytes(cell) && span_bytes(*line)) {
+        cell.start = cell.end = line->start;
+        while (cell.end < line->end && !strchr(",;\t|", *cell.end)) {
+            cell.end++;
+        }
+        line->start = cell.end + (cell.end < line->end);
+        cell = csv_trim(cell);
+    }
+    return cell;
+}
+
+static struct span without_comment(struct span line)
+{
+    const char *mark = memchr(line.start, '#', span_bytes(line));
+    return (struct span){line.start, mark ? mark : line.end};
+}
 
 static bool starts_as_number(struct span cell)
 {
     return span_bytes(cell) && strchr("0123456789+-", *cell.start);
 }
 
-/* Splits at each separator in turn, so that it does not matter which the file uses. */
-static bool read_entry(struct entry *entry, struct span line)
+static bool has_digit(struct span text)
 {
-    *entry = (struct entry){line, false};
-    for (const char *separator = "#\t;|,"; *separator; separator++) {
-        struct csv csv = {entry->cell, *separator, 1};
-        struct csv_row row;
-        if (!csv_next_row(&csv, &row)) {
-            return false;
-        }
-        size_t first = 0;
-        while (first + 1 < row.n_fields && *separator != '#' &&
-               !span_bytes(csv_field(&row, first))) {
-            first++;
-        }
-        entry->cell = csv_field(&row, first);
-        entry->has_more |= *separator != '#' && starts_as_number(csv_field(&row, first + 1));
+    while (text.start < text.end && !isdigit((unsigned char)*text.start)) {
+        text.start++;
     }
-    return span_bytes(entry->cell) > 0;
+    return text.start < text.end;
 }
 
 /* Returns NULL, or what is wrong. */
-static const char *read_pixel(uint32_t *pixel, struct entry entry, uint32_t n_detector_pixels)
+static const char *read_pixel(uint32_t *pixel, struct span line, uint32_t n_detector_pixels)
 {
+    const struct span cell = take_cell(&line);
     double number;
-    if (csv_number(&number, entry.cell, '.', ',') || number != floor(number)) {
-        return "is not a pixel number";
+    /* Told of semicolons, it refuses 2.000, which may be 2 or 2000. */
+    if (csv_number(&number, cell, csv_decimal_mark(cell), ';') || number != floor(number)) {
+        return NOT_A_PIXEL;
     }
-    if (entry.has_more || memchr(entry.cell.start, ' ', span_bytes(entry.cell))) {
+    if (starts_as_number(take_cell(&line)) || memchr(cell.start, ' ', span_bytes(cell))) {
         return "has several numbers; allowed: one pixel to a line, as row x columns + column, "
                "with no thousands separator";
     }
@@ -62,11 +70,10 @@ static const char *read_pixel(uint32_t *pixel, struct entry entry, uint32_t n_de
     return NULL;
 }
 
-/* As in "3 hot pixels" or "2026-01-31". */
-static bool is_title(struct entry entry)
+static int refuse(const char *name, struct csv line, const char *fault, struct error *error)
 {
-    double number;
-    return !starts_as_number(entry.cell) || csv_number(&number, entry.cell, '.', ',');
+    return error_set(error, EINVAL, "%s:%u: \"%.*s\" %s", name, line.line,
+                     (int)MIN(span_bytes(line.rest), 40), line.rest.start, fault);
 }
 
 int mask_file_parse(uint8_t *listed, struct span text, const char *name, struct pixel_range shard,
@@ -76,38 +83,32 @@ int mask_file_parse(uint8_t *listed, struct span text, const char *name, struct 
     if (result) {
         return result;
     }
-    bool has_pixels = false;
-    struct csv doubt = {0}; /* The last line above the pixels, if it starts like one. */
+    bool past_titles = false;
+    struct csv title = {0};
     for (struct csv rest = {text, ',', 1}; span_bytes(rest.rest);) {
         struct csv line = csv_take_line(&rest);
-        struct entry entry;
-        if (!read_entry(&entry, line.rest)) {
+        line.rest = without_comment(line.rest);
+        const struct span first = take_cell(&(struct span){line.rest.start, line.rest.end});
+        if (!span_bytes(first)) {
             continue;
         }
-        if (!has_pixels && is_title(entry)) {
-            doubt = starts_as_number(entry.cell) ? line : (struct csv){0};
+        if (!past_titles && !starts_as_number(first)) {
+            past_titles = span_bytes(first) == 5 && strncasecmp(first.start, "pixel", 5) == 0;
+            title = line;
             continue;
-        }
-        if (doubt.line) {
-            break;
         }
         uint32_t pixel;
-        const char *fault = read_pixel(&pixel, entry, n_detector_pixels);
+        const char *fault = read_pixel(&pixel, line.rest, n_detector_pixels);
         if (fault) {
-            return error_set(error, EINVAL, "%s:%u: \"%.*s\" %s", name, line.line,
-                             (int)MIN(span_bytes(line.rest), 40), line.rest.start, fault);
+            return refuse(name, line, fault, error);
         }
-        has_pixels = true;
+        past_titles = true;
         if (pixel - shard.first < shard.count) {
             listed[pixel - shard.first] = true;
         }
     }
-    return !doubt.line ? 0
-                       : error_set(error, EINVAL,
-                                   "%s:%u: \"%.*s\" is not a pixel number; put # before a title "
-                                   "or a remark",
-                                   name, doubt.line, (int)MIN(span_bytes(doubt.rest), 40),
-                                   doubt.rest.start);
+    /* Lines such as "hot,17" are no titles over an empty list. */
+    return !past_titles && has_digit(title.rest) ? refuse(name, title, NOT_A_PIXEL, error) : 0;
 }
 
 int mask_file_load(uint8_t *listed, const char *path, struct pixel_range shard,

@@ -69,7 +69,7 @@ int publisher_create(struct publisher **out, const struct publisher_config *conf
 
     int err = open_socket(
         &publisher->socket, config, "publish.bind", config->bind,
-        queue_length(QUEUE_MIB, config->largest_bytes, MAX_REGION_TOPICS + N_TOPICS), error);
+        queue_length(QUEUE_MIB, config->largest_bytes, MAX_NAMED_TOPICS + N_TOPICS), error);
     if (!err && config->bulk_bind) {
         err = open_socket(&publisher->bulk_socket, config, "publish.bulk_bind", config->bulk_bind,
                           queue_length(BULK_QUEUE_MIB, MAX(config->largest_bulk_bytes, MIB), 2),

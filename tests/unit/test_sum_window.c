@@ -69,7 +69,7 @@ static void test_the_census_equals_a_plain_count(void **state)
 {
     (void)state;
     static const uint8_t FLAGS[] = {0, PIXHIST_NO_CHUNK, PIXHIST_SATURATED, PIXHIST_MISSING,
-                                    PIXHIST_MASKED};
+                                    PIXHIST_MISSING | PIXHIST_SATURATED};
     struct random random = {2};
     for (uint32_t length = 0; length < 6; length++) {
         struct sum_contents *contents = sum_contents_create((struct sum_window){false, length}, 1);
@@ -78,7 +78,8 @@ static void test_the_census_equals_a_plain_count(void **state)
             const uint32_t kind = random_below(&random, ARRAY_SIZE(FLAGS));
             present[frame] = kind < 3;
             start = random_chance(&random, 0.1) ? frame : start;
-            sum_contents_add(contents, frame == start, 10 * frame, &FLAGS[kind]);
+            const struct held_frame held = {10 * frame, present[frame] && random_chance(&random, 0.7)};
+            sum_contents_add(contents, frame == start, held, &FLAGS[kind]);
 
             const uint32_t first = length && frame - start >= length ? frame + 1 - length : start;
             uint32_t n_present = 0;
@@ -87,7 +88,7 @@ static void test_the_census_equals_a_plain_count(void **state)
             }
             assert_int_equal(contents->first_frame, 10 * first);
             assert_int_equal(contents->n_frames, frame + 1 - first);
-            assert_int_equal(contents->frames_present[0], n_present);
+            assert_int_equal(contents->n_frames - contents->frames_missed[0], n_present);
         }
         sum_contents_destroy(contents);
     }

@@ -29,6 +29,7 @@ from .events import (
     Events,
     header,
 )
+from .maps import Curves, Windows, assert_phasor, assert_same_bits, assert_spectrum, region_of
 from .process import PATIENCE_S, Process, pixhist, pixhistd, program, sanitizer, wait_until
 from .reference import LEDGER, Histograms, assert_ledger, histogram
 from .results import MASKED, MISSING, NO_CHUNK, SATURATED, Result, cube_histograms, decode
@@ -52,6 +53,7 @@ __all__ = [
     "PIXELS",
     "ROWS",
     "SATURATED",
+    "Curves",
     "Daemon",
     "Events",
     "FrontEnd",
@@ -59,7 +61,11 @@ __all__ = [
     "Process",
     "Result",
     "Subscriber",
+    "Windows",
     "assert_ledger",
+    "assert_phasor",
+    "assert_same_bits",
+    "assert_spectrum",
     "config_text",
     "cube_histograms",
     "decode",
@@ -72,6 +78,7 @@ __all__ = [
     "pixhist",
     "pixhistd",
     "program",
+    "region_of",
     "sanitizer",
     "streaming",
     "wait_until",
