@@ -97,6 +97,9 @@ int mask_file_parse(uint8_t *listed, struct span text, const char *name, struct 
             title = line;
             continue;
         }
+        if (!past_titles && title.line + 1 == line.line && has_digit(title.rest)) {
+            break;
+        }
         uint32_t pixel;
         const char *fault = read_pixel(&pixel, line.rest, n_detector_pixels);
         if (fault) {
@@ -107,7 +110,8 @@ int mask_file_parse(uint8_t *listed, struct span text, const char *name, struct 
             listed[pixel - shard.first] = true;
         }
     }
-    /* Lines such as "hot,17" are no titles over an empty list. */
+    /* A line such as "hot,17" may be meant as a pixel, unless an empty one sets it apart from a
+     * list that follows. */
     return !past_titles && has_digit(title.rest) ? refuse(name, title, NOT_A_PIXEL, error) : 0;
 }
 

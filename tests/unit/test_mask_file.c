@@ -26,8 +26,8 @@ static const char *parse_shard(const char *text, struct pixel_range shard)
     }
     found[0] = '\0';
     for (size_t pixel = 0, used = 0; pixel < N_PIXELS; pixel++) {
-        used += listed[pixel] ? (size_t)snprintf(found + used, sizeof(found) - used, "%zu ", pixel)
-                              : 0;
+        used +=
+            listed[pixel] ? (size_t)snprintf(found + used, sizeof(found) - used, "%zu ", pixel) : 0;
     }
     return found;
 }
@@ -53,6 +53,8 @@ static void test_a_list_reads_the_same_however_it_was_saved(void **state)
         "sep=;\n;\"pixel\";\"reason\"\n;\"17\";\"hot, very\"\n;;\n;\"2040\";\n",
         "pixel\treason\n17\thot\n2040|dead\n",
         "1.700000000000000000e+01\n2.040000000000000000e+03\n",
+        "Mask of detector 3\n\n17\n2040\n",
+        "Hot pixels\n17\n2040\n",
         "17.0\n+2040\xC2\xA0\n",
     };
     for (size_t i = 0; i < ARRAY_SIZE(TEXTS); i++) {
@@ -83,6 +85,7 @@ static void test_a_line_that_may_mean_something_else_is_refused_by_its_number(vo
         {"17.5\n", "m.txt:1: \"17.5\" does not start"},
         {"10-20\n30\n", "m.txt:1: \"10-20\" does not start"},
         {"3 hot pixels\n17\n", "m.txt:1: \"3 hot pixels\" does not start"},
+        {"l8\n17\n", "m.txt:1: \"l8\" does not start"},
         {"17\nl8\n", "m.txt:2: \"l8\" does not start"},
         {"Pixel,reason\nn/a,hot\n17,hot\n", "m.txt:2: \"n/a,hot\" does not start"},
         {"reason,pixel\nhot,17\n", "m.txt:2: \"hot,17\" does not start"},

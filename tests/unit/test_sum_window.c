@@ -78,7 +78,8 @@ static void test_the_census_equals_a_plain_count(void **state)
             const uint32_t kind = random_below(&random, ARRAY_SIZE(FLAGS));
             present[frame] = kind < 3;
             start = random_chance(&random, 0.1) ? frame : start;
-            const struct held_frame held = {10 * frame, present[frame] && random_chance(&random, 0.7)};
+            const struct held_frame held = {10 * frame,
+                                            present[frame] && random_chance(&random, 0.7)};
             sum_contents_add(contents, frame == start, held, &FLAGS[kind]);
 
             const uint32_t first = length && frame - start >= length ? frame + 1 - length : start;
