@@ -84,6 +84,11 @@ static int create_publisher(struct engine *engine, const struct settings *settin
     const uint32_t n_pixels = sizes->shard.count;
     const size_t peaks_bytes =
         results_bytes(n_pixels, sizes->n_peaks) + n_pixels * sizeof(uint32_t);
+    const size_t usual_bytes = MAX(peaks_bytes, backend_region_bytes(sizes));
+    /* `map/mean` with every window, which a live change can ask for. */
+    const size_t mean_bytes = (size_t)n_pixels * (3 * sizeof(float) * MAX_WINDOWS + 1);
+    const size_t spectrum_bytes = 2 * sizeof(double) * settings->spectrum.bins;
+    const size_t per_pixel_bytes = MAX(mean_bytes, points_bytes(n_pixels, sizes->n_peaks));
     const size_t cube_bytes = cube_layout_of(n_pixels, sizes->n_bins, sizes->slot_bytes).bytes;
     const struct publisher_config config = {
         .rows = settings->detector.rows,
@@ -91,8 +96,10 @@ static int create_publisher(struct engine *engine, const struct settings *settin
         .shard = sizes->shard,
         .bind = settings->publish.bind,
         .bulk_bind = settings->publish.bulk_bind,
-        .largest_bytes = MAX(peaks_bytes, backend_region_bytes(sizes)),
+        .usual_bytes = usual_bytes,
+        .largest_bytes = MAX(usual_bytes, MAX(per_pixel_bytes, spectrum_bytes)),
         .largest_bulk_bytes = MAX(cube_bytes, backend_histograms_bytes(sizes)),
+        .queue = settings->publish.queue,
         .cores = settings->publish.cores,
         .security = &settings->publish.security,
     };

@@ -34,7 +34,7 @@ void summary_copy(struct summary *copy, const struct summary *original)
 }
 
 void summary_set_frame(struct summary *summary, const struct assembled_frame *frame,
-                           const uint8_t *mask, const uint8_t *saturated)
+                       const uint8_t *mask, const uint8_t *saturated)
 {
     const size_t n_pixels = summary->fields.pixel_count;
     const uint8_t *assembled = frame->flags;

@@ -19,7 +19,7 @@ void summary_copy(struct summary *copy, const struct summary *original);
 /* Sets all the fields that describe the newest frame, except `received_ns`. `mask` and `saturated`
  * have an element for each pixel. */
 void summary_set_frame(struct summary *summary, const struct assembled_frame *frame,
-                           const uint8_t *mask, const uint8_t *saturated);
+                       const uint8_t *mask, const uint8_t *saturated);
 
 void summary_set_sum(struct summary *summary, const struct sum_contents *contents);
 

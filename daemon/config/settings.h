@@ -134,7 +134,7 @@ struct settings {
     struct {
         const char *bind, *bulk_bind;
         double rate;
-        uint32_t every;
+        uint32_t every, queue;
         struct core_list cores;
         struct security security;
     } publish;

@@ -170,6 +170,9 @@ const struct setting SETTINGS[] = {
     SETTING(publish.every, KIND_INTEGER, 1,
             "Results only for frame numbers that are its multiples.", RANGE(1, INT32_MAX),
             .live = true),
+    SETTING(publish.queue, KIND_INTEGER, 0,
+            "Messages queued for each subscriber; 0 goes by the size of the results.",
+            RANGE(0, 1000000)),
     CORES(publish, "Cores for the publisher's threads; none leaves them to the scheduler."),
     SECURITY(publish),
 

@@ -12,8 +12,8 @@
 #include "support/numbers.h"
 
 enum {
-    QUEUE_MIB = 128,       /* What one subscriber's queue may hold, on publish.bind. */
-    BULK_QUEUE_MIB = 4096, /* The same on publish.bulk_bind. */
+    USUAL_QUEUE_MIB = 128, /* What one subscriber's queue holds on publish.bind, as a rule. */
+    MAX_QUEUE_MIB = 4096,  /* What it may hold on either socket, however large the results. */
     ENVELOPE_BYTES = 1024, /* A message's keys, and what ZeroMQ adds to it. */
     NOTICE_BYTES = 64 << 10,
     NOTICES_AT_ONCE = 256, /* So that a flood of subscriptions can't hold up a frame. */
@@ -24,8 +24,9 @@ struct publisher {
     pthread_mutex_t mutex; /* Guards the sockets and the topics. */
     struct net_socket *socket, *bulk_socket;
     struct subscriptions subscriptions;
+    size_t queue; /* In messages, on publish.bind. */
     _Atomic uint64_t n_refused;
-    struct log_limit refused_limit;
+    struct log_limit refused_limit, crowded_limit;
 };
 
 static int open_socket(struct net_socket **socket, const struct publisher_config *config,
@@ -55,6 +56,15 @@ static size_t queue_length(size_t budget_mib, size_t largest_bytes, size_t n_top
     return MAX(budget_mib * MIB / (largest_bytes + ENVELOPE_BYTES), 4 * n_topics);
 }
 
+/* The limit in bytes comes before the room for every topic, which only small detectors have. */
+static size_t results_queue_length(const struct publisher_config *config)
+{
+    const size_t usual =
+        queue_length(USUAL_QUEUE_MIB, config->usual_bytes, MAX_NAMED_TOPICS + N_TOPICS);
+    const size_t most = queue_length(MAX_QUEUE_MIB, config->largest_bytes, 2);
+    return config->queue ? config->queue : MIN(usual, most);
+}
+
 int publisher_create(struct publisher **out, const struct publisher_config *config,
                      struct error *error)
 {
@@ -66,13 +76,13 @@ int publisher_create(struct publisher **out, const struct publisher_config *conf
     publisher->subscriptions.rows = config->rows;
     publisher->subscriptions.columns = config->columns;
     publisher->subscriptions.shard = config->shard;
+    publisher->queue = results_queue_length(config);
 
-    int err = open_socket(
-        &publisher->socket, config, "publish.bind", config->bind,
-        queue_length(QUEUE_MIB, config->largest_bytes, MAX_NAMED_TOPICS + N_TOPICS), error);
+    int err = open_socket(&publisher->socket, config, "publish.bind", config->bind,
+                          publisher->queue, error);
     if (!err && config->bulk_bind) {
         err = open_socket(&publisher->bulk_socket, config, "publish.bulk_bind", config->bulk_bind,
-                          queue_length(BULK_QUEUE_MIB, MAX(config->largest_bulk_bytes, MIB), 2),
+                          queue_length(MAX_QUEUE_MIB, MAX(config->largest_bulk_bytes, MIB), 2),
                           error);
     }
     if (err) {
@@ -109,10 +119,30 @@ static void read_notices(struct publisher *publisher, struct net_socket *socket)
     zmq_msg_close(&notice);
 }
 
+/* A frame's messages come faster than they can leave, and the socket does not tell who takes
+ * which. */
+static void warn_if_crowded(struct publisher *publisher)
+{
+    const struct subscriptions *subscriptions = &publisher->subscriptions;
+    const size_t n_topics = subscriptions->n_named +
+                            subscriptions_wanted(subscriptions, TOPIC_PEAKS) +
+                            subscriptions_wanted(subscriptions, TOPIC_STATUS);
+    if (n_topics > publisher->queue / 2) {
+        log_limited(&publisher->crowded_limit, "publish.queue",
+                    "a queue holds %zu messages, so a subscriber to more than %zu topics may lose "
+                    "some of each frame's; raise it to 4 for each topic",
+                    publisher->queue, publisher->queue / 2);
+    }
+}
+
 static void lock_and_listen(struct publisher *publisher)
 {
     pthread_mutex_lock(&publisher->mutex);
+    const uint32_t n_named = publisher->subscriptions.n_named;
     read_notices(publisher, publisher->socket);
+    if (publisher->subscriptions.n_named > n_named) {
+        warn_if_crowded(publisher);
+    }
     read_notices(publisher, publisher->bulk_socket);
 }
 

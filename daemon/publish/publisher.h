@@ -11,8 +11,9 @@ struct publisher_config {
     uint32_t rows, columns;
     struct pixel_range shard;
     const char *bind, *bulk_bind; /* The second may be NULL. */
-    /* The size of the arrays in `peaks` or a `sum`, and in the largest message of the second. */
-    size_t largest_bytes, largest_bulk_bytes;
+    /* The size of the arrays in `peaks` or a `sum`, and in the largest message of each socket. */
+    size_t usual_bytes, largest_bytes, largest_bulk_bytes;
+    uint32_t queue; /* Messages for each subscriber on the first; 0 goes by those sizes. */
     struct core_list cores;
     const struct security *security;
 };

@@ -75,6 +75,23 @@ def test_a_stuck_subscriber_holds_bounded_memory(start_daemon):
     assert memory_after(range(400, 1000)) - full < 30 * MIB  # Of 300 MiB published.
 
 
+def test_a_large_detectors_queue_is_bounded_in_bytes_and_says_when_it_is_short(start_daemon):
+    daemon = start_daemon({"detector.rows": 512, "detector.columns": 512, "detector.bins": 16})
+    daemon.subscribe(*(f"hist/{pixel}" for pixel in range(64)))
+    largest = 512 * 512 * (16 * 3 * 4 + 1)  # map/mean with 16 windows and a calibration.
+    daemon.wait_for_line(f"publish.queue: a queue holds {4096 * MIB // largest} messages")
+
+
+def test_a_queue_is_as_long_as_publish_queue_says(start_daemon):
+    shape = {"detector.rows": 1, "detector.columns": 1, "detector.bins": 65_536}
+    daemon = start_daemon(shape | {"publish.queue": 6})
+    stuck = daemon.subscribe("sum/all", rcvhwm=1)
+    daemon.send(*(header(frame=frame, pixel_count=1) for frame in range(40)))
+    daemon.settle()
+    assert [result.frame for result in stuck.take(6)] == list(range(6))
+    assert len(stuck.drain()) <= 6  # The two ends of the connection hold a few more.
+
+
 def test_a_slow_subscribers_queue_holds_two_frames_of_every_topic(start_daemon):
     shape = {"detector.rows": 8, "detector.columns": 8, "detector.bins": 65_536}
     daemon = start_daemon(NO_SEARCH | shape)
