@@ -58,3 +58,40 @@ def test_pixhist_is_set_beside_the_peers_on_the_same_load_only(tmp_path):
     assert chart.read_bytes().startswith(b"\x89PNG")
     bench.write_text(json.dumps({"backend": "cpu", "load": load | {"bins": 512}}))
     assert not run_peers("--load", saved, "--beside", bench, status=1)
+
+
+def test_large_loads_are_summed_checked_and_set_beside_pixhist(tmp_path, monkeypatch):
+    (tmp_path / "scipp.py").write_text("raise ModuleNotFoundError(name='scipp')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    saved, bench, chart = tmp_path / "peers.json", tmp_path / "bench.json", tmp_path / "chart.png"
+    report = json.loads(run_peers("--large", "cpu_128", "--only", "scipp", "numpy", "--json"))
+    found = [(row["peer"], row["state"], row["note"]) for row in report["rows"]]
+    assert found == [("scipp", "absent", "scipp is not installed"), *[("numpy", "ok", "exact")] * 2]
+
+    saved.write_text(json.dumps(report | {"large": ["sparse_512", "neutron_1024", "cpu_128"]}))
+    figures = {"sparse_512": {"value": 80}, "neutron_1024": {"error": ""}, "cpu_128": {"value": 50}}
+    bench.write_text(json.dumps({"backend": "cuda", "figures": figures}))
+    lines = run_peers("--load", saved, "--beside", bench, "--chart", chart).splitlines()
+    on_gpu, on_cpu = (" ".join(line.split()) for line in lines if "pixhist" in line)
+    assert "CUDA back end, with copies 80 us 1,250.00 M events/s" in on_gpu
+    assert "CPU back end, one core 20,000 us 50.00 M events/s" in on_cpu
+    assert chart.read_bytes().startswith(b"\x89PNG")
+    bench.write_text(json.dumps({"backend": "cuda", "figures": {"global": {"value": 4000}}}))
+    assert not run_peers("--load", saved, "--beside", bench, status=1)
+
+
+def test_a_wrong_sum_is_refused(monkeypatch):
+    monkeypatch.syspath_prepend(PEERS)
+    large, on_cpu = (runpy.run_path(PEERS / name) for name in ("large.py", "on_cpu.py"))
+    lists = large["Lists"].make(large["Load"](4, 16, 100), cycle_events=300)
+    for make in on_cpu["sums_with_numpy"]().methods.values():
+        kept = make(lists)
+        for _ in range(7):
+            kept.add_next()
+        assert kept.check() == "exact"
+        kept.histograms[:] = kept.histograms.reshape(16, 16)[:, ::-1].ravel()
+        with pytest.raises(ValueError, match="histograms are wrong"):
+            kept.check()
+        kept.counts[3] += 1
+        with pytest.raises(ValueError, match="map is wrong"):
+            kept.check()

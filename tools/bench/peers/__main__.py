@@ -1,4 +1,4 @@
-"""Times other libraries on one frame of the reference load, and checks their results."""
+"""Times other libraries on the reference load or the large loads, and checks their results."""
 
 import argparse
 import contextlib
@@ -12,11 +12,12 @@ import time
 from importlib import import_module
 from pathlib import Path
 
+from large import LOADS
 from report import Report, own_rows, table
 from scene import BINS, EVENTS, PIXELS
-from worker import PEERS, Row
+from worker import LARGE_PEERS, PEERS, Row
 
-DEFAULT_PEERS = [name for name in PEERS if name != "torch-cpu"]
+ALL_PEERS = PEERS | LARGE_PEERS
 
 
 def _collect(name: str, worker: subprocess.Popen[str], deadline: float) -> list[Row]:
@@ -29,11 +30,11 @@ def _collect(name: str, worker: subprocess.Popen[str], deadline: float) -> list[
         note = "it had not finished at --time-limit"
     rows = [json.loads(line) for line in output.splitlines() if line.startswith('{"peer"')]
     if worker.returncode:
-        rows.append({"peer": PEERS[name][0], "state": "failed", "note": note})
+        rows.append({"peer": ALL_PEERS[name][0], "state": "failed", "note": note})
     return rows
 
 
-def run_peers(names: list[str], pixels: int, time_limit: float) -> list[Row]:
+def run_peers(names: list[str], pixels: int, large: list[str], time_limit: float) -> list[Row]:
     """Each peer has a process of its own, so that a crash or a CUDA error costs only that peer."""
     deadline = time.monotonic() + time_limit
     script = Path(__file__).with_name("worker.py")
@@ -42,7 +43,7 @@ def run_peers(names: list[str], pixels: int, time_limit: float) -> list[Row]:
         folder = cleanup.enter_context(tempfile.TemporaryDirectory())
         workers = {}
         for name in dict.fromkeys(names):
-            command = [sys.executable, str(script), name, str(pixels), f"{folder}/lock"]
+            command = [sys.executable, str(script), name, f"{folder}/lock", str(pixels), *large]
             workers[name] = subprocess.Popen(
                 command, stdout=subprocess.PIPE, text=True, env=environment, process_group=0
             )
@@ -53,7 +54,8 @@ def run_peers(names: list[str], pixels: int, time_limit: float) -> list[Row]:
 def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python3 tools/bench/peers", description=__doc__)
     add = parser.add_argument
-    add("--only", nargs="+", choices=PEERS, default=DEFAULT_PEERS, help="the peers to run")
+    add("--only", nargs="+", choices=ALL_PEERS, help="the peers to run")
+    add("--large", nargs="*", choices=LOADS, help="time sums of large detectors (default all)")
     add("--pixels", type=int, default=PIXELS, help="pixels in the frame (default %(default)s)")
     add("--time-limit", type=float, default=300, help="seconds for all peers (default %(default)s)")
     add("--json", action="store_true", help="print JSON in place of the table")
@@ -63,15 +65,20 @@ def _parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if not 1 <= arguments.pixels <= 16 * PIXELS:
         parser.error(f"--pixels takes 1 to {16 * PIXELS}")
+    arguments.large = list(LOADS) if arguments.large == [] else arguments.large or []
+    peers = LARGE_PEERS if arguments.large else PEERS
+    arguments.only = arguments.only or [name for name in peers if name != "torch-cpu"]
+    if not set(arguments.only) <= set(peers):
+        parser.error(f"--only takes {', '.join(peers)} with this load")
     return arguments
 
 
 def _measure(arguments: argparse.Namespace) -> Report:
-    return {
-        "version": 1,
-        "load": {"pixels": arguments.pixels, "events": EVENTS, "bins": BINS},
-        "rows": run_peers(arguments.only, arguments.pixels, arguments.time_limit),
-    }
+    rows = run_peers(arguments.only, arguments.pixels, arguments.large, arguments.time_limit)
+    if arguments.large:
+        return {"version": 1, "large": arguments.large, "rows": rows}
+    load = {"pixels": arguments.pixels, "events": EVENTS, "bins": BINS}
+    return {"version": 1, "load": load, "rows": rows}
 
 
 def main() -> int:
@@ -79,7 +86,7 @@ def main() -> int:
     report = json.loads(arguments.load.read_bytes()) if arguments.load else _measure(arguments)
     if arguments.beside:
         try:
-            report["rows"] += own_rows(json.loads(arguments.beside.read_bytes()), report["load"])
+            report["rows"] += own_rows(json.loads(arguments.beside.read_bytes()), report)
         except ValueError as error:
             sys.exit(f"{arguments.beside}: {error}")
     if arguments.chart:

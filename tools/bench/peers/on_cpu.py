@@ -4,6 +4,7 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+from large import Lists, Peer, Sum
 from numpy.typing import NDArray
 from scene import BINS, INVALID, RETURNS, SIGMA, Scene
 from trial import Trial
@@ -85,3 +86,33 @@ def with_boost_histogram(scene: Scene) -> tuple[str, list[Trial]]:
 
     about = f"boost-histogram {version('boost-histogram')}"
     return about, [Trial("histograms", "one core", "fill of an Integer axis", fill)]
+
+
+class _AddAt(Sum):
+    def __init__(self, lists: Lists) -> None:
+        super().__init__(lists)
+        # Unlike zeros(), full() takes its memory now, and not while it is timed.
+        self.histograms = np.full(self.load.pixels * self.load.bins, 0, np.uint32)
+        self.counts = np.zeros(self.load.pixels, np.uint32)
+
+    def add(self, frame: int) -> NDArray[Any]:
+        pixel, bins = self.lists.pixel[frame], self.lists.bin[frame]
+        self._add_ones(self.histograms, pixel * self.load.bins + bins)
+        self._add_ones(self.counts, pixel)
+        return self.counts
+
+    def _add_ones(self, counts: NDArray[np.uint32], places: NDArray[Any]) -> None:
+        np.add.at(counts, places, np.uint32(1))
+
+    def counts_at(self, cells: NDArray[np.intp]) -> NDArray[Any]:
+        return self.histograms[cells]
+
+
+class _Bincount(_AddAt):
+    def _add_ones(self, counts: NDArray[np.uint32], places: NDArray[Any]) -> None:
+        np.add(counts, np.bincount(places, minlength=len(counts)), out=counts, casting="unsafe")
+
+
+def sums_with_numpy() -> Peer:
+    about = f"numpy {np.__version__}"
+    return Peer(about, False, {"add.at": _AddAt, "bincount, added to the sum": _Bincount})

@@ -5,6 +5,8 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+from large import Lists, Peer, Sum
+from numpy.typing import NDArray
 from scene import BINS, INVALID, RETURNS, SIGMA, Scene
 from trial import AbsentError, Trial
 
@@ -86,13 +88,59 @@ def _trials(scene: Scene, device: str) -> list[Trial]:
     return trials
 
 
-def with_torch(scene: Scene) -> tuple[str, list[Trial]]:
+def _about_gpu() -> str:
     if not torch.cuda.is_available():
         raise AbsentError("PyTorch finds no GPU")
+    return f"torch {torch.__version__}, {torch.cuda.get_device_name()}"
+
+
+def with_torch(scene: Scene) -> tuple[str, list[Trial]]:
     torch.backends.cudnn.benchmark = True
-    return f"torch {torch.__version__}, {torch.cuda.get_device_name()}", _trials(scene, "cuda")
+    return _about_gpu(), _trials(scene, "cuda")
 
 
 def with_torch_on_cpu(scene: Scene) -> tuple[str, list[Trial]]:
     torch.set_num_threads(1)
     return f"torch {torch.__version__}", _trials(scene, "cpu")
+
+
+class _IndexAdd(Sum):
+    """For a GPU, the lists and the map are in pinned memory, and nothing waits for a frame."""
+
+    def __init__(self, lists: Lists, device: str) -> None:
+        super().__init__(lists)
+        self.device = device
+        self.host_pixel, self.host_bin = self._on_host(lists.pixel), self._on_host(lists.bin)
+        self.host_counts = self._on_host(np.zeros(self.load.pixels, np.int32))
+        where = {"dtype": torch.int32, "device": device}
+        self.histograms = torch.zeros(self.load.pixels * self.load.bins, **where)
+        self.counts = torch.zeros(self.load.pixels, **where)
+        self.ones = torch.ones(self.load.events, **where)
+
+    def _on_host(self, array: NDArray[Any]) -> Any:
+        tensor = torch.from_numpy(array)
+        return tensor.pin_memory() if self.device == "cuda" else tensor
+
+    def add(self, frame: int) -> NDArray[Any]:
+        pixel = self.host_pixel[frame].to(self.device, non_blocking=True)
+        bins = self.host_bin[frame].to(self.device, non_blocking=True)
+        self.histograms.index_add_(0, torch.add(bins, pixel, alpha=self.load.bins), self.ones)
+        self.counts.index_add_(0, pixel, self.ones)
+        return self.host_counts.copy_(self.counts, non_blocking=True).numpy()
+
+    def counts_at(self, cells: NDArray[np.intp]) -> NDArray[Any]:
+        return self.histograms[torch.from_numpy(cells).to(self.device)].cpu().numpy()
+
+    def wait(self) -> None:
+        if self.device == "cuda":
+            torch.cuda.synchronize()
+
+
+def sums_with_torch() -> Peer:
+    return Peer(_about_gpu(), True, {"index_add": partial(_IndexAdd, device="cuda")})
+
+
+def sums_with_torch_on_cpu() -> Peer:
+    torch.set_num_threads(1)
+    about = f"torch {torch.__version__}"
+    return Peer(about, False, {"index_add": partial(_IndexAdd, device="cpu")})

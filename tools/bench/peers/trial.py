@@ -22,7 +22,7 @@ class AbsentError(Exception):
 class Trial:
     """One way in which a peer does one frame."""
 
-    job: Literal["histograms", "peaks"]
+    job: Literal["histograms", "peaks", "sum"]
     scope: Literal["kernels alone", "with copies", "one core"]
     method: str
     run: Callable[[], Any]
