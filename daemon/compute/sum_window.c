@@ -95,20 +95,21 @@ void sum_contents_add(struct sum_contents *contents, bool restart, struct held_f
         contents->n_added = contents->n_frames = contents->n_incomplete = 0;
         contents->first_frame = frame.number;
     }
-    const size_t place = contents->length ? contents->n_added % contents->length : 0;
-    const bool oldest_leaves = contents->length && contents->n_frames == contents->length;
+    const uint32_t length = contents->length;
+    const size_t place = length ? contents->n_added % length : 0;
+    const bool oldest_leaves = length && contents->n_frames == length;
     uint8_t *held_flags = contents->held_flags + place * contents->n_pixels;
     if (oldest_leaves && !contents->held[place].complete) {
         count_missed(contents, held_flags, -1);
     }
     if (!frame.complete) {
         count_missed(contents, flags, 1);
-        memcpy(held_flags, flags, contents->length ? contents->n_pixels : 0);
+        memcpy(held_flags, flags, length ? contents->n_pixels : 0);
     }
     contents->held[place] = frame;
     contents->n_added++;
     if (oldest_leaves) {
-        contents->first_frame = contents->held[contents->n_added % contents->length].number;
+        contents->first_frame = contents->held[contents->n_added % length].number;
     } else {
         contents->n_frames++;
     }

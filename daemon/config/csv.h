@@ -27,7 +27,7 @@ bool csv_next_row(struct csv *csv, struct csv_row *row);
 /* Splits off the next line, whatever quotes it has. */
 struct csv csv_take_line(struct csv *csv);
 
-struct span csv_trim(struct span field); /* Takes off quotes and outer spaces. */
+struct span csv_trim(struct span span); /* Takes off quotes and outer spaces. */
 
 struct span csv_field(const struct csv_row *row, size_t index); /* Empty past the row's end. */
 

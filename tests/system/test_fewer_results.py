@@ -1,6 +1,7 @@
 """publish.rate and publish.every thin the results, and never the sum."""
 
 import time
+from pathlib import Path
 
 import pytest
 from harness import LAST, PIXELS, Events
@@ -111,3 +112,24 @@ def test_a_rate_gives_results_again_and_again_and_no_faster(start_daemon):
         results += filter(None, [counts.poll(0.002)])
     assert time.monotonic() - began >= 3 / 25
     assert all(result.counts[0, 0] == result.frame + 1 for result in results)
+
+
+@pytest.mark.no_sanitizer
+@pytest.mark.skipif(not Path("/proc/self/schedstat").exists(), reason="no CPU time for a thread")
+def test_peaks_are_searched_for_only_if_they_go_out(start_daemon, rng):
+    events = Events.returns(rng, rng.uniform(100, 8000, PIXELS), 300) + Events.random(rng)
+    messages = [events.encode(frame=frame) for frame in range(150)]
+
+    def cpu_ns(topic, pace):
+        settings = {"compute.backend": "cpu", "compute.threads": 1, "detector.bins": 8192}
+        daemon = start_daemon(settings | SUMMED | pace)
+        daemon.subscribe(topic)
+        tasks = Path(f"/proc/{daemon.popen.pid}/task").iterdir()
+        worker = next(task for task in tasks if (task / "comm").read_text() == "submit\n")
+        daemon.send(*messages)
+        daemon.settle()
+        return int((worker / "schedstat").read_text().split()[0])
+
+    searching = cpu_ns("peaks", {})
+    for topic, pace in [("status", {}), ("map/counts", {}), ("peaks", RARE)]:
+        assert cpu_ns(topic, pace) < searching / 3, topic

@@ -154,7 +154,9 @@ def test_clients_that_ask_during_a_run_each_get_one_whole_sum(start_daemon, wind
                 for client in (first, second):
                     client.send_multipart([repr(topic).encode(), b"", json.dumps(request).encode()])
             for client in (first, second):
-                replies = {name: body for name, *_, body in (client.recv_multipart() for _ in totals)}
+                replies = {
+                    name: body for name, *_, body in (client.recv_multipart() for _ in totals)
+                }
                 for topic in totals:
                     reply = decode(replies[repr(topic).encode()], has_topic=False)
                     assert reply.frame >= published - 1

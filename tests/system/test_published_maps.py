@@ -32,7 +32,7 @@ FRAME_KEYS = ("run", "frame", "first_frame", "frames", "complete", "last", "time
 SUMS = [("sliding", 1), ("sliding", 3), ("sliding", 0), ("block", 3), ("block", 0)]
 
 IN_BINS = {"all": (0, 255), "low": (-5, 99.5), "across": (80, 170), "one": (200, 200)}
-IN_VALUES = {"wide": (-100, 100), "Fe Kα": (6.2, 6.6), "across": (5, 14.25), "none": (50, 60)}
+IN_VALUES = {"wide": (-100, 100), "Fe Kβ": (6.2, 6.6), "across": (5, 14.25), "none": (50, 60)}
 PHASOR = {"maps.period": 201.7, "maps.harmonic": 2, "maps.phase": -0.4, "maps.modulation": 1.3}
 
 
@@ -41,8 +41,8 @@ def scene(rng):
     return Events.returns(rng, rng.uniform(20, 230, PIXELS), 60) + Events.random(rng, per_pixel=30)
 
 
-def by_topic(subscriber, count=len(TOPICS)):
-    return {result.topic: result for result in subscriber.take(count)}
+def by_topic(subscriber):
+    return {result.topic: result for result in subscriber.take(len(TOPICS))}
 
 
 def assert_points(points, peaks):
@@ -236,7 +236,7 @@ def test_windows_as_people_type_them(start_daemon):
     daemon.settle()
     cases = {
         "Fe:6.2..6.6": ("Fe", 5),
-        " Cu Kα : 8 .. 8.15 ": ("Cu Kα", 2),
+        " Cu Kβ : 8 .. 8.15 ": ("Cu Kβ", 2),
         "3..4": ("3..4", 11),
         "below:..0.5": ("below", 6),
         "above:2.5e1..": ("above", 6),

@@ -46,8 +46,7 @@ static void test_a_list_reads_the_same_however_it_was_saved(void **state)
     static const char *const TEXTS[] = {
         "17\n2040\n",
         "2040\r17\r17",
-        "\xEF\xBB\xBF"
-        "17\r\n\r\n  2040  \r\n",
+        "\uFEFF17\r\n\r\n  2040  \r\n",
         "# 2 pixels\n17 # since 2024, 3 times\n#18\n2040\n",
         "Mask of detector 3\n\npixel,reason\n17,hot\n2040,dead,0\n",
         "sep=;\n;\"pixel\";\"reason\"\n;\"17\";\"hot, very\"\n;;\n;\"2040\";\n",
