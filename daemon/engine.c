@@ -11,6 +11,7 @@
 #include "daemon/config/settings.h"
 #include "daemon/ingest/transport.h"
 #include "support/clock.h"
+#include "support/log.h"
 #include "support/numbers.h"
 
 enum {
@@ -83,6 +84,11 @@ static int create_publisher(struct engine *engine, const struct settings *settin
     const uint32_t n_pixels = sizes->shard.count;
     const size_t peaks_bytes =
         results_bytes(n_pixels, sizes->n_peaks) + n_pixels * sizeof(uint32_t);
+    const size_t usual_bytes = MAX(peaks_bytes, backend_region_bytes(sizes));
+    /* `map/mean` with every window, which a live change can ask for. */
+    const size_t mean_bytes = (size_t)n_pixels * (3 * sizeof(float) * MAX_WINDOWS + 1);
+    const size_t spectrum_bytes = 2 * sizeof(double) * settings->spectrum.bins;
+    const size_t per_pixel_bytes = MAX(mean_bytes, points_bytes(n_pixels, sizes->n_peaks));
     const size_t cube_bytes = cube_layout_of(n_pixels, sizes->n_bins, sizes->slot_bytes).bytes;
     const struct publisher_config config = {
         .rows = settings->detector.rows,
@@ -90,8 +96,10 @@ static int create_publisher(struct engine *engine, const struct settings *settin
         .shard = sizes->shard,
         .bind = settings->publish.bind,
         .bulk_bind = settings->publish.bulk_bind,
-        .largest_bytes = MAX(peaks_bytes, backend_region_bytes(sizes)),
+        .usual_bytes = usual_bytes,
+        .largest_bytes = MAX(usual_bytes, MAX(per_pixel_bytes, spectrum_bytes)),
         .largest_bulk_bytes = MAX(cube_bytes, backend_histograms_bytes(sizes)),
+        .queue = settings->publish.queue,
         .cores = settings->publish.cores,
         .security = &settings->publish.security,
     };
@@ -166,6 +174,20 @@ static int create_identity(struct engine *engine, const struct settings *setting
     return 0;
 }
 
+/* Such a window is allowed, but is most often a range of values with maps.unit left as it was. */
+static void warn_of_empty_windows(const struct settings *settings)
+{
+    for (size_t i = 0; settings->maps.unit == MAPS_IN_BINS && i < settings->maps.windows.n_items;
+         i++) {
+        const struct map_window window = settings->maps.ranges[i];
+        if (ceilf(MAX(window.low, 0)) > MIN(window.high, (float)settings->detector.bins - 1)) {
+            log_warning("maps.windows: \"%s\" holds no bin; for calibrated values, set maps.unit "
+                        "to \"value\"",
+                        settings->maps.windows.items[i]);
+        }
+    }
+}
+
 static int add_live_settings(struct engine *engine, const struct settings *settings,
                              struct error *error)
 {
@@ -177,6 +199,7 @@ static int add_live_settings(struct engine *engine, const struct settings *setti
         .window_names = settings->maps.names,
         .pace = {rate > 0 ? (uint64_t)MIN(NS_PER_S / rate, 1e18) : 0, settings->publish.every},
     };
+    warn_of_empty_windows(settings);
     return live_settings_create(&engine->live, engine->backend, &config, engine->live, error);
 }
 
