@@ -35,6 +35,11 @@ add_library(pixhist_daemon STATIC
     compute/sum_window.c
     compute/summary.c
     engine.c
+    ingest/shm.c
+    ingest/shm_connection.c
+    ingest/shm_memory.c
+    ingest/shm_message.c
+    ingest/shm_pool.c
     ingest/transport.c
     ingest/udp.c
     ingest/zmq.c

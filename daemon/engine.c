@@ -27,6 +27,7 @@ struct engine {
     struct assembly *assembly;
     struct publisher *publisher;
     struct submitter *submitter;
+    struct shm_pool *shm_pool;
     struct lane *lanes[MAX_LANES];
     size_t n_lanes;
     int fd;
@@ -123,6 +124,32 @@ static int create_submitter(struct engine *engine, const struct settings *settin
     return submitter_create(&engine->submitter, &config, error);
 }
 
+static int share_memory(void *context, void *memory, size_t bytes, struct error *error)
+{
+    struct backend *backend = context;
+    return backend->ops->share(backend, memory, bytes, error);
+}
+
+static void unshare_memory(void *context, void *memory)
+{
+    struct backend *backend = context;
+    backend->ops->unshare(backend, memory);
+}
+
+static int create_shm_pool(struct engine *engine, const struct settings *settings,
+                           struct error *error)
+{
+    const struct shm_pool_config config = {
+        .ring_bytes = settings->ingest.shared_mib * MIB,
+        .n_lanes = (uint32_t)(settings->ingest.bind.n_items + settings->ingest.connect.n_items),
+        .share = share_memory,
+        .unshare = unshare_memory,
+        .context = engine->backend,
+    };
+    engine->shm_pool = shm_pool_create(&config);
+    return engine->shm_pool ? 0 : error_set(error, ENOMEM, "no memory to start");
+}
+
 static struct core_list one_of(struct core_list list, size_t index)
 {
     return list.n_cores ? (struct core_list){&list.cores[index % list.n_cores], 1} : list;
@@ -144,6 +171,7 @@ static int create_lanes(struct engine *engine, const struct settings *settings, 
             .io_cores = one_of(settings->ingest.cores, 2 * i + 1),
             .security = &settings->ingest.security,
             .assembly = engine->assembly,
+            .shm_pool = engine->shm_pool,
         };
         const int err = lane_open(&engine->lanes[i], &config, error);
         if (err) {
@@ -215,7 +243,7 @@ int engine_create(struct engine **out, const struct settings *settings, struct e
 {
     static int (*const STAGES[])(struct engine *, const struct settings *, struct error *) = {
         create_identity,  create_backend,   create_live_settings, create_assembly,
-        create_publisher, create_submitter, create_lanes,
+        create_publisher, create_submitter, create_shm_pool, create_lanes,
     };
     struct engine *engine = calloc(1, sizeof(*engine));
     if (!engine) {
@@ -255,6 +283,7 @@ void engine_destroy(struct engine *engine)
         return;
     }
     engine_stop(engine);
+    shm_pool_destroy(engine->shm_pool);
     publisher_destroy(engine->publisher);
     assembly_destroy(engine->assembly);
     if (engine->backend) {

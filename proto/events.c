@@ -3,6 +3,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "proto/event_steps.h"
+
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire is little-endian");
 
 /* The header as it travels. Every field is naturally aligned, so there is no padding. */
@@ -112,13 +114,14 @@ static const char *check_header(const struct wire_header *wire)
     return NULL;
 }
 
-const char *pixhist_events_decode(struct pixhist_events *events, const void *message, size_t bytes)
+const char *events_decode_header(struct pixhist_events *events, const void *header,
+                                 const void *message, size_t bytes)
 {
     struct wire_header wire;
     if (bytes < sizeof(wire)) {
         return "it is shorter than the 64-byte header";
     }
-    memcpy(&wire, message, sizeof(wire));
+    memcpy(&wire, header, sizeof(wire));
     const char *fault = check_header(&wire);
     if (fault) {
         return fault;
@@ -141,11 +144,23 @@ const char *pixhist_events_decode(struct pixhist_events *events, const void *mes
     }
     events->table = (const char *)message + wire.header_bytes;
     events->words = (const char *)events->table + table_bytes;
-    if (wire.layout == PIXHIST_COUNTED &&
-        sum_table(events, 0, wire.pixel_count) != wire.event_count) {
+    return NULL;
+}
+
+const char *events_check_counts(const struct pixhist_events *events)
+{
+    const struct pixhist_header *header = &events->header;
+    if (header->layout == PIXHIST_COUNTED &&
+        sum_table(events, 0, header->pixel_count) != header->event_count) {
         return "the pixels' counts do not add up to event_count";
     }
     return NULL;
+}
+
+const char *pixhist_events_decode(struct pixhist_events *events, const void *message, size_t bytes)
+{
+    const char *fault = events_decode_header(events, message, message, bytes);
+    return fault ? fault : events_check_counts(events);
 }
 
 uint32_t pixhist_events_within(const struct pixhist_events *events, uint32_t first_pixel,

@@ -2,6 +2,7 @@
 add_library(pixhist_sender_objects OBJECT
     cutter.c
     sender.c
+    shm.c
     udp.c
     zmq.c
 )

@@ -10,6 +10,7 @@
 
 /* The last takes any endpoint that is left. */
 static const struct sender_transport *const TRANSPORTS[] = {
+    &SENDER_SHM,
     &SENDER_UDP,
     &SENDER_ZMQ,
 };

@@ -46,6 +46,7 @@ struct sender_transport {
     int (*send_part)(struct pixhist_sender *sender, const void *part, size_t bytes);
 };
 
+extern const struct sender_transport SENDER_SHM;
 extern const struct sender_transport SENDER_UDP;
 extern const struct sender_transport SENDER_ZMQ;
 

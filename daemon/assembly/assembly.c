@@ -127,6 +127,10 @@ static bool move_from_backlog(struct assembly *assembly)
 
 static void commit(struct assembly *assembly, const struct ticket *ticket)
 {
+    if (ticket->loan) {
+        ticket->loan->next = ticket->frame->loans;
+        ticket->frame->loans = ticket->loan;
+    }
     builder_commit(&assembly->builder, ticket);
     assembly->frames->counters.value[MESSAGES_RECEIVED]++;
     assembly->frames->counters.value[BYTES_RECEIVED] += ticket->bytes;
@@ -176,6 +180,17 @@ void assembly_store(const struct assembly *assembly, struct ticket *ticket,
                     const struct pixhist_events *events)
 {
     builder_store(ticket, events, assembly->frames->config.shard);
+}
+
+bool assembly_can_lend(const struct ticket *ticket)
+{
+    return ticket->frame != NULL;
+}
+
+void assembly_lend(struct ticket *ticket, const struct pixhist_events *events, struct loan *loan)
+{
+    batch_lend(&ticket->place, events);
+    ticket->loan = loan;
 }
 
 void assembly_commit(struct assembly *assembly, const struct ticket *tickets, size_t n_tickets)
@@ -257,9 +272,15 @@ void assembly_release(struct assembly *assembly, const struct counters *outcome)
 {
     lock(assembly);
     assembly->released_ns = assembly->frames->real_ns;
+    struct loan *loan = ring_oldest_finished(assembly->frames->ring)->loans;
     open_frames_release(assembly->frames);
     counters_add(&assembly->frames->counters, outcome);
     unlock(assembly);
+    while (loan) {
+        struct loan *next = loan->next;
+        loan->give_back(loan);
+        loan = next;
+    }
 }
 
 void assembly_count(struct assembly *assembly, const struct counters *more)

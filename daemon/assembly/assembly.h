@@ -1,7 +1,7 @@
 /* assembly.h - puts the messages of all lanes together into frames, and hands those on in order.
  * This is the only header of the folder that other stages include.
  *
- *   a lane:   reserve -> store -> commit, or abort
+ *   a lane:   reserve -> store or lend -> commit, or abort
  *   compute:  take -> release
  *
  * One lock guards the frames and the counters. Events are copied outside it. */
@@ -46,6 +46,13 @@ struct lane_id {
     bool is_shared; /* It has several connections. */
 };
 
+/* A message whose events stay in its sender's memory. */
+struct loan {
+    /* Called once its frame is released, without the lock; never for a frame that a stop leaves. */
+    void (*give_back)(struct loan *loan);
+    struct loan *next; /* The assembly's. */
+};
+
 /* What is to become of a message's events. Only the assembly looks inside. */
 struct ticket {
     struct frame *frame; /* They go to this frame's place... */
@@ -53,6 +60,7 @@ struct ticket {
     struct held *copy;   /* ...or to the backlog... */
     enum counter loss;   /* ...or to this counter. */
     struct held *source; /* If they come from the backlog. */
+    struct loan *loan;   /* If they are only lent to the frame. */
     uint32_t n_events, n_own;
     size_t bytes;
     bool is_aborted;
@@ -69,6 +77,11 @@ int assembly_reserve(struct assembly *assembly, struct lane_id lane, const struc
 /* Does what the ticket says with a message's events. Takes no lock. */
 void assembly_store(const struct assembly *assembly, struct ticket *ticket,
                     const struct pixhist_events *events);
+
+/* In place of that, for events in memory that the back end shares; see batch_lend(). Only those
+ * that go straight to a frame can be lent. */
+bool assembly_can_lend(const struct ticket *ticket);
+void assembly_lend(struct ticket *ticket, const struct pixhist_events *events, struct loan *loan);
 
 /* Every ticket ends in one of these two, and its frame waits until then. Abort is for events that
  * never came or turned out bad: they count as dropped, and their pixels are flagged as missing. */

@@ -147,7 +147,8 @@ static size_t preloaded_bytes(const struct ring *ring, const struct frame *frame
 struct batch_piece ring_next_piece(const struct ring *ring, const struct frame *frame)
 {
     const size_t offset = preloaded_bytes(ring, frame);
-    return (struct batch_piece){frame->batch.data, offset, frame->stored_bytes - offset};
+    const size_t bytes = frame->loans ? 0 : frame->stored_bytes - offset;
+    return (struct batch_piece){frame->batch.data, offset, bytes};
 }
 
 struct batch_piece ring_take_piece(struct ring *ring, const struct frame *frame)

@@ -19,6 +19,7 @@ struct frame {
     uint64_t heard_ns; /* Its last message, by the clock of the timeouts. */
     uint64_t finished_ns;
     uint32_t n_writers; /* Threads that are still copying into it. */
+    struct loan *loans; /* The newest first. A frame that has any is not preloaded. */
 
     /* Its batch is written up to `stored_bytes`, and will be up to `next_bytes` once the writers
      * that began below that are done. */

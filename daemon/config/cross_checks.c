@@ -157,6 +157,14 @@ static size_t add_uses(struct endpoint_use *uses, const char *key, struct string
     return list.n_items;
 }
 
+/* An ipc:// and a shm:// endpoint can't share a path either. */
+static bool are_the_same(const char *one, const char *other)
+{
+    return endpoint_path(one) && endpoint_path(other)
+               ? strcmp(endpoint_path(one), endpoint_path(other)) == 0
+               : strcmp(one, other) == 0;
+}
+
 static int check_endpoints_differ(struct settings *s, struct error *error)
 {
     struct endpoint_use uses[3 + MAX_LANES] = {
@@ -169,7 +177,7 @@ static int check_endpoints_differ(struct settings *s, struct error *error)
     n_uses += add_uses(uses + n_uses, "ingest.connect", s->ingest.connect);
     for (size_t i = 0; i < n_uses; i++) {
         for (size_t j = 0; j < i && !endpoint_has_any_port(uses[i].endpoint); j++) {
-            if (strcmp(uses[i].endpoint, uses[j].endpoint) == 0) {
+            if (are_the_same(uses[i].endpoint, uses[j].endpoint)) {
                 char keys[64];
                 snprintf(keys, sizeof(keys), "%s %s", uses[i].key, uses[j].key);
                 return sources_refuse(s->sources, keys, error,

@@ -84,7 +84,7 @@ struct settings {
     struct {
         struct string_list bind, connect; /* Together 1 to MAX_LANES. */
         enum ingest_overload overload;
-        uint32_t queue, backlog_mib, udp_buffer_mib, udp_idle_ms;
+        uint32_t queue, backlog_mib, shared_mib, udp_buffer_mib, udp_idle_ms;
         struct core_list cores;
         struct security security;
     } ingest;

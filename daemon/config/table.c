@@ -77,6 +77,8 @@ const struct setting SETTINGS[] = {
             RANGE(0, 1000000)),
     SETTING(ingest.backlog_mib, KIND_INTEGER, 256, "Room for messages that come before their turn.",
             RANGE(1, 65536)),
+    SETTING(ingest.shared_mib, KIND_INTEGER, 1024,
+            "The rings of all senders at shm:// endpoints together.", RANGE(1, 65536)),
     SETTING(ingest.udp_buffer_mib, KIND_INTEGER, 64,
             "The kernel's buffer for each udp:// endpoint; net.core.rmem_max caps it.",
             RANGE(1, 1000)),
@@ -274,7 +276,7 @@ static void describe_item(FILE *out, const struct setting *setting)
         [KIND_SECRET_PATH] = "the name of a .key file",
         [KIND_KEY] = "a .pub file or a key of 40 characters",
         [KIND_ENDPOINT] = "\"tcp://HOST:PORT\" or \"ipc://PATH\"",
-        [KIND_LANE] = "\"tcp://HOST:PORT\", \"ipc://PATH\" or \"udp://HOST:PORT\"",
+        [KIND_LANE] = "\"tcp://HOST:PORT\", \"ipc://PATH\", \"udp://HOST:PORT\" or \"shm://PATH\"",
         [KIND_ADDRESS] = "\"HOST:PORT\"",
     };
     fputs(NOUNS[setting->kind], out);

@@ -2,6 +2,7 @@
  * and brings it to the assembly. The endpoint's scheme chooses the transport that runs it. */
 #pragma once
 #include "daemon/assembly/assembly.h"
+#include "daemon/ingest/shm_pool.h"
 #include "support/log.h"
 #include "support/net/curve_keys.h"
 #include "support/thread.h"
@@ -18,6 +19,7 @@ struct lane_config {
     struct core_list cores, io_cores; /* For its own thread, and for one of its library's. */
     const struct security *security;
     struct assembly *assembly;
+    struct shm_pool *shm_pool;
 };
 
 /* The first member of each transport's own struct. */
@@ -33,6 +35,7 @@ struct transport {
 };
 
 extern const struct transport UDP_TRANSPORT;
+extern const struct transport SHM_TRANSPORT;
 extern const struct transport ZMQ_TRANSPORT;
 
 /* Opens the endpoint and starts to read. Returns 0, -EINVAL for an endpoint that can never work, or

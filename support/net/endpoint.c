@@ -30,19 +30,28 @@ const char *endpoint_address_fault(const char *address)
     return NULL;
 }
 
+const char *endpoint_path_fault(const char *endpoint)
+{
+    const size_t length = strlen(endpoint + SCHEME_BYTES);
+    return length > 0 && length < sizeof((struct sockaddr_un){0}.sun_path)
+               ? NULL
+               : "has no path of 1 to 107 bytes";
+}
+
 const char *endpoint_fault(const char *endpoint)
 {
     if (has_scheme(endpoint, "tcp://")) {
         return endpoint_has_any_port(endpoint) ? NULL
                                                : endpoint_address_fault(endpoint + SCHEME_BYTES);
     }
-    if (!has_scheme(endpoint, "ipc://")) {
-        return "is not a tcp or ipc endpoint";
-    }
-    const size_t length = strlen(endpoint + SCHEME_BYTES);
-    return length > 0 && length < sizeof((struct sockaddr_un){0}.sun_path)
-               ? NULL
-               : "has no path of 1 to 107 bytes";
+    return has_scheme(endpoint, "ipc://") ? endpoint_path_fault(endpoint)
+                                          : "is not a tcp or ipc endpoint";
+}
+
+const char *endpoint_path(const char *endpoint)
+{
+    const bool has_path = has_scheme(endpoint, "ipc://") || has_scheme(endpoint, "shm://");
+    return has_path ? endpoint + SCHEME_BYTES : NULL;
 }
 
 bool endpoint_is_udp(const char *endpoint)
@@ -62,9 +71,11 @@ const char *endpoint_lane_fault(const char *endpoint)
     if (endpoint_is_udp(endpoint)) {
         return endpoint_udp_fault(endpoint);
     }
-    return has_scheme(endpoint, "tcp://") || has_scheme(endpoint, "ipc://")
-               ? endpoint_fault(endpoint)
-               : "is not a tcp, ipc or udp endpoint";
+    if (endpoint_path(endpoint)) {
+        return endpoint_path_fault(endpoint);
+    }
+    return has_scheme(endpoint, "tcp://") ? endpoint_fault(endpoint)
+                                          : "is not a tcp, ipc, udp or shm endpoint";
 }
 
 static bool has_host(const char *endpoint, const char *host)

@@ -3,11 +3,13 @@
 #include <stdbool.h>
 
 bool endpoint_is_udp(const char *endpoint);
+const char *endpoint_path(const char *endpoint); /* Of ipc:// and shm://; else NULL. */
 
 /* Each returns NULL, or a constant text that says what is wrong. */
 const char *endpoint_fault(const char *endpoint);      /* For ZeroMQ. */
 const char *endpoint_lane_fault(const char *endpoint); /* For any kind that ingest.bind takes. */
 const char *endpoint_udp_fault(const char *endpoint);  /* For one that starts with udp://. */
+const char *endpoint_path_fault(const char *endpoint); /* For one that has a path. */
 const char *endpoint_address_fault(const char *address);
 
 /* These take a ZeroMQ endpoint that has no fault. */

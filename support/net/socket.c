@@ -11,6 +11,7 @@
 
 #include "support/net/curve_auth.h"
 #include "support/net/curve_keys.h"
+#include "support/net/endpoint.h"
 
 enum {
     BACKLOG = 4096, /* A front end for each pixel may connect at once. */
@@ -122,9 +123,9 @@ static bool is_abandoned(const char *socket_path)
 /* libzmq deletes whatever lies at an ipc path before it binds. */
 int net_socket_check_ipc_path(const char *setting, const char *endpoint, struct error *error)
 {
-    const char *path = endpoint + strlen("ipc://");
+    const char *path = endpoint_path(endpoint);
     struct stat status;
-    if (strncmp(endpoint, "ipc://", strlen("ipc://")) != 0 || lstat(path, &status)) {
+    if (!path || lstat(path, &status)) {
         return 0;
     }
     if (!S_ISSOCK(status.st_mode)) {

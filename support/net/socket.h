@@ -28,6 +28,6 @@ int net_socket_bind(struct net_socket *socket, const char *setting, const char *
 int net_socket_connect(struct net_socket *socket, const char *setting, const char *endpoint,
                        struct error *error);
 
-/* Only the check that net_socket_bind() makes of an ipc path, for a caller that binds a plain
- * ZeroMQ socket. */
+/* Only the check that net_socket_bind() makes of an endpoint's path, for a caller that binds a
+ * socket of its own. */
 int net_socket_check_ipc_path(const char *setting, const char *endpoint, struct error *error);

@@ -26,7 +26,7 @@ struct pixhist_sender_options {
     const char *key_file;   /* ZeroMQ: this sender's secret key. Without one it makes one up. */
     bool bind;              /* ZeroMQ: for a daemon with ingest.connect. */
     uint32_t queue;         /* ZeroMQ: messages that may wait for the daemon; 0 for 64. */
-    size_t shared_bytes;    /* Shared memory: room for all the messages that are under way. */
+    size_t shared_bytes;    /* Shared memory: the size of the ring; 0 for 64 MiB. */
     size_t datagram_bytes;  /* UDP: the largest datagram; 0 for what the route's MTU allows. */
 
     uint32_t timeout_ms; /* Ends each wait; 0 for never. */

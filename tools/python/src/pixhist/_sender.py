@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ._connection import Connection, Key, milliseconds
 from ._datagrams import Datagrams
+from ._shared_memory import SharedMemory
 
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:5710"
 
@@ -118,6 +119,7 @@ class Sender(Connection):
     first_pixel: the detector-wide number of this sender's first pixel.
     timeout:     seconds that a send, or close(), waits for the daemon before TimeoutError.
     datagram_bytes: for udp://, the size to cut messages to; by default what the route's MTU allows.
+    shared_bytes:   for shm://, the size of the ring; by default 64 MiB.
     The keys are as for Subscriber.
     """
 
@@ -131,6 +133,7 @@ class Sender(Connection):
         server_key: Key | None = None,
         key: Key | None = None,
         datagram_bytes: int | None = None,
+        shared_bytes: int | None = None,
     ) -> None:
         if first_pixel and run is None:
             raise ValueError("first_pixel= needs run=, the same for all senders of the detector")
@@ -149,7 +152,12 @@ class Sender(Connection):
         }
         self._datagrams: Datagrams | None = None
         self._room = MESSAGE_BYTES  # For a message's payload.
-        if not endpoint.startswith("udp://"):
+        self._shared: SharedMemory | None = None
+        if endpoint.startswith("shm://"):
+            if server_key is not None:
+                raise ValueError(f"cannot send to {endpoint!r}: shared memory takes no keys")
+            self._shared = SharedMemory(endpoint, shared_bytes, timeout)
+        elif not endpoint.startswith("udp://"):
             self._socket = self._connect(zmq.PUSH, endpoint, options)
         elif server_key is None:
             self._datagrams = Datagrams(endpoint, datagram_bytes, timeout)
@@ -271,7 +279,11 @@ class Sender(Connection):
 
     def _push(self, header: bytes, piece: _Piece) -> None:
         arrays = [piece.words] if piece.table is None else [piece.table, piece.words]
-        message = b"".join([header, *(np.ascontiguousarray(array).data for array in arrays)])
+        parts = [memoryview(header), *(np.ascontiguousarray(array).data for array in arrays)]
+        if self._shared:
+            self._shared.send(parts)
+            return
+        message = b"".join(parts)
         if self._datagrams:
             self._datagrams.send(message)
             return
@@ -285,7 +297,12 @@ class Sender(Connection):
         """Waits until all that was sent has left; TimeoutError says that some may not have.
 
         Over UDP there is nothing to wait for, and ConnectionError says that nothing listened.
+        Over shared memory it says that a daemon went away before it had read all.
         """
+        if self._shared:
+            super().close()
+            self._shared.close()
+            return
         if self._datagrams:
             was_open = self._release.alive
             super().close()
