@@ -34,7 +34,8 @@ const struct counter_info COUNTERS[N_COUNTERS] = {
     [TOPICS_REFUSED] = {"topics_refused",
                         "Senseless or surplus subscriptions, and read-outs without memory.", false},
     [RUNS_UNFINISHED] = {"runs_unfinished", "Runs whose senders left without LAST.", false},
-    [DATAGRAMS_LOST] = {"datagrams_lost", "Datagrams that the kernel dropped; a lower bound.", true},
+    [DATAGRAMS_LOST] = {"datagrams_lost", "Datagrams that the kernel dropped; a lower bound.",
+                        true},
 };
 
 void counters_add(struct counters *sum, const struct counters *more)

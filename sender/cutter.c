@@ -44,7 +44,8 @@ const char *cutter_start(struct cutter *cutter, const void *message, size_t byte
     }
     const uint64_t n_parts = howmany(most, events_in_a_part(cutter));
     if (n_parts > 1 && (header->flags & PIXHIST_MORE)) {
-        return "a list or a single pixel can't be cut into parts if it has MORE; send smaller parts";
+        return "a list or a single pixel can't be cut into parts if it has MORE; send smaller "
+               "parts";
     }
     return header->part + n_parts > UINT16_MAX + 1 ? "it would take more than 65,536 parts" : NULL;
 }

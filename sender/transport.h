@@ -25,7 +25,8 @@ struct sender_transport {
     const char *scheme; /* Such as "udp://". */
     size_t state_bytes;
 
-    /* close() follows every open(), also one that failed. It leaves `error` alone if it succeeds. */
+    /* close() follows every open(), also one that failed. It leaves `error` alone if it succeeds.
+     */
     int (*open)(struct pixhist_sender *sender);
     int (*close)(struct pixhist_sender *sender);
 

@@ -160,17 +160,20 @@ static bool is_behind_its_own(const struct open_frames *frames, const struct hel
 /* ---- Or it is early ---- */
 
 /* Whether the frames need something that lies further back in this lane. Pixels that have never
- * sent may be on any lane with several connections. */
-static bool is_needed(const struct open_frames *frames, struct lane_id lane,
-                      struct front_end *start)
+ * sent may be on any lane with several connections. The answer is mostly the front end that it was
+ * last time or the next one, which saves a search among thousands for each small message. */
+static bool is_needed(struct open_frames *frames, struct lane_id lane)
 {
     const struct front_end_span all = frames->front_ends.all;
+    const uint32_t latest = frames->needed[lane.index];
+    struct front_end *start = all.begin + (frames->front_ends.is_first[latest] ? latest : 0);
     const struct front_end_span spans[] = {{start, all.end}, {all.begin, start}};
     for (size_t i = 0; i < ARRAY_SIZE(spans); i++) {
         FOR_FRONT_ENDS (one, spans[i]) {
             const bool is_here =
                 one->lane == lane.index || (one->lane == NO_LANE && lane.is_shared);
             if (is_here && open_frames_await(frames, one, NULL)) {
+                frames->needed[lane.index] = (uint32_t)(one - all.begin);
                 return true;
             }
         }
@@ -184,7 +187,7 @@ static bool hold(struct open_frames *frames, struct held *message, struct lane_i
 {
     struct front_end *own = front_ends_of(&frames->front_ends, &message->events.header).begin;
     const bool is_within_lead = !front_end_is_past_ring(own, frames->config.n_slots);
-    if (!is_within_lead && !frames->config.drop && !is_needed(frames, lane, own)) {
+    if (!is_within_lead && !frames->config.drop && !is_needed(frames, lane)) {
         return false;
     }
     ticket->copy = backlog_add(&frames->backlog, message);

@@ -28,7 +28,8 @@ struct open_frames {
     uint32_t n_open;
     struct backlog backlog;
     struct held in_lane[MAX_LANES];
-    uint64_t waiting_lanes; /* A bit for each of those that is in use. */
+    uint64_t waiting_lanes;     /* A bit for each of those that is in use. */
+    uint32_t needed[MAX_LANES]; /* For each lane, the front end that is_needed() last found. */
 
     uint64_t n_heard;      /* Messages so far. */
     uint64_t astray_up_to; /* What that was when front ends were last found astray. */

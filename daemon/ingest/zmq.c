@@ -60,7 +60,8 @@ static bool check(struct zmq_lane *lane, zmq_msg_t *buffer, struct message *mess
         fault = pixhist_events_decode(&message->events, zmq_msg_data(buffer), message->bytes);
     }
     if (fault) {
-        lane_note_malformed(malformed, &lane->malformed_limit, lane->endpoint, message->bytes, fault);
+        lane_note_malformed(malformed, &lane->malformed_limit, lane->endpoint, message->bytes,
+                            fault);
     }
     return !fault;
 }

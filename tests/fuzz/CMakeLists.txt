@@ -12,6 +12,8 @@ target_link_options(fuzz_settings INTERFACE
 
 pixhist_fuzzer(capture pixhist_cli)
 pixhist_fuzzer(config fuzz_settings)
+pixhist_fuzzer(cutter pixhist_sender)
+pixhist_fuzzer(datagrams pixhist_net -Wl,--wrap=recvmmsg,--wrap=udp_socket_bind)
 pixhist_fuzzer(events pixhist_kernels)
 pixhist_fuzzer(key_file pixhist_net)
 pixhist_fuzzer(knots pixhist_daemon)

@@ -38,6 +38,16 @@ def test_every_figure_is_measured_and_set_against_its_ceiling():
     assert 0 < report["carries_frames_per_second"] < figures["daemon"]["value"]
 
 
+def test_the_udp_section_counts_its_datagrams():
+    done = bench("--json", "--only", "udp", "--events", "3000", "--lanes", "2")
+    assert done.returncode == 0, done.stdout + done.stderr
+    values = {name: figure["value"] for name, figure in json.loads(done.stdout)["figures"].items()}
+    # Two of these pixels don't fit in 8 KB. All that is sent fits even a capped buffer at 100/s.
+    assert (values["udp_100_sent"], values["udp_500_sent"]) == (10 * 6, 50 * 6)
+    assert values["udp_100_lost"] == values["udp_100_counted"] == 0
+    assert values["udp_500_counted"] <= values["udp_500_lost"]
+
+
 def test_the_text_ends_with_the_load_that_the_machine_carries():
     done = bench("--only", "wire")
     assert done.returncode == 0, done.stderr

@@ -202,6 +202,16 @@ def test_the_man_pages_say_all_that_help_does(prefix):
         assert set(text.split()) - set(page.split()) <= {"Usage:", "Options:", "Commands:"}, words
 
 
+def test_the_sender_has_a_man_page_with_all_that_its_header_names(prefix):
+    if not (prefix / "share/man").exists():
+        pytest.skip("built without scdoc")
+    page = gzip.decompress((prefix / "share/man/man3/pixhist_sender.3.gz").read_bytes()).decode()
+    header = (prefix / "include/pixhist/sender.h").read_text()
+    names = re.findall(r"pixhist_sender_\w+|(?<= )\w+(?=; +/\*)", header)
+    assert "datagram_bytes" in names
+    assert [name for name in names if name not in page] == []
+
+
 def test_completion_offers_every_command_flag_and_setting(prefix):
     def offers(program_name, *words):
         script = (

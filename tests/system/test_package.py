@@ -103,6 +103,13 @@ def test_the_service_carries_the_reference_load_with_nothing_configured(host):
     assert (show(host, "Result"), show(host, "ExecMainStatus")) == ("success", "0")
 
 
+def test_the_service_takes_datagrams(host):
+    write(host, CONFIG, config_text(SMALL | {"ingest.bind": ["udp://127.0.0.1:5710"]}))
+    host.systemctl("start", "pixhistd")
+    host.run("pixhist", "sim", "--to", "udp://127.0.0.1:5710", "--frames", 1, "--events", 1)
+    wait_until(lambda: status(host)["counters"]["events_received"] == 4096)
+
+
 def test_reload_applies_a_good_file_and_fails_on_a_bad_one(host):
     write(host, CONFIG, config_text(SMALL))
     host.systemctl("start", "pixhistd")

@@ -36,7 +36,7 @@ double figures_value(const struct figures *figures, const char *name)
 void figures_add(struct figures *figures, struct figure figure)
 {
     const double base = figure.base_name ? figures_value(figures, figure.base_name) : 0;
-    const int decimals = figure.value >= 100 ? 0 : figure.value >= 10 ? 1 : 2;
+    const int decimals = figure.value >= 100 || !*figure.unit ? 0 : figure.value >= 10 ? 1 : 2;
     json_t *json =
         json_pack("{ss sf ss}", "label", figure.label, "value", figure.value, "unit", figure.unit);
     json_object_set_new(figures_of(figures), figure.name, json);

@@ -14,7 +14,7 @@ struct figure {
     const char *name; /* Its key in the JSON. */
     const char *label;
     double value;
-    const char *unit;
+    const char *unit;      /* Empty for a count. */
     const char *base_name; /* An earlier figure to compare it with, or NULL. */
 };
 

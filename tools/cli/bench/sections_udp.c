@@ -20,7 +20,9 @@ static void measure_at(struct bench *bench, int rate)
     snprintf(label, sizeof(label), "asked for %d frames/s, it sent", rate);
     const struct measurement measured = attempt(bench, trial_daemon, trial, name, label);
     const struct figure figures[] = {
-        {"", label, measured.frames_per_second, FRAMES_PER_S, NULL},
+        {"", label, measured.datagrams.sent_frames_per_second, FRAMES_PER_S, NULL},
+        {"_published", "  published, until the last result", measured.frames_per_second,
+         FRAMES_PER_S, NULL},
         {"_sent", "  datagrams sent", measured.datagrams.sent, "", NULL},
         {"_lost", "  lost", measured.datagrams.lost, "", NULL},
         {"_counted", "  datagrams_lost, a lower bound", measured.datagrams.counted, "", NULL},

@@ -44,7 +44,10 @@ int trial_prepare(struct trial_setup *setup, const struct trial *trial, size_t m
     const struct scene *scene = &setup->load.scene;
     setup->frame_bytes = frame_bytes_of(&setup->load);
     /* A piece is at least half full on average, and has a header of its own. */
-    const size_t piece_bytes = trial->datagram_bytes ? 2 * setup->frame_bytes / trial->datagram_bytes * PIXHIST_HEADER_BYTES : 0;
+    const size_t piece_bytes =
+        trial->datagram_bytes
+            ? 2 * setup->frame_bytes / trial->datagram_bytes * PIXHIST_HEADER_BYTES
+            : 0;
     const size_t index_bytes = 2 * sizeof(uint32_t) * (setup->load.pixel_count + 1);
     const struct {
         const char *key;
@@ -53,7 +56,8 @@ int trial_prepare(struct trial_setup *setup, const struct trial *trial, size_t m
         {"detector.rows", scene->rows},
         {"detector.columns", scene->columns},
         {"detector.bins", scene->bins},
-        {"frames.slot_mib", MAX(howmany(setup->frame_bytes + piece_bytes + index_bytes, MIB), min_slot_mib)},
+        {"frames.slot_mib",
+         MAX(howmany(setup->frame_bytes + piece_bytes + index_bytes, MIB), min_slot_mib)},
     };
     for (size_t i = 0; i < TRIAL_SHAPE_SETTINGS; i++) {
         snprintf(setup->shape[i], TRIAL_SETTING_BYTES, "%s=%" PRIu64, shape[i].key, shape[i].value);

@@ -24,7 +24,7 @@ struct trial {
     double seconds;
     uint64_t lanes;
     uint64_t datagram_bytes; /* If not 0, the lanes are UDP, and may lose messages. */
-    unsigned topics; /* A set of enum result_kind. */
+    unsigned topics;         /* A set of enum result_kind. */
     enum job_stages stages;
     const struct text_list *given;        /* The user's KEY=VALUE settings. */
     const char *settings[TRIAL_SETTINGS]; /* The trial's own, which override the user's. */
@@ -44,7 +44,7 @@ struct measurement {
     double busy_cores, idle_cores; /* The daemon's CPU time per second, under load and after. */
     struct {
         double sent, lost, counted; /* The last is the daemon's datagrams_lost. */
-        double spoilt_frames;
+        double spoilt_frames, sent_frames_per_second;
     } datagrams;
 };
 

@@ -18,14 +18,14 @@ enum {
     POLL_MS = 20,
     QUEUE = 4096,
     QUIET_MS = 1000, /* After so long without a result, what UDP has not brought is lost. */
-    IDLE_SHARE = 2, /* The idle daemon is watched for a half of the trial's time. */
+    IDLE_SHARE = 2,  /* The idle daemon is watched for a half of the trial's time. */
 };
 
 /* The latest message of a topic, of those with a complete frame. */
 struct taken {
     zmq_msg_t message;
     struct result_fields fields; /* Zero until there is one. */
-    uint64_t next_sequence; /* Likewise. */
+    uint64_t next_sequence;      /* Likewise. */
 };
 
 struct run {
@@ -68,7 +68,8 @@ static int take(struct run *run, zmq_msg_t *message, struct error *error)
     }
     struct taken *taken = taken_of(run, kind);
     const bool may_lose = run->trial->datagram_bytes;
-    if ((!fields.complete && !may_lose) || (taken->next_sequence && fields.sequence != taken->next_sequence)) {
+    if ((!fields.complete && !may_lose) ||
+        (taken->next_sequence && fields.sequence != taken->next_sequence)) {
         return error_set(error, EPROTO, "frame %" PRIu64 " of %s is incomplete, or follows a gap",
                          fields.frame, result.topic);
     }
@@ -90,7 +91,8 @@ static int take(struct run *run, zmq_msg_t *message, struct error *error)
     return 0;
 }
 
-static int read_status(struct run *run, struct counters *counters, bool *is_idle, struct error *error)
+static int read_status(struct run *run, struct counters *counters, bool *is_idle,
+                       struct error *error)
 {
     json_t *status;
     const int result = client_status(&run->control, &status, error);
@@ -120,6 +122,7 @@ static int receive_all(struct run *run, struct error *error)
     while (!result && run->ended != run->trial->topics) {
         if (!client_receive(run->subscriber, &message, POLL_MS)) {
             result = take(run, &message, error);
+            alive_ns = clock_now_ns();
         } else if (stop_requested()) {
             result = error_set(error, EINTR, "interrupted");
         } else if (!sender_wait_until(run->sender, 0)) {
@@ -144,14 +147,18 @@ static int check_counters(struct run *run, struct measurement *measurement, stru
     const int result = read_status(run, &counters, &is_idle, error);
     const uint64_t *value = counters.value;
     if (!result && run->trial->datagram_bytes) {
-        measurement->frames_per_second = (double)run->sent.frames / run->sent.seconds;
+        measurement->frames_per_second *=
+            (double)value[FRAMES_PUBLISHED] / (double)run->sent.frames;
+        measurement->datagrams.sent_frames_per_second =
+            (double)run->sent.frames / run->sent.seconds;
         measurement->datagrams.sent = (double)run->sent.messages;
         measurement->datagrams.lost = (double)(run->sent.messages - value[MESSAGES_RECEIVED]);
         measurement->datagrams.counted = (double)value[DATAGRAMS_LOST];
         measurement->datagrams.spoilt_frames =
             (double)(run->sent.frames - value[FRAMES_PUBLISHED] + value[FRAMES_INCOMPLETE]);
     }
-    return !result && value[EVENTS_BINNED] != run->sent.events && !measurement->datagrams.spoilt_frames
+    return !result && value[EVENTS_BINNED] != run->sent.events &&
+                   !measurement->datagrams.spoilt_frames
                ? error_set(error, EPROTO, "of %" PRIu64 " events %" PRIu64 " were binned",
                            run->sent.events, value[EVENTS_BINNED])
                : result;
@@ -240,7 +247,8 @@ static int connect_to_child(struct run *run, struct error *error)
     if (result) {
         return result;
     }
-    const struct push_socket_settings push = {.timeout_s = TRIAL_PATIENCE_S, .datagram_bytes = run->trial->datagram_bytes};
+    const struct push_socket_settings push = {.timeout_s = TRIAL_PATIENCE_S,
+                                              .datagram_bytes = run->trial->datagram_bytes};
     return sender_create(&run->sender, &run->setup.load, &run->child.ingest, &push, error);
 }
 

@@ -36,7 +36,7 @@ struct capture_options {
 struct lane {
     struct net_socket *pull;       /* It has this... */
     struct udp_receiver *receiver; /* ...or this. */
-    struct push_socket *push; /* NULL unless it forwards. */
+    struct push_socket *push;      /* NULL unless it forwards. */
 };
 
 struct capture {
@@ -60,8 +60,10 @@ static int open_lanes(struct capture *capture, struct error *error)
         const char *endpoint =
             binds ? options->bind.text[i] : options->connect.text[i - options->bind.count];
         result = endpoint_is_udp(endpoint)
-                     ? udp_receiver_create(&lane->receiver, "--bind", endpoint, UDP_BUFFER_MIB * MIB, error)
-                     : pull_socket_create(&lane->pull, endpoint, binds, (int)options->queue, &keys, error);
+                     ? udp_receiver_create(&lane->receiver, "--bind", endpoint,
+                                           UDP_BUFFER_MIB * MIB, error)
+                     : pull_socket_create(&lane->pull, endpoint, binds, (int)options->queue, &keys,
+                                          error);
         if (!result && options->to.count) {
             result = push_socket_open(&lane->push, options->to.text[i % options->to.count],
                                       (int)options->queue, &options->push, error);
@@ -126,7 +128,8 @@ static void close_file(struct capture *capture)
 static void take_part(struct capture *capture, uint16_t lane, const void *data, size_t bytes,
                       bool has_more, uint64_t now_ns)
 {
-    const struct capture_record record = {now_ns - capture->start_ns, (uint32_t)bytes, lane, has_more};
+    const struct capture_record record = {now_ns - capture->start_ns, (uint32_t)bytes, lane,
+                                          has_more};
     if (capture->lanes[lane].push) {
         push_socket_send(capture->lanes[lane].push, data, bytes, has_more ? ZMQ_SNDMORE : 0);
     }
@@ -195,7 +198,8 @@ static bool take_round(struct capture *capture)
         const struct lane *lane = &capture->lanes[i];
         const bool has_room =
             !lane->push || pixhist_sender_has_room(push_socket_sender(lane->push), 0, 0);
-        items[i] = lane->pull ? (zmq_pollitem_t){.socket = net_socket_handle(lane->pull)} : (zmq_pollitem_t){.fd = udp_receiver_fd(lane->receiver)};
+        items[i] = lane->pull ? (zmq_pollitem_t){.socket = net_socket_handle(lane->pull)}
+                              : (zmq_pollitem_t){.fd = udp_receiver_fd(lane->receiver)};
         items[i].events = has_room ? ZMQ_POLLIN : 0;
         is_held_back |= !has_room;
     }

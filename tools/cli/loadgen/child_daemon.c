@@ -39,8 +39,8 @@ static int find_endpoints(struct child_daemon *child, size_t n_udp, size_t n, st
                        !getsockname(probe, (struct sockaddr *)&address, &length);
     const int result = found ? find_endpoints(child, n_udp, n - 1, error)
                              : error_set(error, errno, "no free port: %s", strerror(errno));
-    snprintf(child->endpoints[n - 1], CHILD_ENDPOINT_BYTES, "%s://127.0.0.1:%u", n <= n_udp ? "udp" : "tcp",
-             ntohs(address.sin_port));
+    snprintf(child->endpoints[n - 1], CHILD_ENDPOINT_BYTES, "%s://127.0.0.1:%u",
+             n <= n_udp ? "udp" : "tcp", ntohs(address.sin_port));
     close(probe);
     return result;
 }

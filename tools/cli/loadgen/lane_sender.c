@@ -129,7 +129,8 @@ static struct sent_message note_message(struct lane_sender *lane, size_t block, 
     return note;
 }
 
-static int send_message(struct lane_sender *lane, const struct lent_message *message, struct sent_message note)
+static int send_message(struct lane_sender *lane, const struct lent_message *message,
+                        struct sent_message note)
 {
     if (lane->log) {
         watch_full_queue(lane, message->bytes);

@@ -132,13 +132,15 @@ int message_cache_take(struct message_cache *cache, size_t block,
     }
     atomic_store_explicit(lent, true, memory_order_relaxed);
     pixhist_header_encode(buffer, header);
-    *message = (struct lent_message){buffer, pixhist_message_bytes(header), give_back, (void *)lent};
+    *message =
+        (struct lent_message){buffer, pixhist_message_bytes(header), give_back, (void *)lent};
     return 0;
 }
 
 int message_cache_make_empty(const struct pixhist_header *header, struct lent_message *message)
 {
-    *message = (struct lent_message){malloc(PIXHIST_HEADER_BYTES), PIXHIST_HEADER_BYTES, discard, NULL};
+    *message =
+        (struct lent_message){malloc(PIXHIST_HEADER_BYTES), PIXHIST_HEADER_BYTES, discard, NULL};
     if (!message->data) {
         return -ENOMEM;
     }
