@@ -16,7 +16,7 @@ struct sorting {
     const uint8_t *mask;
     uint32_t *cursors; /* First each pixel's number of events, then where its next one goes. */
     uint32_t n_tasks;
-    _Atomic uint32_t n_duplicate, n_masked;
+    _Atomic uint32_t *outcomes;
 };
 
 static uint32_t cells_per_pixel(const struct backend_config *config)
@@ -90,7 +90,7 @@ static void count_segment(const struct sorting *sorting, const struct segment *s
 static void count_task(void *context, uint32_t task, uint32_t worker)
 {
     (void)worker;
-    struct sorting *sorting = context;
+    const struct sorting *sorting = context;
     const struct segment *segments = batch_segments(sorting->batch);
     const struct pixel_range own = pixel_part(sorting->config->shard.count, sorting->n_tasks, task);
     uint32_t outcomes[N_OUTCOMES] = {0};
@@ -101,8 +101,8 @@ static void count_task(void *context, uint32_t task, uint32_t worker)
             count_segment(sorting, &segments[i], pixels, outcomes);
         }
     }
-    sorting->n_duplicate += outcomes[OUTCOME_DUPLICATE];
-    sorting->n_masked += outcomes[OUTCOME_MASKED];
+    sorting->outcomes[OUTCOME_DUPLICATE] += outcomes[OUTCOME_DUPLICATE];
+    sorting->outcomes[OUTCOME_MASKED] += outcomes[OUTCOME_MASKED];
 }
 
 /* The usual case, on its own so that the compiler makes a vector loop of it. */
@@ -213,6 +213,7 @@ void by_pixel_fill(struct events_by_pixel *frame, const struct backend_config *c
                    const struct batch *batch, const uint8_t *mask, uint32_t *cursors,
                    struct thread_pool *threads, uint32_t outcomes[N_OUTCOMES])
 {
+    _Atomic uint32_t counted[N_OUTCOMES] = {0};
     struct sorting sorting = {
         .frame = frame,
         .config = config,
@@ -220,6 +221,7 @@ void by_pixel_fill(struct events_by_pixel *frame, const struct backend_config *c
         .mask = mask,
         .cursors = cursors,
         .n_tasks = MIN(config->n_threads, config->shard.count),
+        .outcomes = counted,
     };
     thread_pool_run(threads, sorting.n_tasks, count_task, &sorting);
 
@@ -229,8 +231,8 @@ void by_pixel_fill(struct events_by_pixel *frame, const struct backend_config *c
         frame->start[p + 1] = frame->start[p] + MIN(cursors[p], frame->n_cells);
         n_kept += cursors[p];
     }
-    outcomes[OUTCOME_DUPLICATE] = sorting.n_duplicate;
-    outcomes[OUTCOME_MASKED] = sorting.n_masked;
+    outcomes[OUTCOME_DUPLICATE] = counted[OUTCOME_DUPLICATE];
+    outcomes[OUTCOME_MASKED] = counted[OUTCOME_MASKED];
     outcomes[OUTCOME_FOREIGN] =
         batch->n_events - n_kept - outcomes[OUTCOME_DUPLICATE] - outcomes[OUTCOME_MASKED];
 

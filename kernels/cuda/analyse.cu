@@ -6,14 +6,12 @@
 namespace
 {
 
-/* Much of a search is the work of one warp. Up to this many bins that is most of it, so a block is
- * that warp alone, and four times as many pixels are under way. */
+/* Much of a search is the work of one warp. Up to this many bins that is most of it, so a pixel
+ * gets only a warp. Several share a block, whose barriers keep them in step: warps that each go
+ * their own way through this much code spend two thirds of their time waiting for instructions. */
 constexpr uint32_t MOST_BINS_FOR_A_WARP = 2048;
-#if __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 1000
-constexpr int SMALL_BLOCKS_PER_SM = 32;
-#else
-constexpr int SMALL_BLOCKS_PER_SM = 16;
-#endif
+constexpr int WARPS_IN_STEP = 8, BLOCKS_IN_STEP_PER_SM = 4;
+constexpr size_t BYTES_IN_STEP = 26 * 1024; /* What a block has beside its states, on any GPU. */
 
 /* choose_pixels - lists the pixels that need a search, a thread for each. It settles those itself
  * that have too few counts for any peak. */
@@ -47,27 +45,30 @@ __global__ void choose_pixels(store store, const __grid_constant__ search_task t
     }
 }
 
-/* search_shared - searches each listed pixel in shared memory, a block for each.
- * Needs:    room for search_cells() in dynamic shared memory. */
-template <int THREADS>
-__global__ void __launch_bounds__(THREADS,
-                                  THREADS == WARP ? SMALL_BLOCKS_PER_SM : BLOCKS_PER_SM<uint32_t>)
+/* search_shared - searches each listed pixel in shared memory, a row of THREADS for each.
+ * Needs:    room for search_cells() for each row in dynamic shared memory. */
+template <int THREADS, int MOST_ROWS>
+__global__ void __launch_bounds__(THREADS *MOST_ROWS,
+                                  THREADS == WARP ? BLOCKS_IN_STEP_PER_SM : BLOCKS_PER_SM<uint32_t>)
     search_shared(store store, const __grid_constant__ search_task task, pooling pooling,
                   search_lists lists)
 {
-    if (blockIdx.x >= lists.counters->n_listed) {
+    const uint32_t n_listed = lists.counters->n_listed, first = blockIdx.x * blockDim.y;
+    if (first >= n_listed) {
         return;
     }
-    auto *counts = shared_counts<uint32_t>();
-    __shared__ block_state<THREADS> state;
-    const uint32_t pixel = lists.listed[blockIdx.x];
+    const uint32_t row = MOST_ROWS > 1 ? threadIdx.y : 0;
+    auto *counts = shared_counts<uint32_t>() + row * search_cells(task.params.n_bins);
+    __shared__ block_state<THREADS> states[MOST_ROWS];
+    const uint32_t pixel = lists.listed[min(first + row, n_listed - 1)]; /* Spare rows repeat it. */
     if (pooling.reach) {
         load_pooled<THREADS>(store, pooling, pixel, task.searched, counts);
     } else {
-        load_row<THREADS>(store, pixel, task.searched, counts);
+        start_row<THREADS>(store, pixel, task.searched, counts);
+        finish_row<THREADS>(store, pixel, task.searched, counts);
     }
     __syncthreads();
-    search_pixel(state, counts, task, pixel);
+    search_pixel(states[row], counts, task, pixel);
 }
 
 /* search_spilled - the same in 64-bit global memory, for what shared memory can't hold: too many
@@ -94,7 +95,7 @@ cudaError_t shape_search(shapes &shapes, const geometry &geometry, const cudaDev
     const size_t n_cells = search_cells(geometry.n_bins);
     const bool fits = n_cells * sizeof(uint32_t) <= shared_room_bytes(device);
     shapes.search_shared_bytes = fits ? n_cells * sizeof(uint32_t) : 0;
-    cudaError_t status = allow_shared_room(search_shared<SEARCH_THREADS>, device);
+    cudaError_t status = allow_shared_room(search_shared<SEARCH_THREADS, 1>, device);
     if (status != cudaSuccess) {
         return status;
     }
@@ -120,9 +121,13 @@ void launch_search(const launcher &on, store store, const search_task &task, poo
     choose_pixels<<<on.blocks_for(store.n_pixels), on.shapes.readout_threads, 0, on.stream>>>(
         store, task, pooling, d_stale, shared_bytes != 0, lists);
     if (on.geometry.n_bins <= MOST_BINS_FOR_A_WARP) {
-        search_shared<WARP><<<most, WARP, shared_bytes, on.stream>>>(store, task, pooling, lists);
+        static_assert(WARPS_IN_STEP * sizeof(block_state<WARP>) + BYTES_IN_STEP <= 48 * 1024);
+        const uint32_t n_rows = std::min<uint32_t>(WARPS_IN_STEP, BYTES_IN_STEP / shared_bytes);
+        search_shared<WARP, WARPS_IN_STEP>
+            <<<(most + n_rows - 1) / n_rows, dim3(WARP, n_rows), n_rows * shared_bytes,
+               on.stream>>>(store, task, pooling, lists);
     } else if (shared_bytes) {
-        search_shared<SEARCH_THREADS>
+        search_shared<SEARCH_THREADS, 1>
             <<<most, SEARCH_THREADS, shared_bytes, on.stream>>>(store, task, pooling, lists);
     }
 }

@@ -48,18 +48,29 @@ __device__ void add_run(const Word *words, word_run run, const word_format &form
     }
 }
 
-/* Does so for all of a pixel's words, and counts the outcomes of those that have none, unless
- * d_outcomes is NULL. Returns the thread's `sides`. */
-template <typename Add>
-__device__ uint32_t add_pixel(const geometry &geometry, const device_batch &batch, uint32_t pixel,
-                              uint32_t *d_outcomes, Add add)
+/* The numbers of the segments that cover a pixel. */
+struct covering {
+    const uint32_t *begin, *end;
+};
+
+__device__ covering covering_of(const geometry &geometry, const device_batch &batch, uint32_t pixel)
 {
     const auto *start =
         reinterpret_cast<const uint32_t *>(batch.data + batch.schedule.index_offset);
     const uint32_t *numbers = start + geometry.shard.count + 1;
+    return {numbers + start[pixel], numbers + start[pixel + 1]};
+}
+
+/* Calls add_run() for all of a pixel's words, and counts the outcomes of those that have none,
+ * unless d_outcomes is NULL. Returns the thread's `sides`. */
+template <typename Add>
+__device__ uint32_t add_pixel(const geometry &geometry, const device_batch &batch, uint32_t pixel,
+                              uint32_t *d_outcomes, Add add)
+{
+    const covering covering = covering_of(geometry, batch, pixel);
     seen seen = {};
-    for (uint32_t entry = start[pixel]; entry < start[pixel + 1]; entry++) {
-        const segment segment = batch.segments()[numbers[entry]];
+    for (const uint32_t *number = covering.begin; number < covering.end; number++) {
+        const segment segment = batch.segments()[*number];
         const word_run run = segment_run(batch.data, &segment, geometry.shard.first + pixel);
         const uint8_t *words = batch.data + segment.words_offset;
         const bool skipped = segment_skips(batch.data, &segment, pixel);
@@ -185,36 +196,53 @@ __global__ void __launch_bounds__(SEARCH_THREADS, BLOCKS_PER_SM<uint16_t>)
                  add_pixel(geometry, batch, blockIdx.x, task.results.outcomes, add));
 }
 
-/* Has L2 fetch the row that will be searched, while the block is still finding its events. */
-__device__ void prefetch_row(store store, uint32_t pixel, enum searched searched)
+/* By a warp: brings the way to a pixel's words, and the first of those, into the caches. */
+__device__ void prefetch_words(const geometry &geometry, const device_batch &batch, uint32_t pixel)
 {
-    constexpr uint32_t LINE_BINS = 128 / sizeof(uint32_t);
-    const uint32_t *row = store.low + store.cell(pixel, searched == SEARCHED_INVALID, 0);
-    for (uint32_t bin = threadIdx.x * LINE_BINS; bin < store.pitch;
-         bin += SEARCH_THREADS * LINE_BINS) {
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(row + bin));
+    constexpr uint32_t LINE_BYTES = 128;
+    const covering covering = covering_of(geometry, batch, pixel);
+    if (covering.begin == covering.end) {
+        return;
+    }
+    const segment segment = batch.segments()[*covering.begin];
+    const word_run run = segment_run(batch.data, &segment, geometry.shard.first + pixel);
+    const uint32_t offset = threadIdx.x % WARP * LINE_BYTES;
+    if (offset < run.count * segment.word_bytes) {
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(batch.data + segment.words_offset +
+                                                      run.first * segment.word_bytes + offset));
     }
 }
 
-/* hist_pixel_sum - adds a frame to a store and subtracts another, with global atomics, then reads
- * the searched histogram back. The atomics' traffic hides behind other blocks' searches.
+/* hist_pixel_sum - loads the searched histogram from a store, and then adds a frame and subtracts
+ * another both there and in its copy. So the search never waits for the global atomics.
  * Ordering: it leaves a pixel whose total passes 32 bits to search_spilled. */
 __global__ void __launch_bounds__(SEARCH_THREADS, BLOCKS_PER_SM<uint32_t>)
-    hist_pixel_sum(const __grid_constant__ geometry geometry, device_batch added,
-                   device_batch expired, store store, const __grid_constant__ search_task task,
-                   search_lists lists)
+    hist_pixel_sum(const __grid_constant__ geometry geometry,
+                   const __grid_constant__ device_batch added,
+                   const __grid_constant__ device_batch expired, store store,
+                   const __grid_constant__ search_task task, search_lists lists)
 {
     __shared__ block_state<SEARCH_THREADS> state;
     __shared__ uint32_t slots[2][SEARCH_THREADS / WARP];
     const uint32_t pixel = blockIdx.x;
-    prefetch_row(store, pixel, task.searched);
+    const uint32_t n_turns = expired.schedule.index_offset ? 2 : 1;
+    auto *counts = shared_counts<uint32_t>();
     count64 valid = store.total(pixel, 0), invalid = store.total(pixel, 1);
+    start_row<SEARCH_THREADS>(store, pixel, task.searched, counts);
+    if (threadIdx.x / WARP < n_turns) {
+        prefetch_words(geometry, threadIdx.x < WARP ? added : expired, pixel);
+    }
+    finish_row<SEARCH_THREADS>(store, pixel, task.searched, counts);
+    __syncthreads();
     const bool may_carry = (valid | invalid) > UINT32_MAX - UINT16_MAX;
 #pragma unroll 1
-    for (int turn = 0; turn < (expired.schedule.index_offset ? 2 : 1); turn++) {
+    for (uint32_t turn = 0; turn < n_turns; turn++) {
         const int sign = turn ? -1 : 1;
         const auto add = [&](uint32_t side, uint32_t bin) {
             const size_t cell = store.cell(pixel, side, bin);
+            if (task.searched & (1 << side)) {
+                atomicAdd(&counts[bin], sign);
+            }
             if (RARELY(may_carry)) {
                 store.carry(pixel, cell, atomicAdd(&store.low[cell], sign), sign);
             } else {
@@ -239,9 +267,6 @@ __global__ void __launch_bounds__(SEARCH_THREADS, BLOCKS_PER_SM<uint32_t>)
         }
     }
     if (!spills) {
-        auto *counts = shared_counts<uint32_t>();
-        load_row<SEARCH_THREADS>(store, pixel, task.searched, counts);
-        __syncthreads();
         search_pixel(state, counts, task, pixel);
     }
 }

@@ -27,7 +27,7 @@ struct search_scratch {
     };
     uint64_t warp_totals[WARPS];
     uint32_t distinct, contenders;
-    int n_claimed;
+    int next_part, n_claimed;
     uint32_t n_peaks;
 };
 
@@ -115,71 +115,91 @@ struct box_finder {
     }
 };
 
-/* Both sieves return a count that none of the bins in this thread's tiles passes. */
-template <int THREADS, typename Count>
-__device__ float sieve_fine(box_finder &finder, levels levels)
+/* Both sieves take one part of their tiles, a tile for each thread of a warp. They return a count
+ * that none of the bins in this thread's tile passes. */
+template <typename Count>
+__device__ float sieve_fine(box_finder &finder, levels levels, int part)
 {
-    float most = 0;
-    const int n_tiles = level_tiles(0, finder.params.n_bins);
+    const int index = part * WARP + index_in_warp();
     const float z = sieve_sigmas(&finder.params);
-    for (int first = 0; first < n_tiles; first += THREADS) {
-        const int index = first + threadIdx.x;
-        float fullest[FINE_LEVELS] = {}, emptiest = 0;
-        if (index < n_tiles) {
-            emptiest =
-                extremes_fine(fullest, static_cast<const Count *>(finder.prefix.entries), index);
-        }
-        most = fmaxf(most, fullest[0]);
-        float floor = 0;
-        uint32_t hot = 0;
-        if (finder.prefix.scale * fullest[FINE_LEVELS - 1] >
-            sieve_bar(0, 1, z)) { /* In a single frame, few tiles pass this. */
-            floor =
-                sieve_capped_floor(sieve_tile_floor(&finder.prefix, level_tile(0, index)),
+    float fullest[FINE_LEVELS] = {}, emptiest = 0;
+    if (index < level_tiles(0, finder.params.n_bins)) {
+        emptiest = extremes_fine(fullest, static_cast<const Count *>(finder.prefix.entries), index);
+    }
+    float floor = 0;
+    uint32_t hot = 0;
+    /* In a single frame, few tiles pass this. */
+    if (finder.prefix.scale * fullest[FINE_LEVELS - 1] > sieve_bar(0, 1, z)) {
+        floor = sieve_capped_floor(sieve_tile_floor(&finder.prefix, level_tile(0, index)),
                                    finder.prefix.scale * emptiest, level_width(FINE_LEVELS - 1));
 #pragma unroll
-            for (int level = 0; level < FINE_LEVELS; level++) {
-                hot |=
-                    (finder.prefix.scale * fullest[level] > sieve_bar(floor, level_width(level), z))
-                    << level;
-            }
-        }
-        for (hot &= (1u << levels.end) - (1u << levels.first); __any_sync(WHOLE_WARP, hot);
-             hot &= hot - 1) {
-            const int width = static_cast<int>(hot & -hot);
-            finder.visit(hot, {index * WARP, 1, width}, sieve_bar(floor, width, z));
+        for (int level = 0; level < FINE_LEVELS; level++) {
+            hot |= (finder.prefix.scale * fullest[level] > sieve_bar(floor, level_width(level), z))
+                   << level;
         }
     }
-    return most;
+    for (hot &= (1u << levels.end) - (1u << levels.first); __any_sync(WHOLE_WARP, hot);
+         hot &= hot - 1) {
+        const int width = static_cast<int>(hot & -hot);
+        finder.visit(hot, {index * WARP, 1, width}, sieve_bar(floor, width, z));
+    }
+    return fullest[0];
 }
 
 /* The coarse tiles are numbered as in a heap, each level with a range that is a power of two long,
- * and dealt to the warps in turn. A level's stride is more than a quarter of 2^level, so its range
+ * and dealt to the parts in turn. A level's stride is more than a quarter of 2^level, so its range
  * is long enough for its tiles. */
-template <int THREADS, typename Count>
-__device__ float sieve_coarse(box_finder &finder, levels levels)
+__device__ inline int coarse_tiles(const search_params &params, levels levels)
 {
-    float most = 0;
-    const int log_bins = set_last(finder.params.n_bins - 1) + 1;
-    const int end =
-        max((1 << log_bins) >> (max(levels.first, static_cast<int>(FINE_LEVELS)) + 2), 1);
-    for (int first = 0; first < end; first += THREADS) {
-        const int number = first + index_in_warp() * (THREADS / WARP) + warp_index();
-        const int row = set_last(number); /* -1 for 0. */
-        const int level = max(log_bins - 3 - row, 0);
-        const tile tile = level_tile(level, number - (1 << (row + 1) >> 1));
-        extremes boxes = {};
-        if (number < end && level >= FINE_LEVELS && level < levels.end) {
-            boxes = extremes_coarse<Count>(finder.prefix, tile);
-        }
-        most = fmaxf(most, boxes.high);
-        const int width = tile.span * tile.stride;
-        const float floor = sieve_capped_floor(sieve_tile_floor(&finder.prefix, tile),
-                                               finder.prefix.scale * boxes.low, width);
-        const float bar = sieve_bar(floor, width, sieve_sigmas(&finder.params));
-        finder.visit(finder.prefix.scale * boxes.high > bar, tile, bar);
+    const int log_bins = set_last(params.n_bins - 1) + 1;
+    return max((1 << log_bins) >> (max(levels.first, static_cast<int>(FINE_LEVELS)) + 2), 1);
+}
+
+template <typename Count>
+__device__ float sieve_coarse(box_finder &finder, levels levels, int part, int n_parts)
+{
+    const int number = index_in_warp() * n_parts + part;
+    const int row = set_last(number); /* -1 for 0. */
+    const int level = max(set_last(finder.params.n_bins - 1) - 2 - row, 0);
+    const tile tile = level_tile(level, number - (1 << (row + 1) >> 1));
+    extremes boxes = {};
+    if (number < coarse_tiles(finder.params, levels) && level >= FINE_LEVELS &&
+        level < levels.end) {
+        boxes = extremes_coarse<Count>(finder.prefix, tile);
     }
-    return most;
+    const int width = tile.span * tile.stride;
+    const float floor = sieve_capped_floor(sieve_tile_floor(&finder.prefix, tile),
+                                           finder.prefix.scale * boxes.low, width);
+    const float bar = sieve_bar(floor, width, sieve_sigmas(&finder.params));
+    finder.visit(finder.prefix.scale * boxes.high > bar, tile, bar);
+    return boxes.high;
+}
+
+/* Goes through this warp's parts of both sieves: every WARPS-th, or with `next_part` as many as it
+ * has time for. Returns a count that no bin of this thread's passes. */
+template <int WARPS, typename Count>
+__device__ float sieve(box_finder &finder, int *next_part)
+{
+    const levels levels = sieve_levels(&finder.params);
+    const int n_coarse =
+        levels.end > FINE_LEVELS ? (coarse_tiles(finder.params, levels) + WARP - 1) / WARP : 0;
+    const int n_fine =
+        levels.first < FINE_LEVELS ? (level_tiles(0, finder.params.n_bins) + WARP - 1) / WARP : 0;
+    float most = 0;
+    for (int part = warp_index();; part += WARPS) {
+        if (next_part) {
+            part = __shfl_sync(WHOLE_WARP, index_in_warp() == 0 ? atomicAdd(next_part, 1) : 0, 0);
+        }
+        if (part < n_coarse) {
+            const float in_box = sieve_coarse<Count>(finder, levels, part, n_coarse);
+            most = n_fine ? most : fmaxf(most, in_box);
+        } else if (part < n_coarse + n_fine) {
+            most = fmaxf(most, sieve_fine<Count>(finder, levels, part - n_coarse));
+        } else {
+            finder.judge();
+            return most;
+        }
+    }
 }
 
 /* By the first warp: completes the list, and picks the distinct candidates. */
@@ -238,6 +258,9 @@ __device__ uint32_t search_block(Count *counts, const search_params &params,
     if (index_in_warp() == 0) {
         own_list.count = 0;
     }
+    if (threadIdx.x == 0) {
+        scratch.next_part = 0;
+    }
     make_prefix_sums<THREADS>(counts, params, scratch.warp_totals);
     const struct prefix_sums plain = prefix_of_gate(counts, sizeof(Count), &params);
     int turn = 0;
@@ -248,20 +271,18 @@ __device__ uint32_t search_block(Count *counts, const search_params &params,
     const struct prefix_sums prefix =
         sizeof(Count) == sizeof(uint16_t) ? plain : noise_scaled(plain);
 
-    const levels levels = sieve_levels(&params);
+    /* A sum nearly always has clear tops, so there the first warp seeks them while the others
+     * sieve. A single frame seldom has, and the sieve tells. */
+    constexpr bool WALKS_FIRST = sizeof(Count) > sizeof(uint16_t) && THREADS > WARP;
+    if (WALKS_FIRST && warp_index() == 0) {
+        clear_tops_add(&own_list, &prefix);
+    }
     box_finder finder = {prefix, params, own_list};
-    float most = 0;
-    if (levels.first < FINE_LEVELS) {
-        most = sieve_fine<THREADS, Count>(finder, levels);
-    }
-    if (levels.end > FINE_LEVELS) {
-        const float in_box = sieve_coarse<THREADS, Count>(finder, levels);
-        most = levels.first < FINE_LEVELS ? most : in_box;
-    }
-    finder.judge();
-    const bool seeks_clear_tops = __syncthreads_or(clear_tops_may_exist(prefix.scale * most));
+    const float most =
+        sieve<THREADS / WARP, Count>(finder, WALKS_FIRST ? &scratch.next_part : nullptr);
+    const bool may_have_tops = __syncthreads_or(clear_tops_may_exist(prefix.scale * most));
     if (warp_index() == 0) {
-        choose(scratch, prefix, params, seeks_clear_tops);
+        choose(scratch, prefix, params, !WALKS_FIRST && may_have_tops);
     }
     __syncthreads();
     fit_candidates(scratch, prefix, params);

@@ -1,6 +1,8 @@
 /* pixel.cuh - what a block does with one pixel: it brings the histogram into its own memory, hands
  * it to search_block() and writes the results. */
 #pragma once
+#include <cuda_pipeline_primitives.h>
+
 #include "kernels/cuda/device.cuh"
 #include "kernels/cuda/peak_search.cuh"
 
@@ -72,31 +74,34 @@ __device__ inline quad<uint32_t> load_from_l2(const quad<uint32_t> *from)
     return {{words.x, words.y, words.z, words.w}};
 }
 
-/* For a pixel whose searched total fits 32 bits. */
-template <int THREADS>
-__device__ void load_row(store store, uint32_t pixel, enum searched searched, uint32_t *counts)
+__device__ inline const quad<uint32_t> *searched_row(store store, uint32_t pixel,
+                                                     enum searched searched)
 {
-    constexpr uint32_t DEPTH = 8;
-    const uint32_t n_quads = store.pitch / QUAD;
-    const auto *row = reinterpret_cast<const quad<uint32_t> *>(
+    return reinterpret_cast<const quad<uint32_t> *>(
         store.low + store.cell(pixel, searched == SEARCHED_INVALID, 0));
-    for (uint32_t first = threadIdx.x; first < n_quads; first += DEPTH * THREADS) {
-        quad<uint32_t> loaded[DEPTH];
-#pragma unroll
-        for (uint32_t k = 0; k < DEPTH; k++) {
-            const uint32_t q = first + k * THREADS;
-            loaded[k] = q < n_quads ? load_from_l2(row + q) : quad<uint32_t>{};
-        }
-#pragma unroll
-        for (uint32_t k = 0; k < DEPTH; k++) {
-            if (first + k * THREADS < n_quads) {
-                reinterpret_cast<quad<uint32_t> *>(counts)[first + k * THREADS] = loaded[k];
-            }
-        }
+}
+
+/* These two load a pixel's lower halves. The thread is free for other work in between. */
+template <int THREADS>
+__device__ void start_row(store store, uint32_t pixel, enum searched searched, uint32_t *counts)
+{
+    const quad<uint32_t> *row = searched_row(store, pixel, searched);
+#pragma unroll 4
+    for (uint32_t q = threadIdx.x; q < store.pitch / QUAD; q += THREADS) {
+        __pipeline_memcpy_async(counts + q * QUAD, row + q, sizeof(*row));
     }
+    __pipeline_commit();
+}
+
+template <int THREADS>
+__device__ void finish_row(store store, uint32_t pixel, enum searched searched, uint32_t *counts)
+{
+    const uint32_t n_quads = store.pitch / QUAD;
+    __pipeline_wait_prior(0);
 #pragma unroll 4
     for (uint32_t q = threadIdx.x; searched == SEARCHED_BOTH && q < n_quads; q += THREADS) {
-        const quad<uint32_t> invalid = load_from_l2(row + n_quads + q);
+        const quad<uint32_t> invalid =
+            load_from_l2(searched_row(store, pixel, SEARCHED_INVALID) + q);
         for (uint32_t i = 0; i < QUAD; i++) {
             reinterpret_cast<quad<uint32_t> *>(counts)[q].at[i] += invalid.at[i];
         }

@@ -32,7 +32,7 @@ class Daemon:
         found = []
         while len(histograms):
             fitting = np.cumsum(histograms[:PIXELS].sum(axis=1)) <= SLOT_EVENTS
-            batch, histograms = np.split(histograms, [max(np.count_nonzero(fitting), 1)])
+            batch, histograms = np.split(histograms, [int(fitting.sum()) or 1])
             totals = np.pad(batch.sum(axis=1), (0, PIXELS - len(batch)))
             bins = np.tile(np.arange(n_bins, dtype=np.uint16), len(batch))
             self.sender.send_counted(totals, np.repeat(bins, batch.ravel()))
