@@ -243,7 +243,7 @@ int engine_create(struct engine **out, const struct settings *settings, struct e
 {
     static int (*const STAGES[])(struct engine *, const struct settings *, struct error *) = {
         create_identity,  create_backend,   create_live_settings, create_assembly,
-        create_publisher, create_submitter, create_shm_pool, create_lanes,
+        create_publisher, create_submitter, create_shm_pool,      create_lanes,
     };
     struct engine *engine = calloc(1, sizeof(*engine));
     if (!engine) {

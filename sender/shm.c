@@ -33,7 +33,7 @@ struct connection {
     int socket; /* Or -1. */
     struct mapping mapping;
     struct shm_extent areas[SHM_N_AREAS];
-    uint64_t heads[SHM_N_AREAS]; /* The positions after their last messages. */
+    uint64_t heads[SHM_N_AREAS];     /* The positions after their last messages. */
     uint64_t n_sent, n_sent_by_ring; /* The second is what the first was after the ring's last. */
     uint64_t stuck_ns, stuck_at;     /* Since when the ring has been full, and freed up to where. */
     struct shm_notice claimed;
@@ -244,9 +244,8 @@ static bool find_room(struct connection *connection, size_t bytes, struct shm_no
 
 static int nap_ms(const struct connection *connection)
 {
-    const bool may_get_stuck =
-        connection->mapping.memory &&
-        clock_now_ns() - connection->stuck_ns < 2 * NS_PER_MS * RING_PATIENCE_MS;
+    const bool may_get_stuck = connection->mapping.memory && clock_now_ns() - connection->stuck_ns <
+                                                                 2 * NS_PER_MS * RING_PATIENCE_MS;
     return may_get_stuck ? RING_PATIENCE_MS : SENDER_NAP_MS;
 }
 
@@ -407,9 +406,10 @@ static int close_shm(struct pixhist_sender *sender)
     }
     unmap(hang_up(sender));
     if (!result && shm->has_lost) {
-        return error_set(&sender->error, ECONNRESET,
-                         "the connection to %s broke, so messages may be lost: did the daemon stop?",
-                         sender->endpoint);
+        return error_set(
+            &sender->error, ECONNRESET,
+            "the connection to %s broke, so messages may be lost: did the daemon stop?",
+            sender->endpoint);
     }
     return result;
 }

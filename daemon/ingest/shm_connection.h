@@ -1,5 +1,5 @@
-/* shm_connection.h - serves one sender at a shm:// endpoint. Each has a thread, and is a lane of its
- * own to the assembly, so that it can be held back while the endpoint's other senders go on. */
+/* shm_connection.h - serves one sender at a shm:// endpoint. Each has a thread, and is a lane of
+ * its own to the assembly, so that it can be held back while the endpoint's other senders go on. */
 #pragma once
 #include "daemon/ingest/transport.h"
 #include "support/log.h"

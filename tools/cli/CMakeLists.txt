@@ -5,6 +5,7 @@ add_library(pixhist_cli STATIC
     bench/figures.c
     bench/sections.c
     bench/sections_ring.c
+    bench/sections_shm.c
     bench/sections_udp.c
     bench/sections_wire.c
     bench/trial.c
@@ -22,6 +23,7 @@ add_library(pixhist_cli STATIC
     loadgen/child_daemon.c
     loadgen/faults.c
     loadgen/frame_times.c
+    loadgen/in_place.c
     loadgen/lane_sender.c
     loadgen/load.c
     loadgen/load_options.c

@@ -8,11 +8,20 @@
 
 struct push_socket;
 
+/* How a simulated detector fills a shm:// ring of its own choosing; see loadgen/in_place.h. */
+enum shared_writing {
+    SHARED_ANEW = 1,
+    SHARED_IN_PLACE,
+};
+
 struct push_socket_settings {
     struct client_keys keys;
-    bool bind;               /* For a daemon with ingest.connect. */
-    double timeout_s;        /* Ends each wait, as a stop request would; 0 for never. */
-    uint64_t datagram_bytes; /* Over UDP; 0 for what the route allows. */
+    bool bind;                   /* For a daemon with ingest.connect. */
+    double timeout_s;            /* Ends each wait, as a stop request would; 0 for never. */
+    uint64_t datagram_bytes;     /* Over UDP; 0 for what the route allows. */
+    size_t shared_bytes;         /* The ring at shm://; 0 for the daemon's choice. */
+    enum shared_writing writing; /* If not 0, the ring holds `ring_frames` or a few more. */
+    uint64_t ring_frames;
 };
 
 /* For a command's table of options (options.h). */

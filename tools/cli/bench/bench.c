@@ -44,6 +44,7 @@ static const struct section {
     {"large_wire", "Large detectors end to end at 100 frames/s: latency_ns, 99th percentile",
      measure_large_wire, RUNS_IF_NAMED},
     {"udp", "End to end over loopback UDP, in datagrams of up to 8 KB", measure_udp, RUNS_IF_NAMED},
+    {"shm", "End to end through shared memory", measure_shm, RUNS_IF_NAMED},
 };
 
 static bool is_listed(const struct text_list *list, const char *name)
@@ -98,7 +99,7 @@ static int parse(struct bench *bench, struct request *request, int argc, char **
     const struct option_spec options[] = {
         option_texts("only", &request->only, "SECTION",
                      "ring, maps, inputs, search, scaling, cpu, large, cpu_large, wire, chunks, "
-                     "paced, large_wire or udp; may be repeated"),
+                     "paced, large_wire, udp or shm; may be repeated"),
         option_uint("rows", &scene->rows, 1, 1 << 20, "the detector's rows"),
         option_uint("columns", &scene->columns, 1, 1 << 20, "its columns"),
         option_uint("bins", &scene->bins, 16, 65536, "its bins"),

@@ -37,6 +37,7 @@ void measure_paced(struct bench *bench);
 void measure_large_wire(struct bench *bench);
 
 void measure_udp(struct bench *bench);
+void measure_shm(struct bench *bench);
 
 /* ---- Helpers for the sections ---- */
 

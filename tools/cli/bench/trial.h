@@ -6,6 +6,7 @@
 #include "tools/cli/loadgen/load.h"
 #include "tools/cli/loadgen/score.h"
 #include "tools/cli/options.h"
+#include "tools/cli/push_socket.h"
 
 enum {
     TRIAL_SETTINGS = 6,
@@ -23,8 +24,9 @@ struct trial {
     struct load load; /* Before load_settle(). */
     double seconds;
     uint64_t lanes;
-    uint64_t datagram_bytes; /* If not 0, the lanes are UDP, and may lose messages. */
-    unsigned topics;         /* A set of enum result_kind. */
+    uint64_t datagram_bytes;    /* If not 0, the lanes are UDP, and may lose messages. */
+    unsigned topics;            /* A set of enum result_kind. */
+    enum shared_writing shared; /* If not 0, the lanes are shared memory. */
     enum job_stages stages;
     bool lends; /* For trial_ring(): the events stay in memory that the back end shares. */
     const struct text_list *given;        /* The user's KEY=VALUE settings. */

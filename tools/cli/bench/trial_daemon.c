@@ -17,8 +17,14 @@
 enum {
     POLL_MS = 20,
     QUEUE = 4096,
-    QUIET_MS = 1000, /* After so long without a result, what UDP has not brought is lost. */
-    IDLE_SHARE = 2,  /* The idle daemon is watched for a half of the trial's time. */
+    /* Through shared memory the daemon can outrun this subscriber, which would then miss results.
+     * So the detector keeps within this many frames of it, and is told of its progress in strides.
+     */
+    LEAD_FRAMES = 256,
+    LEAD_STRIDE = 16,
+    SPARE_FRAMES = 4, /* In a sender's ring, beyond what the daemon can have on loan. */
+    QUIET_MS = 1000,  /* After so long without a result, what UDP has not brought is lost. */
+    IDLE_SHARE = 2,   /* The idle daemon is watched for a half of the trial's time. */
 };
 
 /* The latest message of a topic, of those with a complete frame. */
@@ -51,6 +57,15 @@ static struct taken *taken_of(struct run *run, enum result_kind kind)
         i++;
     }
     return &run->taken[i];
+}
+
+static void allow_after(struct run *run, uint64_t frame)
+{
+    const struct settings *settings = run->setup.settings;
+    const bool gets_all = settings->publish.every == 1 && settings->publish.rate == 0;
+    if (run->trial->shared && gets_all && frame % LEAD_STRIDE == 0) {
+        sender_allow(run->sender, frame + LEAD_FRAMES);
+    }
 }
 
 /* Keeps the message if it is of one of the trial's topics. */
@@ -86,6 +101,7 @@ static int take(struct run *run, zmq_msg_t *message, struct error *error)
     if (kind == RESULT_PEAKS && !run->setup.load.frame_events) {
         score_add(&run->score, &run->setup.load, &fields, 0);
     }
+    allow_after(run, fields.frame);
     taken->fields = fields;
     zmq_msg_move(&taken->message, message); /* Its bytes stay where they are. */
     return 0;
@@ -125,8 +141,8 @@ static int receive_all(struct run *run, struct error *error)
             alive_ns = clock_now_ns();
         } else if (stop_requested()) {
             result = error_set(error, EINTR, "interrupted");
-        } else if (!sender_wait_until(run->sender, 0)) {
-            alive_ns = clock_now_ns();
+        } else if (!run->trial->shared && !sender_wait_until(run->sender, 0)) {
+            alive_ns = clock_now_ns(); /* Not a sender that may be waiting for this thread. */
         } else if (has_fallen_quiet(run, alive_ns)) {
             break;
         } else if (clock_now_ns() - alive_ns > TRIAL_PATIENCE_S * NS_PER_S) {
@@ -199,6 +215,7 @@ static struct percentiles percentiles_of(const struct latency_histogram *latency
 static int measure(struct run *run, struct measurement *measurement, struct error *error)
 {
     const uint64_t start_ns = clock_now_ns(), before_ns = clock_read_ns(run->clock);
+    allow_after(run, 0);
     int result = sender_start(run->sender, error);
     if (!result) {
         result = receive_all(run, error);
@@ -215,7 +232,7 @@ static int measure(struct run *run, struct measurement *measurement, struct erro
     measurement->frame_bytes = (double)run->setup.frame_bytes;
     measurement->in_daemon = percentiles_of(&run->in_daemon);
     measurement->end_to_end = percentiles_of(&run->end_to_end);
-    if (run->setup.load.rate > 0 && !run->trial->datagram_bytes) {
+    if (run->setup.load.rate > 0 && !run->trial->datagram_bytes && !run->trial->shared) {
         measurement->idle_cores = idle_cores(run->clock, run->trial->seconds / IDLE_SHARE);
     }
     result = check_counters(run, measurement, error);
@@ -247,8 +264,12 @@ static int connect_to_child(struct run *run, struct error *error)
     if (result) {
         return result;
     }
-    const struct push_socket_settings push = {.timeout_s = TRIAL_PATIENCE_S,
-                                              .datagram_bytes = run->trial->datagram_bytes};
+    const struct push_socket_settings push = {
+        .timeout_s = TRIAL_PATIENCE_S,
+        .datagram_bytes = run->trial->datagram_bytes,
+        .writing = run->trial->shared,
+        .ring_frames = run->setup.settings->frames.ring + SPARE_FRAMES,
+    };
     return sender_create(&run->sender, &run->setup.load, &run->child.ingest, &push, error);
 }
 
@@ -299,6 +320,7 @@ int trial_daemon(const struct trial *trial, struct measurement *measurement, str
         return result;
     }
     run.child.takes_udp = trial->datagram_bytes;
+    run.child.takes_shm = trial->shared;
     run.child.log = tmpfile();
     result = start_and_measure(&run, measurement, error);
     close_log(run.child.log, result != 0 || measurement->datagrams.spoilt_frames);

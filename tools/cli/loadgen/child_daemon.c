@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <netinet/in.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -11,6 +12,7 @@
 #include <unistd.h>
 
 #include "support/clock.h"
+#include "support/net/endpoint.h"
 #include "tools/cli/stop.h"
 
 enum {
@@ -43,6 +45,32 @@ static int find_endpoints(struct child_daemon *child, size_t n_udp, size_t n, st
              n <= n_udp ? "udp" : "tcp", ntohs(address.sin_port));
     close(probe);
     return result;
+}
+
+/* The last is for results. Not under TMPDIR, whose path may be too long for a socket. */
+static int name_sockets(struct child_daemon *child, size_t n_lanes, struct error *error)
+{
+    snprintf(child->folder, sizeof(child->folder), "/tmp/pixhist-XXXXXX");
+    if (!mkdtemp(child->folder)) {
+        child->folder[0] = '\0';
+        return error_set(error, errno, "cannot make a folder in /tmp: %s", strerror(errno));
+    }
+    for (size_t i = 0; i <= n_lanes; i++) {
+        snprintf(child->endpoints[i], CHILD_ENDPOINT_BYTES, "%s://%s/%u",
+                 i < n_lanes ? "shm" : "ipc", child->folder, (uint8_t)i);
+    }
+    return 0;
+}
+
+static void remove_sockets(struct child_daemon *child)
+{
+    if (child->folder[0]) {
+        for (size_t i = 0; i <= child->ingest.count; i++) {
+            unlink(endpoint_path(child->endpoints[i]));
+        }
+        rmdir(child->folder);
+        child->folder[0] = '\0';
+    }
 }
 
 struct command_line {
@@ -82,7 +110,10 @@ static void find_sibling(char path[PATH_MAX])
 int child_daemon_start(struct child_daemon *child, size_t n_lanes, const struct text_list *settings,
                        const struct text_list *overrides, struct error *error)
 {
-    const int result = find_endpoints(child, child->takes_udp ? n_lanes : 0, n_lanes + 2, error);
+    int result = find_endpoints(child, child->takes_udp ? n_lanes : 0, n_lanes + 2, error);
+    if (!result && child->takes_shm) {
+        result = name_sockets(child, n_lanes, error);
+    }
     if (result) {
         return result;
     }
@@ -151,6 +182,7 @@ int child_daemon_await(struct child_daemon *child, void *zmq, json_t **status, s
 
 bool child_daemon_stop(struct child_daemon *child)
 {
+    remove_sockets(child);
     if (!is_running(child)) {
         return false;
     }

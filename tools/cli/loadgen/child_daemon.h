@@ -9,13 +9,15 @@
 #include "tools/cli/options.h"
 
 enum {
-    CHILD_ENDPOINT_BYTES = 32,
+    CHILD_ENDPOINT_BYTES = 40,
 };
 
 /* Zero it before use. It points into itself, so do not copy or move it. */
 struct child_daemon {
     FILE *log;       /* If the caller sets this, the daemon logs here and not to stderr. */
     bool takes_udp;  /* If the caller sets this, the lanes are UDP. */
+    bool takes_shm;  /* Or shared memory, with results over ipc. */
+    char folder[24]; /* For those sockets; empty if there is none. */
     pid_t pid;       /* 0 unless the daemon is running. */
     int wait_status; /* From waitpid(), once the daemon has ended. */
     struct text_list ingest;

@@ -6,6 +6,7 @@
 
 #include "support/clock.h"
 #include "support/numbers.h"
+#include "tools/cli/loadgen/in_place.h"
 #include "tools/cli/stop.h"
 
 enum {
@@ -44,6 +45,10 @@ int lane_sender_open(struct lane_sender *lane, const struct load *load, uint32_t
         return out_of_memory(lane);
     }
     load_blocks(load, begin, end, lane->blocks);
+    if (settings->writing) {
+        lane->settings.shared_bytes =
+            in_place_ring_bytes(load, lane->blocks, lane->n_blocks, settings->ring_frames);
+    }
     return open_socket(lane);
 }
 
@@ -129,6 +134,24 @@ static struct sent_message note_message(struct lane_sender *lane, size_t block, 
     return note;
 }
 
+/* A frame's way to the subscriber then begins at its last commit. */
+static int write_message(struct lane_sender *lane, const struct lent_message *message,
+                         uint64_t tick)
+{
+    struct pixhist_sender *sender = push_socket_sender(lane->push);
+    struct pixhist_error cause;
+    void *room;
+    int result = pixhist_sender_claim(sender, message->bytes, &room, &cause);
+    if (!result) {
+        in_place_write(lane->load, room, message->data, message->bytes,
+                       lane->settings.writing == SHARED_IN_PLACE);
+        lane->times->last_send_ns[tick % FRAME_TIMES_KEPT] = clock_now_ns();
+        result = pixhist_sender_commit(sender, message->bytes, &cause);
+    }
+    message->release(message->data, message->context);
+    return result ? error_set(&lane->error, -result, "%s", cause.text) : 0;
+}
+
 static int send_message(struct lane_sender *lane, const struct lent_message *message,
                         struct sent_message note)
 {
@@ -138,7 +161,8 @@ static int send_message(struct lane_sender *lane, const struct lent_message *mes
     }
     const struct pixhist_sender *sender = push_socket_sender(lane->push);
     const uint64_t messages = pixhist_sender_messages(sender), bytes = pixhist_sender_bytes(sender);
-    const int result = push_socket_lend(lane->push, message, &lane->error);
+    const int result = lane->settings.writing ? write_message(lane, message, note.tick)
+                                              : push_socket_lend(lane->push, message, &lane->error);
     if (result) {
         return result;
     }

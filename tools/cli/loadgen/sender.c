@@ -25,10 +25,11 @@ struct sender {
     struct frame_times times;
 
     pthread_mutex_t mutex;
-    pthread_cond_t stepped, ended;
-    uint64_t n_ticks; /* UINT64_MAX until the end is known. */
-    uint64_t n_begun; /* Steps that the foremost worker has begun. */
-    bool abandoned;   /* A worker has failed, or the caller has had enough. */
+    pthread_cond_t stepped, allowed, ended;
+    uint64_t n_ticks;   /* UINT64_MAX until the end is known. */
+    uint64_t n_begun;   /* Steps that the foremost worker has begun. */
+    uint64_t n_allowed; /* Steps that may be begun. */
+    bool abandoned;     /* A worker has failed, or the caller has had enough. */
     size_t n_running;
     uint64_t end_ns;
 
@@ -59,6 +60,9 @@ static bool begin_step(struct worker *worker, struct lane_sender_step *step)
     stop_sleep_until(step->begin_ns);
 
     pthread_mutex_lock(&sender->mutex);
+    while (step->step >= sender->n_allowed && !sender->abandoned) {
+        pthread_cond_wait(&sender->allowed, &sender->mutex);
+    }
     if (time_is_up(sender)) {
         sender->n_ticks = MIN(sender->n_ticks, sender->n_begun + 1);
     }
@@ -158,6 +162,7 @@ static void *run_worker(void *argument)
     sender->n_running--;
     sender->end_ns = clock_now_ns();
     pthread_cond_broadcast(&sender->stepped);
+    pthread_cond_broadcast(&sender->allowed);
     pthread_cond_broadcast(&sender->ended);
     pthread_mutex_unlock(&sender->mutex);
     return NULL;
@@ -174,6 +179,7 @@ static void abandon(struct sender *sender)
 {
     pthread_mutex_lock(&sender->mutex);
     sender->abandoned = true;
+    pthread_cond_broadcast(&sender->allowed);
     pthread_cond_broadcast(&sender->stepped);
     pthread_mutex_unlock(&sender->mutex);
 }
@@ -243,9 +249,11 @@ int sender_create(struct sender **out, const struct load *load, const struct tex
     sender->load = load;
     sender->n_workers = endpoints->count;
     sender->n_ticks = load->frames ? load->frames : UINT64_MAX;
+    sender->n_allowed = UINT64_MAX;
     pthread_mutex_init(&sender->mutex, NULL);
     pthread_mutex_init(&sender->times.mutex, NULL);
     pthread_cond_init(&sender->stepped, NULL);
+    pthread_cond_init(&sender->allowed, NULL);
     pthread_cond_init(&sender->ended, NULL);
     const int result = prepare(sender, endpoints, settings, error);
     if (result) {
@@ -277,6 +285,14 @@ int sender_start(struct sender *sender, struct error *error)
     sender->n_running = sender->n_workers;
     sender->start_ns = clock_now_ns();
     return start_workers(sender, run_worker, error);
+}
+
+void sender_allow(struct sender *sender, uint64_t n_frames)
+{
+    pthread_mutex_lock(&sender->mutex);
+    sender->n_allowed = n_frames;
+    pthread_cond_broadcast(&sender->allowed);
+    pthread_mutex_unlock(&sender->mutex);
 }
 
 bool sender_wait_until(struct sender *sender, uint64_t deadline_ns)
@@ -348,6 +364,7 @@ void sender_destroy(struct sender *sender)
         lane_sender_close(&sender->worker[i].output);
     }
     pthread_cond_destroy(&sender->ended);
+    pthread_cond_destroy(&sender->allowed);
     pthread_cond_destroy(&sender->stepped);
     pthread_mutex_destroy(&sender->times.mutex);
     pthread_mutex_destroy(&sender->mutex);

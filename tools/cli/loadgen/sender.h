@@ -31,6 +31,9 @@ int sender_keep_log(struct sender *sender, struct send_log **log, struct error *
  * finish on the same frame, with LAST. */
 int sender_start(struct sender *sender, struct error *error);
 
+/* Holds the run back after this many frames, until a later call allows more. */
+void sender_allow(struct sender *sender, uint64_t n_frames);
+
 /* Waits for the end of the run, but not past the deadline; says whether the run has ended. */
 bool sender_wait_until(struct sender *sender, uint64_t deadline_ns);
 uint64_t sender_frames_so_far(struct sender *sender);
