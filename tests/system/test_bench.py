@@ -38,6 +38,14 @@ def test_every_figure_is_measured_and_set_against_its_ceiling():
     assert 0 < report["carries_frames_per_second"] < figures["daemon"]["value"]
 
 
+def test_the_shm_section_checks_frames_that_are_left_in_place():
+    done = bench("--json", "--only", "shm", "--lanes", "2")
+    assert done.returncode == 0, done.stdout + done.stderr
+    figures = json.loads(done.stdout)["figures"]
+    for name in ("in_place", "counts", "anew", "receipt_p99", "rate_busy"):
+        assert figures[f"shm_{name}"]["value"] > 0
+
+
 def test_the_udp_section_counts_its_datagrams():
     done = bench("--json", "--only", "udp", "--events", "3000", "--lanes", "2")
     assert done.returncode == 0, done.stdout + done.stderr

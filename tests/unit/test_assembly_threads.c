@@ -137,6 +137,35 @@ static void test_a_frame_waits_for_a_ticket_and_goes_without_an_aborted_message(
     assert_int_equal(counters_unplaced(&seen.counters), frame.batch->n_events);
 }
 
+static int n_given_back;
+
+static void give_back(struct loan *loan)
+{
+    (void)loan;
+    n_given_back++;
+}
+
+static void test_a_frame_with_a_loan_is_not_preloaded_and_gives_it_back_at_its_release(void **state)
+{
+    (void)state;
+    start(WORDS_BYTES);
+    struct ticket ticket;
+    struct loan loan = {.give_back = give_back};
+    const struct message message = reserve(0, 0, &ticket);
+    assert_true(assembly_can_lend(&ticket));
+    assembly_lend(&ticket, &message.events, &loan);
+    assembly_commit(assembly, &ticket, 1);
+    deliver(0, 1);
+    assert_int_equal(take_at_once(), -EINTR);
+
+    deliver(0, 2);
+    assert_int_equal(take_at_once(), 0);
+    assert_int_equal(frame.batch->preloaded_bytes, 0);
+    assert_int_equal(n_given_back, 0);
+    assembly_release(assembly, &(struct counters){0});
+    assert_int_equal(n_given_back, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -146,6 +175,8 @@ int main(void)
         cmocka_unit_test_teardown(test_a_back_end_that_does_not_preload_gets_no_pieces, stop),
         cmocka_unit_test_teardown(
             test_a_frame_waits_for_a_ticket_and_goes_without_an_aborted_message, stop),
+        cmocka_unit_test_teardown(
+            test_a_frame_with_a_loan_is_not_preloaded_and_gives_it_back_at_its_release, stop),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
