@@ -25,5 +25,5 @@ struct cutter {
 const char *cutter_start(struct cutter *cutter, const void *message, size_t bytes,
                          size_t max_bytes);
 
-/* Writes the next piece and returns its size, or returns 0 after the last. */
-size_t cutter_next(struct cutter *cutter, void *piece);
+/* Writes the next piece to `out` and returns its size, or returns 0 after the last. */
+size_t cutter_next(struct cutter *cutter, void *out);

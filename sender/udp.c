@@ -116,7 +116,8 @@ static int recover(struct pixhist_sender *sender, int errnum, uint64_t since_ns)
         udp->bounce = errnum;
         return 0;
     }
-    if (udp->n_members[0] > 1) { /* GSO needs a card that can, and datagrams within the MTU. */
+    /* GSO needs a card that can, and datagrams within the MTU. */
+    if (udp->n_members[0] > 1 && (errnum == EIO || errnum == EINVAL || errnum == EMSGSIZE)) {
         udp->has_gso = false;
         return 0;
     }

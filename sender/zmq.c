@@ -157,8 +157,8 @@ static int enqueue(struct pixhist_sender *sender, struct loan *loan, void *data,
     if (!sender->n_messages) {
         read_events(sender); /* A disconnection before the first message has lost nothing. */
     }
-    for (const uint64_t since_ns = clock_now_ns();
-         zmq_msg_send(&message, push->socket, flags) < 0;) {
+    for (uint64_t since_ns = 0; zmq_msg_send(&message, push->socket, flags) < 0;) {
+        since_ns = since_ns ? since_ns : clock_now_ns() - SENDER_NAP_MS * NS_PER_MS;
         const int result = sender_keep_waiting(sender, since_ns,
                                                "has stopped taking events: has the daemon stopped, "
                                                "or is a message larger than its frames.slot_mib?");

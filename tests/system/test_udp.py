@@ -30,9 +30,8 @@ from harness import (
     program,
 )
 from numpy.testing import assert_array_equal
-from test_capture import assert_same_results, read_capture, write_capture
-
 from pixhist import Sender
+from test_capture import assert_same_results, read_capture, write_capture
 
 UDP_SEGMENT = 103
 
@@ -40,7 +39,9 @@ UDP_SEGMENT = 103
 @contextlib.contextmanager
 def bound(host="127.0.0.1"):
     """A bare socket in a daemon's place, and its endpoint."""
-    with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_DGRAM) as own:
+    with socket.socket(
+        socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_DGRAM
+    ) as own:
         own.bind((host, 0))
         own.settimeout(PATIENCE_S)
         yield own, f"udp://{f'[{host}]' if ':' in host else host}:{own.getsockname()[1]}"
@@ -97,7 +98,9 @@ def test_every_layout_gives_the_bits_that_zeromq_gives(
     expected, found = usual.subscribe("peaks"), udp.subscribe("peaks")
     # A pixel has 240 or 480 bytes, so 1,000 cuts between pixels and 250 into parts.
     for frame, (layout, size) in enumerate((one, s) for s in (1000, 250) for one in LAYOUTS):
-        events = Events.returns(rng, rng.uniform(20, 230, PIXELS), 100) + Events.random(rng, per_pixel=20)
+        events = Events.returns(rng, rng.uniform(20, 230, PIXELS), 100) + Events.random(
+            rng, per_pixel=20
+        )
         if frame % 3 == 0:
             events = Events(events.pixel, events.word.astype(np.uint32))
         message = events.encode(layout, frame=frame, time_ns=5 + frame, flags=LAST * (frame == 7))
@@ -226,7 +229,9 @@ def test_overload_is_counted_and_the_daemon_goes_on(start_udp, rng):
     daemon.signal(signal.SIGSTOP)
     os.waitid(os.P_PID, daemon.pid, os.WSTOPPED)
     try:
-        send(daemon.ingest[0], *(events.encode(frame=n, flags=LAST * (n == 199)) for n in range(200)))
+        send(
+            daemon.ingest[0], *(events.encode(frame=n, flags=LAST * (n == 199)) for n in range(200))
+        )
     finally:
         daemon.signal(signal.SIGCONT)
     n_lost = daemon.wait_for(datagrams_lost=1)["datagrams_lost"]
@@ -287,7 +292,9 @@ def test_the_example_front_end_sends_over_ipv6(start_daemon):
 def test_a_capture_keeps_and_forwards_each_datagram(start_udp, start_pixhist, folder, rng):
     daemon, tap, path = start_udp(), free_endpoint(), folder / "run.pxhc"
     peaks, events = daemon.subscribe("peaks"), Events.random(rng)
-    process = start_pixhist("capture", path, "--bind", tap, "--to", daemon.ingest[0], "--messages", 5)
+    process = start_pixhist(
+        "capture", path, "--bind", tap, "--to", daemon.ingest[0], "--messages", 5
+    )
     process.wait_for_line("capturing to")
     messages = [module.encode() for module in events.modules(4)]
     send(tap, b"")

@@ -217,9 +217,10 @@ class Sender(Connection):
             yield piece
         elif more:
             raise ValueError(
-                f"the {piece.words.size} events of pixel {self.first_pixel + piece.pixels.start} do "
-                f"not fit the datagrams of {self._room + _HEADER.size} bytes to {self.endpoint}, "
-                "and a single pixel can't be cut into parts with more=True; send smaller parts"
+                f"the {piece.words.size} events of pixel {self.first_pixel + piece.pixels.start} "
+                f"do not fit the datagrams of {self._room + _HEADER.size} bytes to "
+                f"{self.endpoint}, and a single pixel can't be cut into parts with more=True; "
+                "send smaller parts"
             )
         else:
             yield from _parts(layout, piece, self._room)
