@@ -46,7 +46,8 @@ __device__ void copy_units(uint8_t *to, const uint8_t *from, uint32_t bytes, sha
 }
 
 /* It may go past the end to the next multiple of `from`'s alignment, which is in the same page. */
-__device__ __noinline__ void copy(uint8_t *to, const uint8_t *from, uint32_t bytes, share share)
+__device__ __attribute__((noinline)) void copy(uint8_t *to, const uint8_t *from, uint32_t bytes,
+                                               share share)
 {
     if (reinterpret_cast<uintptr_t>(from) % sizeof(uint4) == 0) {
         copy_units<uint4>(to, from, bytes, share);

@@ -22,7 +22,7 @@ static_assert(uint64_t{WARP} * GROUP * PHASOR_UNIT <= INT32_MAX, "a warp adds up
 
 __device__ inline void add(const additions &to, void *tally, int64_t amount)
 {
-    atomicAdd(static_cast<count64 *>(tally), static_cast<count64>(to.sign * amount));
+    atomicAdd(static_cast<count64 *>(tally), static_cast<count64>(to.sign) * amount);
 }
 
 /* Thread w collects the sums of window w. An event's count and bin share a word until the warp adds

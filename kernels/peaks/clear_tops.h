@@ -52,8 +52,10 @@ SEARCH_FN bool peaks_may_exist(uint64_t total, const struct search_params *param
 SEARCH_FN bool walk_falls(const struct walk *walk, const struct prefix_sums *prefix, float high,
                           float low)
 {
-    return (low <= VALLEY_DEPTH * high) & (root(high) - root(low) >= walk->fall) &
-           (square(high - low) >= square(CLEAR_FALL * high) * prefix->unevenness);
+    const bool passes_noise = root(high) - root(low) >= walk->fall;
+    const bool passes_scatter =
+        square(high - low) >= square(CLEAR_FALL * high) * prefix->unevenness;
+    return (low <= VALLEY_DEPTH * high) & passes_noise & passes_scatter;
 }
 
 SEARCH_FN int walk_least_prominent(const struct walk *walk)
@@ -99,7 +101,7 @@ SEARCH_FN int walk_on(struct walk *walk, const struct prefix_sums *prefix, const
     float so_far[PER_THREAD];
     FOR_THREADS (i, WARP) {
         const float own = walk->sign > 0 ? high[AT(i)] : -low[AT(i)];
-        so_far[AT(i)] = (i >= from) & (own > walk->extreme) ? own : walk->extreme;
+        so_far[AT(i)] = ((i >= from) & (own > walk->extreme)) ? own : walk->extreme;
     }
     warp_running_max(so_far);
     uint32_t turns = 0;
