@@ -53,6 +53,11 @@ them.
 	A ZeroMQ PUSH socket with a thread of its own, which reconnects by itself. Over TCP the close
 	waits until the daemon's host has acknowledged everything.
 
+*shm://PATH*
+	A claim is room in memory that the daemon and its GPU read in place, so leave it alone after the
+	commit. The claim waits for the daemon and for room. If the daemon restarts, the sender goes on
+	with the new one. A message may be as large as the daemon's *frames.slot_mib*.
+
 *udp://HOST:PORT*
 	Each message leaves at once, as one datagram. One that is larger than
 	*pixhist_sender_max_bytes*() is cut between pixels. A list, or a single pixel that does not fit,
@@ -75,7 +80,7 @@ endpoint is ignored.
 	How many messages may wait in ZeroMQ; 64 by default.
 
 *shared_bytes*
-	For shared memory: room for all the messages that are under way.
+	For shared memory: the size of the ring, 64 MiB by default. What does not fit is copied.
 
 *datagram_bytes*
 	The largest datagram, 128 to 65507; by default, what the route's MTU allows.
@@ -101,6 +106,10 @@ _error_ may be NULL.
 
 *-EMSGSIZE*
 	The endpoint can't carry the message, and nothing of it was sent.
+
+*-EACCES*, *-EUSERS*, *-ENOMEM*, *-EPROTO*
+	At a shm:// endpoint: the socket's permissions, too many senders, too large a ring, or a socket
+	of another kind.
 
 *-ECONNRESET*
 	From the close: the connection broke on the way, so messages may be lost.

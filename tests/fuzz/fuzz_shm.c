@@ -1,5 +1,6 @@
-/* A notice, then the memory that it speaks of: a third is the ring, and the rest the copy area. What
- * is accepted must agree with the plain decoder, and stay sound when the memory is then rewritten. */
+/* A notice, then the memory that it speaks of: a third is the ring, and the rest the copy area.
+ * What is accepted must agree with the plain decoder, and stay sound when the memory is then
+ * rewritten. */
 #include "daemon/ingest/shm_message.h"
 #include "kernels/batch.h"
 #include "support/numbers.h"

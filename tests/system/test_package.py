@@ -110,6 +110,15 @@ def test_the_service_takes_datagrams(host):
     wait_until(lambda: status(host)["counters"]["events_received"] == 4096)
 
 
+def test_the_service_shares_memory_at_a_socket_in_its_runtime_directory(host):
+    endpoint = "shm:///run/user/pixhist/events"
+    write(host, CONFIG, config_text(SMALL | {"ingest.bind": [endpoint]}))
+    host.systemctl("start", "pixhistd")
+    assert host.run("stat", "-c", "%A", endpoint.removeprefix("shm://")) == "srwxrwx---\n"
+    host.run("pixhist", "sim", "--to", endpoint, "--frames", 1, "--events", 1)
+    assert status(host)["counters"]["events_received"] == 4096
+
+
 def test_reload_applies_a_good_file_and_fails_on_a_bad_one(host):
     write(host, CONFIG, config_text(SMALL))
     host.systemctl("start", "pixhistd")

@@ -125,7 +125,7 @@ def test_the_python_sender_loses_nothing_whatever_its_ring_holds(start, endpoint
 
 @pytest.mark.parametrize(
     ("ring_mib", "shape"),
-    [(1, ["--events", 60_000, "--message-pixels", 3]), (64, ["--events", 300, "--parts", 7])],
+    [(1, ["--events", 60_000, "--message-pixels", 3]), (64, ["--events", 2000, "--parts", 7])],
     ids=["frame_larger_than_the_ring", "small_messages"],
 )
 def test_sim_sends_through_the_c_sender(start, endpoint, ring_mib, shape):
@@ -140,12 +140,12 @@ def test_sim_sends_through_the_c_sender(start, endpoint, ring_mib, shape):
 
 def test_a_capture_is_replayed_through_shared_memory(start, start_pixhist, endpoint, folder, rng):
     tap, path = f"ipc://{folder}/tap", folder / "run.pxc"
-    capture = start_pixhist("capture", path, "--listen", tap)
+    capture = start_pixhist("capture", path, "--bind", tap, "--messages", 5)
     events = Events.random(rng)
     with package.Sender(tap) as sender:
         for _ in range(5):
             sender.send(words_of(events))
-    capture.stop()
+    capture.wait()
     daemon = start({"histogram.window": 0})
     pixhist("replay", path, "--to", endpoint, "--speed", 0)
     assert_ledger(daemon.settle(5), events_binned=5 * len(events))

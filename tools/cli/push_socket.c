@@ -22,7 +22,7 @@ struct push_socket {
     uint64_t stopped_ns; /* ...since this time; 0 until it has seen one. */
     uint64_t hint_ns;    /* When to say that the daemon is missing; or 0. */
     bool gave_up;
-    int failure; /* Of a push_socket_send(). */
+    int failure; /* Of a send, or of a connection that the daemon refused. */
     struct pixhist_error cause;
 };
 
@@ -88,9 +88,14 @@ int push_socket_open(struct push_socket **out, const char *endpoint, int queue,
 
 bool push_socket_await(struct push_socket *push)
 {
+    struct pixhist_error cause;
     push->hint_ns = clock_now_ns() + QUIET_WAIT_MS * NS_PER_MS;
-    const int result = pixhist_sender_await(with_grace(push, 0), NULL);
+    const int result = pixhist_sender_await(with_grace(push, 0), &cause);
     push->hint_ns = 0;
+    if (result && result != -EINTR && result != -ETIMEDOUT) {
+        push->failure = result;
+        push->cause = cause;
+    }
     return result == 0;
 }
 

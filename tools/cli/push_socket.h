@@ -46,7 +46,8 @@ int push_socket_open(struct push_socket **out, const char *endpoint, int queue,
  * been lost, or if one was refused. */
 int push_socket_close(struct push_socket *push, struct error *error);
 
-/* Waits for the connection, and says so if that takes long. Returns false after a stop request. */
+/* Waits for the connection, and says so if that takes long. Returns false after a stop request or
+ * the timeout, or if the daemon refuses it; push_socket_close() then says why. */
 bool push_socket_await(struct push_socket *push);
 
 /* Waits for room. Returns false if there is none after a stop request, or if the message is

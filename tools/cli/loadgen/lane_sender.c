@@ -58,7 +58,10 @@ int lane_sender_prepare(struct lane_sender *lane)
         return out_of_memory(lane);
     }
     if (!push_socket_await(lane->push)) {
-        return error_set(&lane->error, ETIMEDOUT, "no daemon connected at %s", lane->endpoint);
+        const int refusal = lane_sender_flush(lane);
+        return refusal ? refusal
+                       : error_set(&lane->error, ETIMEDOUT, "no daemon connected at %s",
+                                   lane->endpoint);
     }
     return 0;
 }
