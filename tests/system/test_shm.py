@@ -147,7 +147,7 @@ def test_a_capture_is_replayed_through_shared_memory(start, start_pixhist, endpo
             sender.send(words_of(events))
     capture.wait()
     daemon = start({"histogram.window": 0})
-    pixhist("replay", path, "--to", endpoint, "--speed", 0)
+    pixhist("replay", path, "--to", endpoint)
     assert_ledger(daemon.settle(5), events_binned=5 * len(events))
     assert_array_equal(daemon.snapshot().valid, 5 * histogram(events).valid)
 
