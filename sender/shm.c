@@ -182,6 +182,9 @@ static int listen_to_daemon(struct pixhist_sender *sender, int wait_ms)
     char wake_ups[256];
     const ssize_t n_bytes = recv(connection->socket, wake_ups, sizeof(wake_ups), 0);
     if (n_bytes == 0 || (n_bytes < 0 && errno != EAGAIN && errno != EINTR)) {
+        if (sender->has_claim) {
+            return -EPIPE; /* The caller may still write to its room; the commit moves that. */
+        }
         unmap(hang_up(sender));
     }
     return 0;
@@ -270,6 +273,7 @@ static int keep_waiting(struct pixhist_sender *sender, uint64_t since_ns)
 static int claim(struct pixhist_sender *sender, size_t bytes, void **message)
 {
     struct connection *connection = connection_of(sender);
+    sender->has_claim = false;
     for (uint64_t since_ns = 0;;) {
         if (is_too_large(connection, bytes)) {
             return error_set(&sender->error, EMSGSIZE,
@@ -282,7 +286,10 @@ static int claim(struct pixhist_sender *sender, size_t bytes, void **message)
         }
         int result = since_ns ? keep_waiting(sender, since_ns) : 0;
         since_ns = since_ns ? since_ns : clock_now_ns();
-        if (result || (result = listen_to_daemon(sender, nap_ms(connection)))) {
+        if (!result) {
+            result = listen_to_daemon(sender, nap_ms(connection));
+        }
+        if (result) {
             return result;
         }
     }
@@ -398,6 +405,7 @@ static int close_shm(struct pixhist_sender *sender)
 {
     const struct shm *shm = sender->state;
     int result = 0;
+    sender->has_claim = false;
     for (const uint64_t since_ns = clock_now_ns(); !result && has_unread(&shm->connection);) {
         listen_to_daemon(sender, SENDER_NAP_MS);
         if (has_unread(&shm->connection)) {

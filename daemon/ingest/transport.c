@@ -6,7 +6,8 @@
 #include "support/numbers.h"
 #include "support/trace.h"
 
-static const struct transport *const TRANSPORTS[] = {&ZMQ_TRANSPORT, &UDP_TRANSPORT, &SHM_TRANSPORT};
+static const struct transport *const TRANSPORTS[] = {&ZMQ_TRANSPORT, &UDP_TRANSPORT,
+                                                     &SHM_TRANSPORT};
 
 int lane_open(struct lane **out, const struct lane_config *config, struct error *error)
 {

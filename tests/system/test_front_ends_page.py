@@ -12,9 +12,11 @@ ROOT = Path(__file__).resolve().parents[2]
 PAGE = (ROOT / "docs/front-ends.md").read_text()
 
 
-def test_the_example_front_end_delivers_its_returns(start_daemon):
+@pytest.mark.parametrize("shared", [False, True], ids=["tcp", "shm"])
+def test_the_example_front_end_delivers_its_returns(start_daemon, folder, shared):
     default_detector = dict.fromkeys(["detector.rows", "detector.columns", "detector.bins"])
-    daemon = start_daemon(default_detector, tcp=True)
+    lanes = {"ingest.bind": [f"shm://{folder}/events"]} if shared else {}
+    daemon = start_daemon(default_detector | lanes, tcp=True)
     peaks = daemon.subscribe("peaks")
     with Process([program("example-front-end"), daemon.ingest[0], 2]) as example:
         example.wait()

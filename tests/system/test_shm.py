@@ -138,6 +138,23 @@ def test_sim_sends_through_the_c_sender(start, endpoint, ring_mib, shape):
     assert_ledger(daemon.settle(), events_binned=30 * PIXELS * shape[1], frames_incomplete=0)
 
 
+def test_frames_without_events_and_frames_cut_by_the_clock_give_their_room_back(
+    start, endpoint, rng
+):
+    daemon = start({"frames.cut": "clock", "frames.rate": 500, "ingest.overload": "drop"})
+    events = Events.random(rng)
+    with package.Sender(endpoint, run=0) as sender:
+        sender.send(np.zeros((PIXELS, 0), np.uint16))
+        sender.send_list([], [], PIXELS)
+    with SharedFrontEnd(endpoint, 1 << 20) as front_end:
+        for chunk in range(2, 302):
+            front_end.send(events.encode(frame=chunk))
+        front_end.wait_until_free()
+    counters = daemon.settle(302)
+    assert counters["events_binned"] + counters["events_dropped"] == 300 * len(events)
+    assert counters["messages_malformed"] == 0
+
+
 def test_a_capture_is_replayed_through_shared_memory(start, start_pixhist, endpoint, folder, rng):
     tap, path = f"ipc://{folder}/tap", folder / "run.pxc"
     capture = start_pixhist("capture", path, "--bind", tap, "--messages", 5)

@@ -12,6 +12,7 @@ pixhist_test(test_push_socket pixhist_cli -Wl,--wrap=dup)
 pixhist_test(test_scene pixhist_cli)
 pixhist_test(test_score pixhist_cli)
 pixhist_test(test_sender libpixhist PkgConfig::ZMQ)
+pixhist_test(test_sender_shm libpixhist)
 
 add_library(assembly_rig OBJECT assembly_rig.c)
 target_link_libraries(assembly_rig PUBLIC pixhist_daemon PkgConfig::CMOCKA)

@@ -1,5 +1,6 @@
 """A sender at a shm:// endpoint that does only what it is told, right or wrong."""
 
+import contextlib
 import mmap
 import os
 import socket
@@ -18,7 +19,7 @@ def hello(ring_bytes=0, version=1):
 def shared_mappings(pid):
     """How many senders' memories a daemon has mapped."""
     lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
-    return len({line.split()[4] for line in lines if "memfd:pixhist-events" in line})
+    return sum("memfd:pixhist-events" in line and not int(line.split()[2], 16) for line in lines)
 
 
 class SharedFrontEnd:
@@ -28,10 +29,8 @@ class SharedFrontEnd:
         self.socket = socket.socket(socket.AF_UNIX)
         self.socket.settimeout(PATIENCE_S)
         self.socket.connect(endpoint.removeprefix("shm://"))
-        try:
+        with contextlib.suppress(BrokenPipeError):
             self.socket.send(greeting or hello(ring_bytes))
-        except BrokenPipeError:
-            pass
         welcome, self.fds, _, _ = socket.recv_fds(self.socket, 256, 1)
         magic, errno, *extents, cause = struct.unpack("<4sIQQQQ216s", welcome)
         assert magic == b"PXHM"

@@ -7,9 +7,8 @@ import select
 import socket
 import struct
 import time
+import weakref
 from collections.abc import Sequence
-
-SCHEME = "shm://"
 
 _MAGIC, _VERSION, _ALIGN = b"PXHM", 1, 64
 _HELLO = struct.Struct("<4sIQ")
@@ -37,6 +36,12 @@ class _Deadline:
         return has_come
 
 
+def _release(receipt: memoryview, memory: mmap.mmap, own: socket.socket) -> None:
+    receipt.release()
+    memory.close()
+    own.close()
+
+
 class _Connection:
     """One daemon's memory. BrokenPipeError says that this daemon has gone."""
 
@@ -49,10 +54,12 @@ class _Connection:
         self._n_sent = self._n_sent_by_ring = 0
         self._stuck: tuple[int, float] | None = None  # Freed up to where, and since when.
         self.max_bytes = self._sizes[_COPY_AREA]
+        # Also runs when the sender is collected, and at exit. The daemon still reads all it sent.
+        self.close = weakref.finalize(self, _release, self._receipt, self._memory, own)
 
     @property
     def has_unread(self) -> bool:
-        return self._receipt[0] != self._n_sent
+        return self._receipt[0] < self._n_sent
 
     def listen(self, deadline: _Deadline, longest: float = 1.0) -> None:
         """Waits for a change of the receipt."""
@@ -103,19 +110,12 @@ class _Connection:
         if area == _RING:
             self._n_sent_by_ring, self._stuck = self._n_sent, None
 
-    def close(self) -> None:
-        self._receipt.release()
-        self._memory.close()
-        self._socket.close()
-
-    __del__ = close  # The daemon still reads all that was sent.
-
 
 class SharedMemory:
     """Writes each message into the daemon's memory. If that goes away, it waits for the next."""
 
     def __init__(self, endpoint: str, ring_bytes: int | None, timeout: float | None) -> None:
-        self._path = os.fsencode(endpoint.removeprefix(SCHEME))
+        self._path = os.fsencode(endpoint.removeprefix("shm://"))
         if not 0 < len(self._path) <= 107 or b"\0" in self._path:
             raise ValueError(f"cannot send to {endpoint!r}: it has no path of 1 to 107 bytes")
         if not 0 <= (ring_bytes or 0) < 2**64:
