@@ -1,4 +1,4 @@
-"""shm:// endpoints with honest senders: the same results, no loss for want of room, and restarts."""
+"""shm:// endpoints with honest senders: equal results, no loss for want of room, and restarts."""
 
 import contextlib
 import json
