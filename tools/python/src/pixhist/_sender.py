@@ -12,6 +12,7 @@ import zmq
 from numpy.typing import ArrayLike, NDArray
 
 from ._connection import Connection, Key, milliseconds
+from ._histograms import Unbinned
 
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:5710"
 
@@ -164,6 +165,29 @@ class Sender(Connection):
             for r in _pixel_ranges(np.diff(starts) * array.itemsize + table.itemsize)
         ]
         return self._send_frame(_Layout.COUNTED, pieces, **options)
+
+    def send_histograms(
+        self,
+        cube: ArrayLike,
+        invalid: ArrayLike | None = None,
+        *,
+        frames: int | None = None,
+        **options: Unpack[_FrameOptions],
+    ) -> int:
+        """Sends the counts cube[pixels, bins] or cube[rows, columns, bins], each as one event.
+
+        They are spread evenly over `frames` frames: by default one, or with a warning as many as
+        the daemon's default slots need. Returns the last frame's number.
+        """
+        events = Unbinned(cube, invalid, frames)
+        if events.n_frames > 1 and options.get("more"):
+            raise ValueError(f"more=True adds to one frame, and these are {events.n_frames}")
+        last = options.get("last", False)
+        for done, (counts, words) in enumerate(events, 1):
+            options["last"] = last and done == events.n_frames
+            number = self.send_counted(counts, words, **options)
+            options.pop("frame", None)
+        return number
 
     def send_list(
         self,
