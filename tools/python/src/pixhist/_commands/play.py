@@ -8,10 +8,12 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
+
 from .._control import DEFAULT_ENDPOINT as DEFAULT_CONTROL
 from .._control import Control
 from .._playlist import DEFAULT_FRAME_MS, MAX_BINS, MAX_PIXELS, MIN_BINS, Playlist, arrange
-from .._readers import FORMATS, read
+from .._readers import FORMATS, Choice, read
 from .._receipt import LOSSES, Receipt
 from .._sender import DEFAULT_ENDPOINT, Sender
 from .common import Commands, number, say
@@ -19,10 +21,18 @@ from .common import Commands, number, say
 _BAR_WIDTH = 30
 
 
+def _limits(text: str) -> tuple[float, float]:
+    with contextlib.suppress(ValueError):
+        low, high = map(float, text.split(".."))
+        if -1e30 < low < high < 1e30:
+            return low, high
+    raise argparse.ArgumentTypeError(f"{text!r} is not a rising range, such as 0..20000")
+
+
 def register(commands: Commands) -> None:
     about = "send a PTU, HT3, SPC, NeXus event or .npz file to the daemon, as one run"
     play = commands.add_parser("play", help=about, description=about)
-    play.set_defaults(run=_play)
+    play.set_defaults(run=_play, refuse=play.error)
     play.add_argument("file", type=Path, metavar="FILE")
     add = play.option
     add("--to", "ENDPOINT", f"the daemon's ingest endpoint (default {DEFAULT_ENDPOINT})")
@@ -32,12 +42,18 @@ def register(commands: Commands) -> None:
         "--settings", action="store_true", help="only print the options that pixhistd needs"
     )
     add("--speed", "X", "times real time; 0 is flat out", number(float, 0, 1e9), default=1)
-    frame_help = f"the length of a frame (default {DEFAULT_FRAME_MS:g}; for NeXus, one pulse)"
+    frame_help = f"the length of a frame (default {DEFAULT_FRAME_MS:g}, or one pulse or scan)"
     add("--frame-ms", "MS", frame_help, number(float, 0.001, 1e9))
     add("--bins", "N", "rebin to this many bins", number(int, MIN_BINS, MAX_BINS))
+    add("--range", "LOW..HIGH", "play only these times, in the file's unit", _limits)
     add("--columns", "N", "the pixels in a row of the detector", number(int, 1, MAX_PIXELS))
     play.add_argument("--format", choices=FORMATS, type=str.lower, help="if the suffix misleads")
     add("--group", "PATH", "the NXevent_data group, if there are several")
+    bank_help = "number a NeXus bank's pixels from 0, in the shape of its detector_number"
+    play.add_argument("--bank", action="store_true", help=bank_help)
+    play.add_argument("--image", action="store_true", help="play a scanned PTU file as its image")
+    channel_help = "with --image, only this channel, from 0 (default: all, added)"
+    add("--channel", "N", channel_help, number(int, 0, 63))
     play.connection_options()
 
 
@@ -67,8 +83,9 @@ class _Progress:
         say(text, "\r" if self._live and done < self._n_frames else "\n")
 
 
-def _send(playlist: Playlist, sender: Sender, speed: float) -> None:
-    n_frames = len(playlist.time_ns)
+def _send(playlist: Playlist, sender: Sender, speed: float) -> tuple[int, int]:
+    """Returns how many events it sent, and how many of them were invalid."""
+    n_frames, n_events, n_invalid = len(playlist.time_ns), 0, 0
     progress = _Progress(n_frames, "frame")
     began = 0.0
     for done, (pixel, words, time_ns) in enumerate(playlist.frames(), 1):
@@ -77,11 +94,13 @@ def _send(playlist: Playlist, sender: Sender, speed: float) -> None:
         sender.send_list(pixel, words, playlist.pixel_count, time_ns=time_ns, last=done == n_frames)
         if done == 1:  # The clock starts once the daemon is there.
             began = time.monotonic()
+        n_events += len(words)
+        n_invalid += int(np.count_nonzero(words >> 8 * words.itemsize - 1))
         progress.show(done)
+    return n_events, n_invalid
 
 
-def _check_arrival(playlist: Playlist, receipt: Receipt, patience: float) -> None:
-    n_frames, n_events = len(playlist.time_ns), len(playlist.words)
+def _check_arrival(n_frames: int, n_events: int, receipt: Receipt, patience: float) -> None:
     progress = _Progress(n_frames, "the daemon has done")
     rise = receipt.collect(n_events, patience, lambda done: progress.show(min(done, n_frames - 1)))
     progress.show(n_frames)
@@ -90,17 +109,33 @@ def _check_arrival(playlist: Playlist, receipt: Receipt, patience: float) -> Non
     say(f"The daemon binned {rise['events_binned']:,} events")
 
 
-def _play(options: argparse.Namespace) -> None:
-    measurement = read(options.file, options.format, options.group)
-    playlist = arrange(
-        measurement, frame_ms=options.frame_ms, bins=options.bins, columns=options.columns
+def _events(n_events: int, n_invalid: int) -> str:
+    return f"{n_events - n_invalid:,} valid and {n_invalid:,} invalid events"
+
+
+def _open(options: argparse.Namespace) -> Playlist:
+    if options.channel is not None and not options.image:
+        options.refuse("--channel needs --image")
+    choice = Choice(options.group, options.image, options.channel, options.bank)
+    return arrange(
+        read(options.file, options.format, choice),
+        frame_ms=options.frame_ms,
+        bins=options.bins,
+        limits=options.range,
+        columns=options.columns,
+        bank=options.bank,
     )
+
+
+def _play(options: argparse.Namespace) -> None:
+    playlist = _open(options)
+    n_frames = len(playlist.time_ns)
+    say(f"{options.file}: {_events(int(playlist.edges[-1]), playlist.n_invalid)}")
+    for note in playlist.notes:
+        say(f"  {note}")
     if options.settings:
         print(_daemon_options(playlist))
         return
-    n_invalid = 0 if measurement.invalid is None else int(measurement.invalid.sum())
-    events = f"{len(playlist.words) - n_invalid:,} valid and {n_invalid:,} invalid events"
-    say("; ".join([f"{options.file}: {events}", *playlist.notes]))
     say(f"The daemon for this file: pixhistd {_daemon_options(playlist)}")
     keys = {"server_key": options.server_key, "key": options.key}
     to = options.to or DEFAULT_ENDPOINT
@@ -112,7 +147,9 @@ def _play(options: argparse.Namespace) -> None:
                 clients.enter_context(Control(control, timeout=options.timeout, **keys))
             )
         sender = clients.enter_context(Sender(to, timeout=options.timeout, **keys))
-        _send(playlist, sender, options.speed)
+        n_events, n_invalid = _send(playlist, sender, options.speed)
+        for reason, count in (+playlist.left_out).items():
+            say(f"Left out {count:,} events {reason}")
         if receipt:  # Still connected, since a daemon that lags can lose the tail of a closed one.
-            _check_arrival(playlist, receipt, options.timeout)
-    say(f"Sent {events} in {len(playlist.time_ns):,} frames to {to}")
+            _check_arrival(n_frames, n_events, receipt, options.timeout)
+    say(f"Sent {_events(n_events, n_invalid)} in {n_frames:,} frames to {to}")
