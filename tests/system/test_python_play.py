@@ -10,7 +10,7 @@ import pytest
 from harness import PATIENCE_S, assert_ledger
 from numpy.testing import assert_array_equal
 from pixhist._playlist import arrange
-from pixhist._readers import FileError, read
+from pixhist._readers import Choice, FileError, read
 
 pytestmark = pytest.mark.no_sanitizer  # Only Python is under test.
 
@@ -46,7 +46,6 @@ def play(start_daemon):
 
 
 def test_hydraharp(play, data):
-    pytest.importorskip("tttrlib")
     summed = play(data / "v20.ht3", "--frame-ms", 1000)
     assert summed.valid.sum(axis=1).tolist() == [7_102, 26_648, 3_085, 7_306]
     records = np.fromfile(data / "v20.ht3", "<u4", offset=800)
@@ -56,11 +55,10 @@ def test_hydraharp(play, data):
 
 
 def test_becker_and_hickl(play, data):
-    pytest.importorskip("tttrlib")
     summed = play(data / "test_noise.spc")
     assert (summed.valid.sum(), summed.invalid.sum()) == (6_114, 1_087)
     assert_array_equal(np.flatnonzero(summed.valid)[[0, -1]], [720, 3535])
-    assert read(data / "test_noise.spc").notes[0].startswith("18,910 overflow")
+    assert arrange(read(data / "test_noise.spc")).notes[0].startswith("18,910 overflow")
 
 
 def test_unnamed_arrays(play, data):
@@ -89,6 +87,32 @@ def test_ptu(play, folder, rng):
     assert summed.calibration["unit"] == "ns"
 
 
+def test_an_image_played_with_its_settings_is_recorded(start_daemon, start_pixhist, folder, rng):
+    h5py, ptufile = pytest.importorskip("h5py"), pytest.importorskip("ptufile")
+    image = rng.poisson(1, (2, 3, 4, 2, 64)).astype("u2")
+    ptufile.imwrite(folder / "scan.ptu", image, global_resolution=1e-8, tcspc_resolution=25e-12)
+    play = (folder / "scan.ptu", "--image", "--channel", 1)
+    words = run_play(*play, "--settings").stdout.split()
+    daemon = start_daemon(dict(word.split("=") for word in words[1::2]))
+    sources = ("--from", daemon.publish, "--exposures", daemon.bulk)
+    recorder = start_pixhist("record", *sources, "--until-last", folder / "scan.nxs")
+    daemon.wait_for_topics("peaks", "exposure")
+    run_play(*play, *endpoints(daemon))
+    recorder.wait()
+    with h5py.File(folder / "scan.nxs") as file:
+        assert_array_equal(file["entry/exposures/valid"], [image[:, :, :, 1].sum(axis=0)])
+    assert "maps.period=400.0" in words
+
+
+def test_what_is_left_out_is_said(start_daemon, folder):
+    ids = [900_000, 900_001] * 100 + [5]
+    path = write_nexus(folder / "a.nxs", event_id=ids, event_time_offset=range(201))
+    daemon = start_daemon({"detector.rows": 1, "detector.columns": 2})
+    log = run_play(path, "--bank", "--range", "0..149", *endpoints(daemon)).stderr
+    assert "Left out 1 events outside the pixels\nLeft out 50 events outside the bins" in log
+    assert "The daemon binned 150 events" in log
+
+
 def test_named_arrays_with_wide_bins_and_unsorted_times(play, folder):
     arrays = {"pixel": [1, 0, 1], "bin": [40_000, 7, 7], "invalid": [0, 1, 0]}
     np.savez(folder / "own.npz", **arrays, time_ns=[10**18 + 350_000_000, 10**18, 10**18 + 1])
@@ -113,11 +137,11 @@ def write_nexus(path, groups=("bank",), **changes):
 
 def test_nexus_pulses_are_frames_and_its_unit_stays_text(folder):
     path = write_nexus(folder / "two.nxs", ["a", "b"])
-    playlist = arrange(read(path, group="/entry/b"), bins=16)
+    playlist = arrange(read(path, choice=Choice(group="/entry/b")), bins=16)
     frames = [(pixel.tolist(), words.tolist(), at) for pixel, words, at in playlist.frames()]
     assert frames == [([2, 0], [0, 3], 0), ([], [], 20_000_000), ([1], [15], 40_000_000)]
     printed = run_play(path, "--group", "entry/a", "--bins", 16, "--settings").stdout
-    assert "scale=1000.0 -s calibration.offset=500.0 -s calibration.unit=ns____x_\n" in printed
+    assert "scale=1000.0 -s calibration.offset=499.5 -s calibration.unit=ns____x_\n" in printed
     with pytest.raises(FileError, match=r"--group must name .*: entry/a, entry/b"):
         read(path)
     with pytest.raises(FileError, match="event_index must rise"):
@@ -165,3 +189,49 @@ def test_failures_have_a_message_and_an_exit_status(folder):
     assert "No such file" in run_play(folder / "absent.npz", *nowhere, status=1).stderr
     assert "took no events" in run_play(folder / "one.npz", *nowhere, status=1).stderr
     assert "--bins" in run_play(folder / "one.npz", "--bins", 3, status=64).stderr
+    assert "needs --image" in run_play(folder / "one.npz", "--channel", 0, status=64).stderr
+    assert "rising range" in run_play(folder / "one.npz", "--range", "5..1", status=64).stderr
+
+
+@pytest.mark.parametrize(("bins", "frames"), [(256, None), (256, 3), (40_000, None)])
+def test_histograms_arrive_count_for_count(start_daemon, rng, bins, frames):
+    shape = {"detector.rows": 2, "detector.columns": 3, "detector.bins": bins}
+    daemon = start_daemon(shape | {"histogram.window": 0})
+    peaks = daemon.subscribe("peaks")
+    valid, invalid = rng.poisson(0.3, (2, 2, 3, bins))
+    valid[0, 1] = invalid[0, 1] = 0
+    with pixhist.Sender(daemon.ingest[0]) as sender:
+        number = sender.send_histograms(valid * 1.0, invalid, frames=frames, frame=0, last=True)
+        results = peaks.take(frames or 1)
+    assert (results[-1].frame, results[-1].last) == (number, True)
+    assert np.ptp(np.diff([0] + [int(r.valid.sum() + r.invalid.sum()) for r in results])) <= 1
+    snapshot = daemon.snapshot()
+    assert_array_equal(snapshot.valid, valid.reshape(6, bins))
+    assert_array_equal(snapshot.invalid, invalid.reshape(6, bins))
+
+
+def test_histograms_too_large_for_a_slot_take_several_frames(start_daemon):
+    shape = {"detector.rows": 1, "detector.columns": 1, "detector.bins": 16}
+    daemon = start_daemon(shape | {"histogram.window": 0, "frames.slot_mib": None})
+    with pixhist.Sender(daemon.ingest[0]) as sender:
+        with pytest.warns(UserWarning, match="in 2 frames"):
+            sender.send_histograms(np.full((1, 16), 1_100_000), last=True)
+        daemon.wait_for(frames_published=2)
+    assert_array_equal(daemon.snapshot().valid, 1_100_000)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"cube": [1, 2]}, r"\[pixels, bins\]"),
+        ({"cube": [[1, -2]]}, "not -2 to 1"),
+        ({"cube": [[np.nan]]}, "counts lie in"),
+        ({"cube": [[0.5]]}, "whole counts"),
+        ({"cube": [[1]], "invalid": [[1, 1]]}, "invalid is"),
+        ({"cube": [[1]], "frames": 0}, "1 or more"),
+        ({"cube": [[1]], "frames": 2, "more": True}, "one frame"),
+    ],
+)
+def test_what_is_no_histogram_is_refused(folder, arguments, cause):
+    with pixhist.Sender(f"ipc://{folder}/none") as sender, pytest.raises(ValueError, match=cause):
+        sender.send_histograms(**arguments)

@@ -9,10 +9,15 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("file")
 parser.add_argument("endpoint", nargs="?", default="tcp://127.0.0.1:5711")
 parser.add_argument("--field-of-view", type=float, default=20, help="across the columns, degrees")
+parser.add_argument("--control", metavar="ENDPOINT", help="take the sum now, not the next frame")
 options = parser.parse_args()
 
-with pixhist.Subscriber(options.endpoint, timeout=30) as frames:
-    frame = next(frames)
+if options.control:
+    with pixhist.Control(options.control) as control:
+        frame = control.get("peaks")
+else:
+    with pixhist.Subscriber(options.endpoint, timeout=30) as frames:
+        frame = next(frames)
 
 # Ranges are in the calibration's unit if the daemon has one, and else in bins.
 ranges = frame.image(frame.position if frame.value is None else frame.value)

@@ -74,6 +74,14 @@ def _range(measurement: Measurement, survey: Survey, notes: list[str]) -> Range:
     return min(low, 0), high
 
 
+def _own_bins(measurement: Measurement, used: int) -> int:
+    """A round number, so that other files from the same set-up fit the same daemon."""
+    if measurement.shape is None:
+        return max(measurement.bins, _power_of_two_from(used))
+    period = math.ceil(round(measurement.period or 0, 6))
+    return period if used <= period <= 2 * used else used  # An image can't afford empty bins.
+
+
 def choose_axis(
     measurement: Measurement,
     survey: Survey,
@@ -94,8 +102,7 @@ def choose_axis(
         return _of_reals(low, high, most)
     low = math.ceil(max(low, 0))
     high = max(math.floor(high), low)
-    if not limits and measurement.shape is None:  # For an image, empty bins cost too much.
-        high = max(measurement.bins, _power_of_two_from(high + 1)) - 1
+    high = high if limits else _own_bins(measurement, high + 1) - 1
     bins = bins or min(max(high + 1 - low, MIN_BINS), MAX_BINS)
     merged = high + 1 - low > bins
     tick = ticks.find(sample) if merged else None
