@@ -35,7 +35,7 @@ def follow(name, folder):
     }
     shell = ["env", f"--chdir={folder}", *(f"{k}={v}" for k, v in variables.items()), "bash", "-ec"]
     with Sandbox() as host:
-        output = host.run(*shell, f"{script}wait")
+        output = host.run(*shell, f"trap 'kill $(jobs -p)' ERR\n{script}wait")
     assert (folder / f"{name}.png").read_bytes().startswith(b"\x89PNG")
     return output
 

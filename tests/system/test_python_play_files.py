@@ -395,6 +395,11 @@ def test_times_in_ticks_make_no_comb(folder, rng, n_ticks, tick, phase, dtype, b
     assert np.average(centres, weights=counts) == pytest.approx(times.mean(), abs=centres[1])
 
 
+def test_a_narrow_line_in_coarse_ticks_stays_one_line(folder, rng):
+    counts, centres = spectrum(folder, 25 * rng.normal(500, 2, 5000).round().astype("u4"))
+    assert centres[1] == 25 and counts[496:505].all()
+
+
 def test_a_stray_time_does_not_hide_the_ticks(folder):
     counts, _ = spectrum(folder, np.append(np.arange(9000) * 25, 224_970))
     assert set(counts[:-1]) == {3}

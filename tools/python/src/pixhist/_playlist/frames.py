@@ -38,7 +38,7 @@ class Cutter:
         if self._starts is not None:
             return np.searchsorted(self._starts, clock, side="right") - 1
         self._first = clock[0] if self._first is None else self._first
-        frame = (clock - self._first) * self._frames_per_tick
+        frame = (clock - self._first).astype(np.float64) * self._frames_per_tick
         self._count(frame.max())
         return frame.astype(np.int64).clip(max=self._most - 1)
 

@@ -33,7 +33,7 @@ def take_survey(measurement: Measurement, cutter: Cutter) -> Survey:
         survey.n_events += len(events.pixel)
         survey.n_invalid += 0 if events.invalid is None else int(events.invalid.sum())
         usable = events.value >= 0 if measurement.binned else np.isfinite(events.value)
-        usable &= events.pixel >= 0
+        usable &= events.pixel.astype(np.int64) >= 0
         values = events.value[usable]
         survey.ids.add(events.pixel[usable])
         survey.values.add(values)

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_ENOUGH = 32  # Fewer distinct times may be evenly spaced lines, not ticks.
+_FEWEST = 5  # Fewer distinct times may be evenly spaced lines, not ticks.
+_MANY = 32  # So many do not line up by chance. Fewer must do so exactly, and each come often.
 _SLACK = 0.05  # Of a tick.
 
 
@@ -36,7 +37,8 @@ def find(times: NDArray[Any]) -> Ticks | None:
     """The ticks of a sample of times, or None if they may have any value."""
     whole = Ticks(1.0) if np.array_equal(times, np.rint(times)) else None
     distinct = np.unique(times).astype(np.float64)
-    if len(distinct) < _ENOUGH:
+    few = len(distinct) < _MANY
+    if len(distinct) < _FEWEST or (few and len(times) < 10 * len(distinct)):
         return whole
     length = _estimate(np.diff(distinct))
     # As few digits as make no difference over the whole range.
@@ -44,7 +46,7 @@ def find(times: NDArray[Any]) -> Ticks | None:
     rounded = (float(f"{length:.{digits}g}") for digits in range(1, 18))
     length = next(short for short in rounded if abs(short - length) <= tolerance)
     alignment = np.exp(2j * np.pi * (distinct / length % 1)).mean()
-    if abs(alignment) < 0.6:
+    if abs(alignment) < (0.99 if few else 0.6):
         return whole
     turn = float(np.angle(alignment)) / (2 * np.pi)
     return Ticks(length, round(turn, 2) * length if abs(turn) > _SLACK else 0.0)

@@ -41,7 +41,7 @@ def _check(arrays: list[NDArray[Any]]) -> None:
 
 def _without_wild_times(clock: NDArray[Any], notes: list[str]) -> NDArray[Any]:
     """Moves them to the ends of the sorted clock."""
-    if not np.isfinite(clock).all():
+    if clock.dtype.kind == "b" or not np.isfinite(clock).all():
         raise FileError("its times must be finite numbers")
     extremes = Extremes()
     extremes.add(clock)
@@ -56,6 +56,8 @@ def read_npz(path: Path, _: Choice) -> Measurement:
     _check([array for array in arrays if array is not None])
     pixel, value, clock, invalid = arrays
     assert pixel is not None and value is not None
+    binned = value.dtype.kind != "f"
+    value = value.astype(np.promote_types(value.dtype, "u1" if binned else "f4"), copy=False)
     notes: list[str] = []
     order = None if clock is None else np.argsort(clock, kind="stable")
     clock = None if clock is None else _without_wild_times(clock[order], notes)
@@ -67,5 +69,4 @@ def read_npz(path: Path, _: Choice) -> Measurement:
             flags = None if invalid is None else invalid[at].astype(bool)
             yield Events(pixel[at], value[at], number if clock is None else clock[number], flags)
 
-    binned = value.dtype.kind != "f"
     return Measurement(blocks, binned, tick_ns=1.0 if timed else None, notes=notes)

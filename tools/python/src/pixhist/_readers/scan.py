@@ -52,14 +52,13 @@ def _check(tags: Tags) -> None:
 
 
 def _find_lines(tags: Tags, decode: Decode) -> _Lines:
-    found = [np.empty((3, 0), np.int64)]
-    for block in decode():
-        at = block.markers.nonzero()[0]
-        found.append(np.stack([block.first + at, block.sync[at], block.markers[at]]))
-    markers = np.concatenate(found, axis=1)
     numbers = [tags.get(f"ImgHdr_{name}", 0) for name in ("LineStart", "LineStop", "Frame")]
     masks = np.array([1 << n - 1 if 1 <= n <= 4 else 0 for n in numbers])
-    record, sync, bits = markers[:, markers[2] & np.bitwise_or.reduce(masks) != 0]
+    found = [np.empty((3, 0), np.int64)]
+    for block in decode():
+        at = (block.markers & int(np.bitwise_or.reduce(masks))).nonzero()[0]
+        found.append(np.stack([block.first + at, block.sync[at], block.markers[at]]))
+    record, sync, bits = np.concatenate(found, axis=1)
     starts, stops, frames = bits & masks[:, None] != 0
     at = starts.nonzero()[0]
     if len(at) == 0:
