@@ -225,7 +225,7 @@ int view_main(int argc, char **argv)
     const struct option_spec options[] = {
         option_text("from", &viewer.endpoint, "ENDPOINT", "the daemon's publish.bind"),
         option_text("control", &viewer.control.endpoint, "ENDPOINT",
-                    "its control.bind: lets the page explore a finished run, and set maps.windows"),
+                    "its control.bind: to explore a finished run, and set maps.windows"),
         option_uint("port", &port, 0, UINT16_MAX, "serve on this port; 0 takes a free one"),
         CLIENT_KEY_OPTIONS(&viewer.control.keys),
         {0},
