@@ -232,7 +232,7 @@ def test_other_cards_are_refused_by_name(folder, rng):
 
 # ---- NeXus ----
 
-IDS, TIMES = 1 + np.arange(1000) % 4, 50 + np.arange(1000) % 7 / 3
+IDS, TIMES = 1 + np.arange(1000) % 4, 50 + np.sqrt(np.arange(1000)) / 10
 INDEX, ZERO = np.arange(10, dtype="u8") * 100, 1_700_000_000 * 10**9 + np.arange(10) * 20_000_000
 
 
