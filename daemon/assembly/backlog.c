@@ -80,7 +80,7 @@ void backlog_sift(struct backlog *backlog, bool (*drops)(void *context, struct h
     backlog->count = 0;
     for (size_t i = 0; i < count; i++) {
         struct held *held = backlog->heap[i];
-        if (drops(context, held)) {
+        if (drops && drops(context, held)) {
             backlog_free(backlog, held);
         } else {
             settle(backlog->heap, backlog->count++, held);

@@ -29,7 +29,7 @@ struct held *backlog_first(const struct backlog *backlog); /* NULL if it is empt
 void backlog_take_first(struct backlog *backlog); /* It keeps its room until it is freed. */
 void backlog_free(struct backlog *backlog, struct held *held);
 
-/* Frees the messages for which `drops` says so. */
+/* Frees the messages for which `drops` says so, if it is given, and sorts the rest anew. */
 void backlog_sift(struct backlog *backlog, bool (*drops)(void *context, struct held *held),
                   void *context);
 

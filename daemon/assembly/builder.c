@@ -50,12 +50,13 @@ static bool locate(struct open_frames *frames, struct held *message, struct lane
         latest = one->n_heard > latest->n_heard ? one : latest;
     }
     struct track track = latest->track;
-    const uint64_t newest = frames->numbering.newest;
+    const uint64_t newest = frames->numbering.newest, from = track.at.acquisition;
     if (numbering_follow(&frames->numbering, &track, header)) {
         open_frames_count(frames, RESTARTS, 1, "the front end has restarted", header);
-    } else if (frames->numbering.newest > newest) {
-        out_of_step_order(frames, &track, &latest->track);
+    } else if (track.at.acquisition > from) {
+        out_of_step_order(frames, &track, from, frames->numbering.newest > newest);
     }
+    numbering_note_move(&frames->numbering, from, track.at.acquisition, header);
     if (!frames->config.period_ns && !open_frames_are_pending(frames)) {
         front_ends_merge(&frames->front_ends, span);
         frames->cursor = frames->front_ends.all.begin;

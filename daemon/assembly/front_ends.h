@@ -24,16 +24,17 @@ static inline bool position_is_before(struct position a, struct position b)
 
 /* Where a front end is, and how it got there; see numbering.h. */
 struct track {
-    struct position at;                /* Of its latest message. */
-    uint64_t since_ns;                 /* When it got there. */
-    uint64_t first, newest;            /* Its lowest and highest numbers in that acquisition. */
-    struct position left;              /* Its highest in the acquisition that it was in before. */
-    uint64_t skipped_from, skipped_to; /* It took no part in the acquisitions between these. */
-    bool fell_back;                    /* It has started again, with no LAST and no new run. */
+    struct position at;     /* Of its latest message. */
+    uint64_t since_ns;      /* When it got there. */
+    uint64_t first, newest; /* Its lowest and highest numbers in that acquisition. */
+    uint64_t time_ns;       /* And its latest time there, by the detector's clock. */
+    struct position left;   /* Its highest in the acquisition that it was in before. */
+    bool fell_back;         /* Its numbers have started again, with no LAST and no new run. */
+    bool went_back;         /* It has returned to an earlier acquisition, and been late since. */
 
     bool is_late, is_in_gap; /* The rest describe a row of late messages. */
     uint64_t late_ns, judged_ns;
-    uint64_t gain; /* Its frames since judged_ns, plus the daemon's before. */
+    uint64_t n_begun, n_out; /* The daemon's at judged_ns, plus its own frames since. */
 };
 
 struct front_end {

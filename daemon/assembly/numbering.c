@@ -7,7 +7,6 @@
 #include "support/numbers.h"
 
 enum {
-    RECENT_RUNS = 16,
     RESTART_AFTER_MS = 500,
 };
 
@@ -54,9 +53,14 @@ static uint64_t find_from(const struct numbering *numbering, uint64_t run, uint6
     return find(numbering, run, from, numbering->newest, 1);
 }
 
-static uint64_t find_recent(const struct numbering *numbering, uint64_t run, uint64_t from)
+static uint64_t find_back(const struct numbering *numbering, uint64_t run, uint64_t from)
 {
-    return find(numbering, run, from, from - RECENT_RUNS, -1);
+    return find(numbering, run, from, 1, -1);
+}
+
+static uint64_t oldest(const struct numbering *numbering)
+{
+    return numbering->newest - MIN(numbering->newest, MAX_ACQUISITIONS / 2) + 1;
 }
 
 /* 0 if too many lie ahead already. `sum` is that of a restart, or 0. */
@@ -65,7 +69,7 @@ static uint64_t begin(struct numbering *numbering, uint64_t run, uint64_t sum)
     if (numbering->newest - numbering->current + 1 >= MAX_ACQUISITIONS / 2) {
         return 0;
     }
-    const bool reuses_run = find_recent(numbering, run, numbering->current - 1) != 0;
+    const bool reuses_run = !sum && find_back(numbering, run, numbering->newest);
     const uint64_t serial = ++numbering->newest;
     *numbering_get(numbering, serial) = (struct acquisition){
         run, sum ? sum : serial, .first = UINT64_MAX, .reuses_run = reuses_run};
@@ -78,49 +82,97 @@ static bool has_finished(const struct numbering *numbering, const struct track *
     return own->has_last && (numbering->config->period_ns || track->newest >= own->last);
 }
 
+/* Where one id serves run after run, whether a message begins the next although the one with LAST,
+ * or the first after it, was lost. A later time shows that; without one, the numbers must. */
+static bool starts_over_with_loss(const struct numbering *numbering, const struct track *track,
+                                  const struct pixhist_header *header, uint64_t number)
+{
+    const struct acquisition *own = numbering_get(numbering, track->at.acquisition);
+    const struct acquisition *previous = numbering_get(numbering, track->at.acquisition - 1);
+    const struct acquisition *ended = own->has_last ? own : previous;
+    if (!own->reuses_run || previous->run != own->run || !ended->has_last ||
+        number > track->newest || unwrap(numbering, number, track->newest) != number) {
+        return false;
+    }
+    if (header->time_ns && track->time_ns) {
+        return header->time_ns > track->time_ns;
+    }
+    return number < track->newest &&
+           (has_finished(numbering, track)
+                ? number == own->first + 1
+                : number == track->first && track->newest + 1 == ended->last);
+}
+
 /* Whether a message with its own run's id begins another acquisition. Within the timeout, only a
- * return to the first frame does: anything else may be a repeat. */
+ * return to the start does: anything else may be a repeat. */
 static bool starts_over(const struct numbering *numbering, const struct track *track,
                         const struct pixhist_header *header)
 {
+    const uint64_t number = unwrap(numbering, header->frame, track->first);
+    if (header->part == 0 && starts_over_with_loss(numbering, track, header, number)) {
+        return true;
+    }
     if (!has_finished(numbering, track) || header->part > 0) {
         return false;
     }
     const struct position position = {track->at.acquisition,
                                       unwrap(numbering, header->frame, track->newest)};
-    const uint64_t number = unwrap(numbering, header->frame, track->first);
     const bool was_first =
         number == numbering_get(numbering, position.acquisition)->first && number < track->first &&
         numbering_is_late(numbering, (struct position){position.acquisition, number});
-    if (was_first || (number == track->first && number < track->newest)) {
+    if ((was_first && !track->went_back) || (number == track->first && number < track->newest)) {
         return true;
     }
     return position.number <= track->newest &&
            numbering->now_ns - track->since_ns >= numbering->config->timeout_ns;
 }
 
+/* Whether a number takes up the acquisition that its front end has just left, as when an old
+ * connection and a new one are read in turn. One counter that runs through all runs does not. */
+static bool resumes(const struct numbering *numbering, const struct track *track, uint64_t number)
+{
+    const struct acquisition *left = numbering_get(numbering, track->left.acquisition);
+    const uint64_t first = unwrap(numbering, track->first, track->left.number);
+    const bool counts_on = first > track->left.number && track->newest > track->first &&
+                           number > first + (track->newest - track->first);
+    return number <= left->newest || (!counts_on && (!left->has_last || number <= left->last));
+}
+
 /* Whether a message with the id of an earlier acquisition belongs to that one, and does not just
- * use the id again. It must fit in with the numbers there. */
+ * use the id again. Unless its front end owes that one data, it must fit in with the numbers. */
 static bool goes_back(const struct numbering *numbering, const struct track *track, uint64_t serial,
                       const struct pixhist_header *header)
 {
     const struct acquisition *earlier = numbering_get(numbering, serial);
-    if (serial > track->skipped_from && serial < track->skipped_to) {
+    const uint64_t number = unwrap(numbering, header->frame, earlier->newest);
+    const bool could_begin =
+        header->part == 0 && (unwrap(numbering, header->frame, earlier->first) == earlier->first ||
+                              number < MIN(earlier->first, acquisition_next(earlier)));
+    const bool was_left = serial == track->left.acquisition;
+    if (!numbering_get(numbering, numbering->current)->reuses_run &&
+        ((earlier->owed & numbering_bit(numbering, header->first_pixel)) ||
+         (earlier->owed && number < earlier->first) ||
+         (was_left && !could_begin && resumes(numbering, track, number)))) {
         return true;
     }
     if (serial < numbering->current &&
         numbering->now_ns - earlier->heard_ns >= numbering->config->timeout_ns) {
         return false;
     }
-    const uint64_t number = unwrap(numbering, header->frame, earlier->newest);
     const bool may_be_slip =
-        serial == track->left.acquisition &&
-        (track->first == track->newest || earlier->newest > track->left.number);
+        was_left && (track->first == track->newest || earlier->newest > track->left.number);
     const uint64_t reach = may_be_slip ? numbering->config->n_slots : 1;
-    const bool could_begin =
-        header->part == 0 && (unwrap(numbering, header->frame, earlier->first) == earlier->first ||
-                              number < MIN(earlier->first, acquisition_next(earlier)));
     return !could_begin && number <= (earlier->has_last ? earlier->last : earlier->newest + reach);
+}
+
+void numbering_note_move(struct numbering *numbering, uint64_t from, uint64_t to,
+                         const struct pixhist_header *header)
+{
+    const uint64_t low = MIN(from, to), high = to < from ? from : to - 1;
+    const uint64_t bit = to - from <= 1 ? 0 : numbering_bit(numbering, header->first_pixel);
+    for (uint64_t serial = MAX(low, oldest(numbering)); serial <= high; serial++) {
+        numbering_get(numbering, serial)->owed |= bit;
+    }
 }
 
 /* 0 for one that has yet to begin. */
@@ -129,8 +181,7 @@ static uint64_t choose(const struct numbering *numbering, const struct track *tr
 {
     const uint64_t own = track->at.acquisition, run = header->run;
     if (!numbering_knows(numbering, own)) {
-        return find_from(numbering, run,
-                         numbering->newest - MIN(numbering->newest, MAX_ACQUISITIONS / 2) + 1);
+        return find_from(numbering, run, oldest(numbering));
     }
     const bool is_same_run = numbering_get(numbering, own)->run == run;
     const bool stays = is_same_run && !starts_over(numbering, track, header);
@@ -143,10 +194,7 @@ static uint64_t choose(const struct numbering *numbering, const struct track *tr
     if (later || (is_same_run && !stays)) {
         return later;
     }
-    uint64_t earlier = find_recent(numbering, run, own - 1);
-    if (!earlier && numbering->current < own) {
-        earlier = find(numbering, run, numbering->current, numbering->current, -1);
-    }
+    const uint64_t earlier = find_back(numbering, run, own - 1);
     return earlier && goes_back(numbering, track, earlier, header) ? earlier : stays ? own : 0;
 }
 
@@ -172,11 +220,8 @@ static void enter(const struct numbering *numbering, struct track *track, uint64
     const uint64_t number = is_first
                                 ? frame & numbering->config->counter_mask
                                 : read_number(numbering, acquisition, frame, acquisition->first);
-    if (serial > track->at.acquisition + 1) {
-        track->skipped_from = track->at.acquisition;
-        track->skipped_to = serial;
-    }
-    track->fell_back |= serial < track->at.acquisition;
+    track->fell_back = false;
+    track->went_back |= serial < track->at.acquisition;
     track->left = (struct position){track->at.acquisition, track->newest};
     track->at = (struct position){serial, number};
     track->first = track->newest = number;
@@ -250,6 +295,17 @@ static bool has_majority(const struct numbering *numbering, const struct track *
     return lead > 0;
 }
 
+static bool most_went_back(const struct numbering *numbering)
+{
+    int64_t lead = 0;
+    FOR_FRONT_ENDS (one, numbering->front_ends->all) {
+        if (one->n_heard && front_end_is_live(one)) {
+            lead += one->track.went_back ? one->count : -(int64_t)one->count;
+        }
+    }
+    return lead > 0;
+}
+
 /* A late front end is in a restart if it fell back, or if the daemon followed others and it did
  * not. Returns the acquisition that it now belongs to, which may be new, or 0 if it is just late.
  */
@@ -258,23 +314,32 @@ static uint64_t find_restart(struct numbering *numbering, struct track *track, b
     const struct acquisition *own = numbering_get(numbering, track->at.acquisition);
     const bool was_in_gap = track->is_in_gap;
     track->is_in_gap = end_of_gap(numbering, track->at) != 0;
-    if (!track->fell_back && !track->is_in_gap) {
+    const bool has_turned = track->fell_back || track->went_back;
+    if (!has_turned && !track->is_in_gap) {
         return 0;
     }
-    const uint64_t latest = find_recent(numbering, own->run, numbering->newest);
+    const uint64_t latest = find_back(numbering, own->run, numbering->newest);
     const bool has_later = latest > track->at.acquisition;
     const bool is_idle = numbering->now_ns - numbering->admitted_ns >= RESTART_AFTER_MS * NS_PER_MS;
     const bool may_join = latest <= numbering->current || is_idle || track->is_in_gap;
     if (has_later && may_join &&
         (numbering_get(numbering, latest)->sum == own->sum ||
-         (track->fell_back && !has_finished(numbering, track)))) {
+         (has_turned && !has_finished(numbering, track)))) {
         return latest;
     }
     const bool is_long_late = numbering->now_ns - track->late_ns >= RESTART_AFTER_MS * NS_PER_MS;
     const bool is_due =
-        (rises && is_idle && is_long_late) || (track->is_in_gap && !was_in_gap && !own->has_last &&
-                                               !has_later && has_majority(numbering, track));
+        (rises && is_idle && is_long_late && (!track->went_back || most_went_back(numbering))) ||
+        (track->is_in_gap && !was_in_gap && !own->has_last && !has_later &&
+         has_majority(numbering, track));
     return is_due ? begin(numbering, own->run, own->sum) : 0;
+}
+
+static void start_judging(const struct numbering *numbering, struct track *track)
+{
+    track->judged_ns = numbering->now_ns;
+    track->n_begun = numbering->n_begun;
+    track->n_out = numbering->n_out;
 }
 
 /* Where ids come again or counters wrap, a front end that has been away looks like one with a
@@ -285,12 +350,12 @@ static void check_progress(const struct numbering *numbering, struct track *trac
     if (numbering->now_ns - track->judged_ns < RESTART_AFTER_MS * NS_PER_MS) {
         return;
     }
-    if (track->gain > numbering->n_out + 1) {
-        track->judged_ns = numbering->now_ns;
-        track->gain = numbering->n_out;
+    if (track->n_begun > numbering->n_begun + 1 && track->n_out > numbering->n_out + 1) {
+        start_judging(numbering, track);
         return;
     }
-    const uint64_t serial = find_from(numbering, header->run, MAX(numbering->current, 1));
+    const uint64_t serial =
+        find(numbering, header->run, numbering->newest, MAX(numbering->current, 1), -1);
     if (serial && serial != track->at.acquisition) {
         enter(numbering, track, serial, header->frame);
     }
@@ -305,13 +370,14 @@ static bool follow_late(struct numbering *numbering, struct track *track, struct
 {
     if (!track->is_late) {
         track->is_late = true;
-        track->late_ns = track->judged_ns = numbering->now_ns;
-        track->gain = numbering->n_out;
+        track->late_ns = numbering->now_ns;
+        start_judging(numbering, track);
     }
     const bool rises = position_is_before(before, track->at);
     const uint64_t newest = numbering->newest;
     const uint64_t restart = find_restart(numbering, track, rises);
-    track->gain += rises;
+    track->n_begun += rises;
+    track->n_out += rises;
     if (restart) {
         enter(numbering, track, restart, header->frame);
     } else {
@@ -334,6 +400,8 @@ bool numbering_follow(struct numbering *numbering, struct track *track,
     } else {
         enter(numbering, track, serial, header->frame);
     }
+    track->time_ns =
+        serial == before.acquisition ? MAX(track->time_ns, header->time_ns) : header->time_ns;
     const bool restarts =
         numbering_is_late(numbering, track->at) && follow_late(numbering, track, before, header);
 
@@ -343,7 +411,8 @@ bool numbering_follow(struct numbering *numbering, struct track *track,
         own->last = track->at.number;
     }
     if (!numbering_is_late(numbering, track->at)) {
-        track->is_late = track->is_in_gap = track->fell_back = false;
+        track->is_late = track->is_in_gap = track->fell_back = track->went_back = false;
+        numbering->n_begun += own->first > own->newest || track->at.number > own->newest;
         own->first = MIN(own->first, track->at.number);
         own->newest = MAX(own->newest, track->at.number);
         own->heard_ns = numbering->now_ns;

@@ -2,7 +2,10 @@
  *
  * A header's run and frame are only labels: ids come again, counters wrap, and a module may be many
  * runs behind the others. So the daemon numbers the acquisitions itself, and follows each front end
- * through them. docs/protocol.md has the rules. Times are by the clock of the timeouts. */
+ * through them. docs/protocol.md has the rules. Times are by the clock of the timeouts.
+ *
+ * What keeps a frame from going out twice: until ids are seen to come again, a front end can begin
+ * a known id anew only if it has itself been through that acquisition, in its turn. */
 #pragma once
 #include "daemon/assembly/assembly.h"
 #include "daemon/assembly/front_ends.h"
@@ -24,10 +27,11 @@ struct acquisition {
     uint64_t last;          /* Of the message that said LAST, if one has. */
     uint64_t passed;        /* The number up to which frames are out or skipped, if any is. */
     uint64_t heard_ns;
+    uint64_t owed; /* The numbering_bit() of each front end that has gone past it out of turn. */
     uint32_t n_held;
     bool has_last, has_passed;
     bool has_begun;       /* A frame has gone out. */
-    bool reuses_run;      /* One that ended not long ago had its id. */
+    bool reuses_run;      /* An earlier one had its id. */
     bool is_unfinished;   /* It has been counted as such. */
     uint64_t attended_at; /* For builder_lane_left(). */
 };
@@ -39,8 +43,8 @@ struct numbering {
     uint64_t current, newest;  /* The one whose frames go out, and the last to begin. */
     struct gap gaps[MAX_GAPS]; /* The current one's widest. */
     uint64_t now_ns;
-    uint64_t admitted_ns; /* When a message last joined a frame. */
-    uint64_t n_out;       /* Frames so far. */
+    uint64_t admitted_ns;    /* When a message last joined a frame. */
+    uint64_t n_begun, n_out; /* Frames so far. */
 };
 
 /* False without memory. Free `history` either way. */
@@ -63,10 +67,22 @@ static inline bool numbering_knows(const struct numbering *numbering, uint64_t s
     return serial > 0 && numbering->newest - serial < MAX_ACQUISITIONS / 2;
 }
 
+/* Small front ends share a bit, which errs on the side of calling a message late. */
+static inline uint64_t numbering_bit(const struct numbering *numbering, uint32_t first_pixel)
+{
+    const struct pixel_range shard = numbering->config->shard;
+    const uint64_t pixel = first_pixel > shard.first ? first_pixel - shard.first : 0;
+    return UINT64_C(1) << (pixel * 64 / shard.count);
+}
+
 /* Moves the track to the message. With the clock cut, its number is the chunk counter. Returns true
  * if the message began a restart. */
 bool numbering_follow(struct numbering *numbering, struct track *track,
                       const struct pixhist_header *header);
+
+/* After a front end's move between two acquisitions: notes those that it may still come back to. */
+void numbering_note_move(struct numbering *numbering, uint64_t from, uint64_t to,
+                         const struct pixhist_header *header);
 
 bool numbering_is_late(const struct numbering *numbering, struct position position);
 

@@ -93,8 +93,11 @@ bool open_frames_await(const struct open_frames *frames, const struct front_end 
         !current(frames)->has_begun && frames->numbering.now_ns >= frames->roll_call_ns;
     const bool is_expected =
         mark || front_end_is_live(one) || calls_roll || frames->config.period_ns;
-    const bool has_gone_by = front_end_is_past_ring(one, frames->config.n_slots) &&
-                             position_is_before(open_frames_next(frames), one->track.at);
+    const struct position next = open_frames_next(frames);
+    const bool has_gone_by =
+        (front_end_is_past_ring(one, frames->config.n_slots) &&
+         position_is_before(next, one->track.at)) ||
+        (frames->last_is_out && !frame && one->track.at.acquisition > next.acquisition);
     return is_expected && !has_gone_by && !one->is_masked && !coverage_is_final(mark);
 }
 
@@ -214,14 +217,18 @@ static bool may_jump(struct open_frames *frames, const struct held *message)
         frames->has_doubts = true;
         return false;
     }
-    if (follows_last(frames, message) || !awaits_anyone(frames, NULL)) {
+    /* Unless the id is the next one, those that lag may yet bring a run that goes before it. */
+    const bool is_next = message->events.header.run - current(frames)->run <= 1 ||
+                         !frames->numbering.current || frames->config.period_ns;
+    if ((is_next && follows_last(frames, message)) || !awaits_anyone(frames, NULL)) {
         return true;
     }
     if (!has_timed_out(frames, message->heard_ns, frames->config.timeout_ns)) {
         return false;
     }
     if (now_ns >= frames->vote_ns) {
-        if (out_of_step_most_have_reached(frames, message->position)) {
+        if (follows_last(frames, message) ||
+            out_of_step_most_have_reached(frames, message->position)) {
             return true;
         }
         frames->vote_ns = now_ns + open_frames_look_ns(frames);

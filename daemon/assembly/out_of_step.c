@@ -107,41 +107,64 @@ void out_of_step_judge(struct open_frames *frames)
     out_of_step_sift(frames);
 }
 
-static void make_way(uint64_t *serial, uint64_t place)
+/* Where an acquisition belongs among those that wait. Ids that lie close together are taken to
+ * count up, perhaps in a cycle. Others say nothing, and then what most pixels have reached stays.
+ */
+static uint64_t find_place(const struct open_frames *frames, uint64_t from, uint64_t own,
+                           bool is_new)
 {
-    *serial += *serial >= place;
+    const struct numbering *numbering = &frames->numbering;
+    const uint64_t first = MAX(from, numbering->current) + 1;
+    const uint64_t run = numbering_get(numbering, own)->run;
+    const uint64_t base = numbering_get(numbering, first - 1)->run;
+    for (uint64_t place = first; from && place < own; place++) {
+        const uint64_t other = numbering_get(numbering, place)->run;
+        const bool counts = run != base && MIN(run - other, other - run) < MAX_ACQUISITIONS;
+        if (counts ? run - base < other - base : is_new) {
+            const struct position start = {place == first ? from + 1 : place, 0};
+            return (counts && is_new) || !out_of_step_most_have_reached(frames, start) ? place
+                                                                                       : own;
+        }
+    }
+    return own;
 }
 
-void out_of_step_order(struct open_frames *frames, struct track *track, const struct track *before)
+static void renumber(uint64_t *serial, uint64_t own, uint64_t place)
+{
+    *serial = *serial == own ? place : *serial + (*serial >= place && *serial < own);
+}
+
+void out_of_step_order(struct open_frames *frames, struct track *track, uint64_t from, bool is_new)
 {
     struct numbering *numbering = &frames->numbering;
-    const uint64_t own = before->at.acquisition, place = MAX(own, numbering->current) + 1;
-    if (own == 0 || place >= numbering->newest ||
-        out_of_step_most_have_reached(frames, (struct position){own + 1, 0})) {
+    const uint64_t own = track->at.acquisition, place = find_place(frames, from, own, is_new);
+    if (place == own) {
         return;
     }
-    struct acquisition begun = *numbering_get(numbering, numbering->newest);
-    for (uint64_t serial = numbering->newest; serial > place; serial--) {
+    struct acquisition moved = *numbering_get(numbering, own);
+    for (uint64_t serial = own; serial > place; serial--) {
         *numbering_get(numbering, serial) = *numbering_get(numbering, serial - 1);
-        make_way(&numbering_get(numbering, serial)->sum, place);
     }
-    begun.sum = place;
-    *numbering_get(numbering, place) = begun;
     FOR_FRONT_ENDS (one, frames->front_ends.all) {
-        make_way(&one->track.at.acquisition, place);
-        make_way(&one->track.left.acquisition, place);
-        make_way(&one->track.skipped_from, place);
-        make_way(&one->track.skipped_to, place);
+        renumber(&one->track.at.acquisition, own, place);
+        renumber(&one->track.left.acquisition, own, place);
+        if (one->track.at.acquisition > place) {
+            const uint32_t pixel = (uint32_t)(one - frames->front_ends.all.begin);
+            moved.owed |= numbering_bit(numbering, frames->config.shard.first + pixel);
+        }
+    }
+    *numbering_get(numbering, place) = moved;
+    for (uint64_t serial = place; serial <= numbering->newest; serial++) {
+        renumber(&numbering_get(numbering, serial)->sum, own, place);
     }
     for (size_t i = 0; i < frames->backlog.count; i++) {
-        make_way(&frames->backlog.heap[i]->position.acquisition, place);
+        renumber(&frames->backlog.heap[i]->position.acquisition, own, place);
     }
+    backlog_sift(&frames->backlog, NULL, NULL);
     for (uint64_t rest = frames->waiting_lanes; rest; rest &= rest - 1) {
-        make_way(&frames->in_lane[__builtin_ctzll(rest)].position.acquisition, place);
+        renumber(&frames->in_lane[__builtin_ctzll(rest)].position.acquisition, own, place);
     }
     track->at.acquisition = place;
-    track->skipped_from = before->skipped_from;
-    track->skipped_to = before->skipped_to;
 }
 
 bool out_of_step_most_have_reached(const struct open_frames *frames, struct position position)

@@ -21,8 +21,8 @@ void out_of_step_sift(struct open_frames *frames);
 /* After a frame has gone out: decides about front ends that have long been elsewhere. */
 void out_of_step_judge(struct open_frames *frames);
 
-/* `track` has just left `before` to begin the newest acquisition. If it thereby passes over some
- * that most pixels have not reached, those are ahead of their time, and it goes before them. */
-void out_of_step_order(struct open_frames *frames, struct track *track, const struct track *before);
+/* `track` has just gone on from acquisition `from`, perhaps to a new one. If it thereby passes over
+ * some that are ahead of their time, its own goes before them. */
+void out_of_step_order(struct open_frames *frames, struct track *track, uint64_t from, bool is_new);
 
 bool out_of_step_most_have_reached(const struct open_frames *frames, struct position position);

@@ -21,6 +21,7 @@ void audit_start(struct audit *audit, const struct schedule *schedule)
     audit->culprit = NULL;
     audit->outcome = (struct counters){0};
     memset(audit->n_times_binned, 0, schedule->n_posts);
+    memset(audit->is_out, 0, schedule->n_frames + 1);
     memset(audit->next_serial, 0, sizeof(audit->next_serial));
 }
 
@@ -146,9 +147,14 @@ const char *audit_frame(struct audit *audit, const struct frame *frame,
         fault = by_clock ? check_clock_flags(schedule, frame, &holding, counters)
                          : check_numbered_flags(schedule, frame, &holding);
     }
-    if (!fault && holding.identity && holding.identity <= audit->identity) {
-        fault = "a frame that was taken once came out twice, or out of order";
+    if (!fault && holding.identity && audit->is_out[holding.identity]) {
+        fault = "a frame that was taken once came out twice";
     }
+    if (!fault && holding.identity && holding.identity < audit->identity &&
+        !schedule->hides_order) {
+        fault = "frames came out in another order than they were taken";
+    }
+    audit->is_out[holding.identity] = true;
     audit->identity = MAX(audit->identity, holding.identity);
     const bool incomplete = memchr(frame->flags, PIXHIST_MISSING, schedule->config.shard.count);
     audit->outcome.value[FRAMES_PUBLISHED]++;
@@ -207,7 +213,7 @@ const char *audit_end(struct audit *audit, const struct counters *counters)
     }
     const char *fault = check_due(audit);
     if (!fault && schedule->mild && !schedule->has[FAULT_LOSS] && !schedule->has[FAULT_BREAKAWAY] &&
-        !schedule->has[FAULT_LEAD] && !schedule->has[FAULT_STALL] &&
+        !schedule->has[FAULT_LEAD] && !schedule->has[FAULT_STALL] && !schedule->has[FAULT_OUTAGE] &&
         (all.value[FRAMES_INCOMPLETE] ||
          (!by_clock && all.value[FRAMES_PUBLISHED] != schedule->n_frames))) {
         fault = "all was sent, yet a frame is incomplete or absent";

@@ -9,6 +9,7 @@ struct audit {
 
     struct counters outcome; /* What a back end would add to the ledger. */
     uint8_t n_times_binned[MAX_POSTS];
+    bool is_out[MAX_POSTS];            /* By identity. */
     uint64_t run, number, acquisition; /* Of the newest frame. */
     uint64_t n_gaps, n_falls;          /* In the numbers within a run. */
     uint32_t identity;                 /* The highest that has come out. */

@@ -16,6 +16,8 @@ const char *const FAULT_NAMES[N_FAULTS] = {
     "reused ids",   "wraps",
     "gaps",         "unequal modules",
     "stall",        "daemon pause",
+    "outage",       "reconnect",
+    "random ids",
 };
 
 void schedule_add(struct schedule *schedule, const struct post *post)

@@ -9,6 +9,7 @@
 
 enum {
     MAX_MODULES = 4,
+    MAX_CONNECTIONS = MAX_MODULES + 1, /* One module may come back on a new one. */
     MOST_PIXELS = 3 * MAX_MODULES,
     MAX_PARTS = 3,
     MAX_PER_PIXEL = 2, /* Events in one part. */
@@ -44,6 +45,9 @@ enum fault {
     FAULT_UNEQUAL, /* Modules send different numbers of parts. */
     FAULT_STALL,   /* One module stops for a while, and then sends its backlog. */
     FAULT_DAEMON_PAUSE,
+    FAULT_OUTAGE,    /* One module leaves out some frames, or whole runs. */
+    FAULT_RECONNECT, /* It then has a new connection, while the old one is still being read. */
+    FAULT_RANDOM_IDS,
     N_FAULTS,
 };
 
@@ -66,6 +70,7 @@ struct post {
 struct schedule {
     uint64_t seed;
     bool is_scan, mild;
+    bool hides_order; /* Nothing shows which run was first. Still, no frame may come out twice. */
     bool has[N_FAULTS];
     struct assembly_config config; /* Without its memory. */
     uint32_t n_modules, module_pixels, n_lanes, max_parts;

@@ -43,7 +43,7 @@ struct world {
     bool reported[N_COUNTERS];
 
     struct lane lanes[MAX_MODULES];
-    uint32_t next_post[MAX_MODULES];     /* Of each connection; n_posts when it has none. */
+    uint32_t next_post[MAX_CONNECTIONS]; /* Of each connection; n_posts when it has none. */
     const struct pixhist_events *moving; /* From the backlog. */
     struct ticket move;
     uint64_t moved_ns;
@@ -93,8 +93,8 @@ static void seek(struct world *world, uint32_t connection, uint32_t from)
 static const struct post *next_post(const struct world *world, const struct lane *lane)
 {
     const struct post *earliest = NULL;
-    for (uint32_t i = 0; i < MAX_MODULES; i++) {
-        const uint32_t index = world->next_post[(lane->turn + i) % MAX_MODULES];
+    for (uint32_t i = 0; i < MAX_CONNECTIONS; i++) {
+        const uint32_t index = world->next_post[(lane->turn + i) % MAX_CONNECTIONS];
         const struct post *post = &world->schedule->posts[index];
         if (index < world->schedule->n_posts && post->lane == lane->id.index &&
             (!earliest ||
@@ -145,8 +145,15 @@ static bool offer_next(struct world *world, struct lane *lane)
     const struct pixhist_events events = {.header = post->header};
     struct ticket *ticket = &lane->tickets[lane->n_held];
     lane->offered = (uint32_t)(post - world->schedule->posts);
-    tell(world, "offered", &events.header);
+    const bool is_fresh = !lane->waits;
     lane->waits = !builder_offer(&world->builder, &events, lane->id, world->now_ns, ticket);
+    if (is_fresh && world->verbose) {
+        char what[64];
+        snprintf(what, sizeof(what), "read as acquisition %" PRIu64 ", with %" PRIu64 " going out",
+                 world->frames->in_lane[lane->id.index].position.acquisition,
+                 world->frames->numbering.current);
+        tell(world, what, &events.header);
+    }
     if (lane->waits && !world->stopping) {
         tell(world, "waits", &events.header);
         return false;
@@ -318,8 +325,10 @@ static const char *play(struct world *world)
     world->stop_ns = schedule->has[FAULT_STOP]
                          ? start_ns + random_below(&world->random, schedule->config.timeout_ns * 8)
                          : NEVER;
-    for (uint32_t i = 0; i < MAX_MODULES; i++) {
+    for (uint32_t i = 0; i < MAX_CONNECTIONS; i++) {
         seek(world, i, 0);
+    }
+    for (uint32_t i = 0; i < MAX_MODULES; i++) {
         world->lanes[i].id =
             (struct lane_id){i, schedule->is_scan && i + schedule->n_lanes < schedule->n_modules};
     }
