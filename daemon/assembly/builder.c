@@ -134,7 +134,7 @@ static bool join(struct open_frames *frames, const struct held *message, struct 
     coverage_mark(&frames->config, &frames->front_ends, frame, message, is_lost,
                   ticket->frame ? &ticket->place : NULL);
     stamp(frame, message);
-    frames->numbering.admitted_ns = frames->numbering.now_ns;
+    frames->numbering.n_joined++;
     FOR_FRONT_ENDS (one, span) {
         one->n_absent = 0;
         one->held_ns = frames->numbering.now_ns;

@@ -32,8 +32,9 @@ struct track {
     bool fell_back;         /* Its numbers have started again, with no LAST and no new run. */
     bool went_back;         /* It has returned to an earlier acquisition, and been late since. */
 
-    bool is_late, is_in_gap; /* The rest describe a row of late messages. */
-    uint64_t late_ns, judged_ns;
+    bool is_late, is_in_gap;     /* The rest describe a row of late messages. */
+    uint64_t alone_ns, n_joined; /* Since when the daemon's n_joined has stood at this. */
+    uint64_t judged_ns;
     uint64_t n_begun, n_out; /* The daemon's at judged_ns, plus its own frames since. */
 };
 

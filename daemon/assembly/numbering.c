@@ -69,7 +69,7 @@ static uint64_t begin(struct numbering *numbering, uint64_t run, uint64_t sum)
     if (numbering->newest - numbering->current + 1 >= MAX_ACQUISITIONS / 2) {
         return 0;
     }
-    const bool reuses_run = !sum && find_back(numbering, run, numbering->newest);
+    const bool reuses_run = find_back(numbering, run, numbering->newest) != 0;
     const uint64_t serial = ++numbering->newest;
     *numbering_get(numbering, serial) = (struct acquisition){
         run, sum ? sum : serial, .first = UINT64_MAX, .reuses_run = reuses_run};
@@ -82,25 +82,36 @@ static bool has_finished(const struct numbering *numbering, const struct track *
     return own->has_last && (numbering->config->period_ns || track->newest >= own->last);
 }
 
-/* Where one id serves run after run, whether a message begins the next although the one with LAST,
- * or the first after it, was lost. A later time shows that; without one, the numbers must. */
-static bool starts_over_with_loss(const struct numbering *numbering, const struct track *track,
-                                  const struct pixhist_header *header, uint64_t number)
+/* Whether an acquisition has the id of the one before, and is not just its restart. */
+static bool repeats_id(const struct numbering *numbering, uint64_t serial)
 {
-    const struct acquisition *own = numbering_get(numbering, track->at.acquisition);
-    const struct acquisition *previous = numbering_get(numbering, track->at.acquisition - 1);
-    const struct acquisition *ended = own->has_last ? own : previous;
-    if (!own->reuses_run || previous->run != own->run || !ended->has_last ||
-        number > track->newest || unwrap(numbering, number, track->newest) != number) {
+    const struct acquisition *own = numbering_get(numbering, serial);
+    return serial > 1 && serial <= numbering->newest && own->sum == serial &&
+           own->run == numbering_get(numbering, serial - 1)->run;
+}
+
+/* Where one id serves run after run, whether a number that does not rise begins the next although
+ * the front end has lost a message. A later time tells it from a repeat. */
+static bool starts_over_with_loss(const struct numbering *numbering, const struct track *track,
+                                  const struct pixhist_header *header)
+{
+    const uint64_t serial = track->at.acquisition;
+    const struct acquisition *own = numbering_get(numbering, serial);
+    const struct acquisition *ended = own->has_last ? own : numbering_get(numbering, serial - 1);
+    if (!ended->has_last || !(repeats_id(numbering, serial) || repeats_id(numbering, serial + 1))) {
         return false;
     }
+    const bool lacks_last = track->newest + 1 == ended->last;
     if (header->time_ns && track->time_ns) {
-        return header->time_ns > track->time_ns;
+        return header->time_ns > track->time_ns && (own->has_last || lacks_last);
     }
-    return number < track->newest &&
-           (has_finished(numbering, track)
-                ? number == own->first + 1
-                : number == track->first && track->newest + 1 == ended->last);
+    const uint64_t number = unwrap(numbering, header->frame, own->first);
+    if (number >= track->newest || !has_finished(numbering, track)) {
+        return number < track->newest && number == track->first && lacks_last;
+    }
+    return number == own->first + 1 ||
+           (number == own->first &&
+            numbering_is_late(numbering, (struct position){serial, number}));
 }
 
 /* Whether a message with its own run's id begins another acquisition. Within the timeout, only a
@@ -108,38 +119,34 @@ static bool starts_over_with_loss(const struct numbering *numbering, const struc
 static bool starts_over(const struct numbering *numbering, const struct track *track,
                         const struct pixhist_header *header)
 {
-    const uint64_t number = unwrap(numbering, header->frame, track->first);
-    if (header->part == 0 && starts_over_with_loss(numbering, track, header, number)) {
-        return true;
-    }
-    if (!has_finished(numbering, track) || header->part > 0) {
+    if (header->part > 0) {
         return false;
     }
-    const struct position position = {track->at.acquisition,
-                                      unwrap(numbering, header->frame, track->newest)};
-    const bool was_first =
-        number == numbering_get(numbering, position.acquisition)->first && number < track->first &&
-        numbering_is_late(numbering, (struct position){position.acquisition, number});
-    if ((was_first && !track->went_back) || (number == track->first && number < track->newest)) {
-        return true;
+    const bool rises = unwrap(numbering, header->frame, track->newest) > track->newest;
+    const bool repeats_first = unwrap(numbering, header->frame, track->first) == track->first &&
+                               track->first < track->newest;
+    const bool has_paused = numbering->now_ns - track->since_ns >= numbering->config->timeout_ns;
+    if (has_finished(numbering, track)) {
+        return repeats_first || (!rises && has_paused) ||
+               starts_over_with_loss(numbering, track, header);
     }
-    return position.number <= track->newest &&
-           numbering->now_ns - track->since_ns >= numbering->config->timeout_ns;
+    return !rises && starts_over_with_loss(numbering, track, header);
 }
 
-/* Whether a number takes up the acquisition that its front end has just left, as when an old
- * connection and a new one are read in turn. One counter that runs through all runs does not. */
-static bool resumes(const struct numbering *numbering, const struct track *track, uint64_t number)
+/* Whether a number can be of an earlier acquisition. If one counter runs through all runs, those
+ * beyond the next acquisition's cannot. */
+static bool fits(const struct numbering *numbering, uint64_t serial, uint64_t number)
 {
-    const struct acquisition *left = numbering_get(numbering, track->left.acquisition);
-    const uint64_t first = unwrap(numbering, track->first, track->left.number);
-    const bool counts_on = first > track->left.number && track->newest > track->first &&
-                           number > first + (track->newest - track->first);
-    return number <= left->newest || (!counts_on && (!left->has_last || number <= left->last));
+    const struct acquisition *earlier = numbering_get(numbering, serial);
+    const struct acquisition *next = numbering_get(numbering, serial + 1);
+    const uint64_t first = unwrap(numbering, next->first, earlier->newest);
+    const bool counts_on = first > earlier->newest && next->newest > next->first &&
+                           number > first + (next->newest - next->first);
+    return number <= earlier->newest || !(earlier->has_last || counts_on);
 }
 
 /* Whether a message with the id of an earlier acquisition belongs to that one, and does not just
- * use the id again. Unless its front end owes that one data, it must fit in with the numbers. */
+ * use the id again. */
 static bool goes_back(const struct numbering *numbering, const struct track *track, uint64_t serial,
                       const struct pixhist_header *header)
 {
@@ -149,10 +156,10 @@ static bool goes_back(const struct numbering *numbering, const struct track *tra
         header->part == 0 && (unwrap(numbering, header->frame, earlier->first) == earlier->first ||
                               number < MIN(earlier->first, acquisition_next(earlier)));
     const bool was_left = serial == track->left.acquisition;
-    if (!numbering_get(numbering, numbering->current)->reuses_run &&
-        ((earlier->owed & numbering_bit(numbering, header->first_pixel)) ||
-         (earlier->owed && number < earlier->first) ||
-         (was_left && !could_begin && resumes(numbering, track, number)))) {
+    const bool owes = (earlier->owed & numbering_bit(numbering, header->first_pixel)) ||
+                      (earlier->owed && number < earlier->first) || (was_left && !could_begin);
+    if (owes && !numbering_get(numbering, numbering->current)->reuses_run &&
+        fits(numbering, serial, number)) {
         return true;
     }
     if (serial < numbering->current &&
@@ -236,7 +243,7 @@ static void step(const struct numbering *numbering, struct track *track, uint64_
     if (number < before &&
         (before - number > numbering->config->n_slots || number <= track->first)) {
         track->fell_back = true;
-        track->late_ns = numbering->now_ns;
+        track->alone_ns = numbering->now_ns;
     }
     track->at.number = number;
     track->since_ns = number != before ? numbering->now_ns : track->since_ns;
@@ -262,28 +269,29 @@ void numbering_jump(struct numbering *numbering, struct position to)
         (struct gap){acquisition_next(numbering_get(numbering, to.acquisition)), to.number};
 }
 
-/* If the daemon jumped over a late position, where that gap ends. Otherwise 0. */
-static uint64_t end_of_gap(const struct numbering *numbering, struct position late)
+/* The gap in which a late position lies, if the daemon jumped over it. Otherwise it is empty. */
+static struct gap find_gap(const struct numbering *numbering, struct position late)
 {
-    const struct acquisition *own = numbering_get(numbering, late.acquisition);
+    const struct gap rest = {numbering->config->period_ns
+                                 ? 0
+                                 : acquisition_next(numbering_get(numbering, late.acquisition)),
+                             UINT64_MAX};
     if (late.acquisition != numbering->current) {
-        return numbering->config->period_ns || !own->has_passed || late.number > own->passed
-                   ? UINT64_MAX
-                   : 0;
+        return late.number >= rest.from ? rest : (struct gap){0};
     }
     for (const struct gap *gap = numbering->gaps; gap < numbering->gaps + MAX_GAPS; gap++) {
         if (late.number >= gap->from && late.number < gap->to) {
-            return gap->to;
+            return *gap;
         }
     }
-    return 0;
+    return (struct gap){0};
 }
 
 /* Whether more pixels were left behind with this front end than are going on. */
 static bool has_majority(const struct numbering *numbering, const struct track *track)
 {
     const uint64_t own = track->at.acquisition;
-    const struct position end = {own, end_of_gap(numbering, track->at)};
+    const struct position end = {own, find_gap(numbering, track->at).to};
     int64_t lead = 0;
     FOR_FRONT_ENDS (one, numbering->front_ends->all) {
         if (one->track.at.acquisition == own && position_is_before(one->track.at, end)) {
@@ -313,26 +321,34 @@ static uint64_t find_restart(struct numbering *numbering, struct track *track, b
 {
     const struct acquisition *own = numbering_get(numbering, track->at.acquisition);
     const bool was_in_gap = track->is_in_gap;
-    track->is_in_gap = end_of_gap(numbering, track->at) != 0;
+    const struct gap gap = find_gap(numbering, track->at);
+    track->is_in_gap = gap.to != 0;
     const bool has_turned = track->fell_back || track->went_back;
     if (!has_turned && !track->is_in_gap) {
         return 0;
     }
     const uint64_t latest = find_back(numbering, own->run, numbering->newest);
     const bool has_later = latest > track->at.acquisition;
-    const bool is_idle = numbering->now_ns - numbering->admitted_ns >= RESTART_AFTER_MS * NS_PER_MS;
-    const bool may_join = latest <= numbering->current || is_idle || track->is_in_gap;
+    const bool is_alone = numbering->now_ns - track->alone_ns >= RESTART_AFTER_MS * NS_PER_MS;
+    const bool may_join = latest <= numbering->current || is_alone || track->is_in_gap;
     if (has_later && may_join &&
         (numbering_get(numbering, latest)->sum == own->sum ||
          (has_turned && !has_finished(numbering, track)))) {
         return latest;
     }
-    const bool is_long_late = numbering->now_ns - track->late_ns >= RESTART_AFTER_MS * NS_PER_MS;
-    const bool is_due =
-        (rises && is_idle && is_long_late && (!track->went_back || most_went_back(numbering))) ||
-        (track->is_in_gap && !was_in_gap && !own->has_last && !has_later &&
-         has_majority(numbering, track));
-    return is_due ? begin(numbering, own->run, own->sum) : 0;
+    const bool goes_on_alone =
+        rises && is_alone && (!track->went_back || most_went_back(numbering));
+    const bool was_left_behind =
+        track->is_in_gap && !was_in_gap && !own->has_last && has_majority(numbering, track);
+    const uint64_t serial =
+        !has_later && (goes_on_alone || was_left_behind) ? begin(numbering, own->run, own->sum) : 0;
+    if (serial && gap.from) { /* What was out before the gap stays out. */
+        struct acquisition *resumed = numbering_get(numbering, serial);
+        resumed->first = resumed->newest = track->at.number;
+        resumed->passed = gap.from - 1;
+        resumed->has_passed = true;
+    }
+    return serial;
 }
 
 static void start_judging(const struct numbering *numbering, struct track *track)
@@ -342,9 +358,21 @@ static void start_judging(const struct numbering *numbering, struct track *track
     track->n_out = numbering->n_out;
 }
 
+/* The use of an id that is nearest to where the others are, which may be its next; or else 0. */
+static uint64_t find_nearest(struct numbering *numbering, uint64_t run)
+{
+    const uint64_t latest = find_back(numbering, run, numbering->newest);
+    if (latest >= numbering->current) {
+        return latest;
+    }
+    const uint64_t before = find_back(numbering, run, latest - 1);
+    return before && latest - before <= 2 * (numbering->newest - latest) ? begin(numbering, run, 0)
+                                                                         : 0;
+}
+
 /* Where ids come again or counters wrap, a front end that has been away looks like one with a
  * backlog. But a backlog catches up. One that does not is read afresh, by where the daemon is. */
-static void check_progress(const struct numbering *numbering, struct track *track,
+static void check_progress(struct numbering *numbering, struct track *track,
                            const struct pixhist_header *header)
 {
     if (numbering->now_ns - track->judged_ns < RESTART_AFTER_MS * NS_PER_MS) {
@@ -354,8 +382,7 @@ static void check_progress(const struct numbering *numbering, struct track *trac
         start_judging(numbering, track);
         return;
     }
-    const uint64_t serial =
-        find(numbering, header->run, numbering->newest, MAX(numbering->current, 1), -1);
+    const uint64_t serial = find_nearest(numbering, header->run);
     if (serial && serial != track->at.acquisition) {
         enter(numbering, track, serial, header->frame);
     }
@@ -365,25 +392,29 @@ static void check_progress(const struct numbering *numbering, struct track *trac
     }
 }
 
+/* Returns true if the message began a restart. */
 static bool follow_late(struct numbering *numbering, struct track *track, struct position before,
                         const struct pixhist_header *header)
 {
-    if (!track->is_late) {
-        track->is_late = true;
-        track->late_ns = numbering->now_ns;
-        start_judging(numbering, track);
+    if (!track->is_late || track->n_joined != numbering->n_joined) {
+        track->n_joined = numbering->n_joined;
+        track->alone_ns = numbering->now_ns;
     }
     const bool rises = position_is_before(before, track->at);
-    const uint64_t newest = numbering->newest;
-    const uint64_t restart = find_restart(numbering, track, rises);
     track->n_begun += rises;
     track->n_out += rises;
+    if (!track->is_late) {
+        track->is_late = true;
+        start_judging(numbering, track);
+    }
+    const uint64_t newest = numbering->newest;
+    const uint64_t restart = find_restart(numbering, track, rises);
     if (restart) {
         enter(numbering, track, restart, header->frame);
     } else {
         check_progress(numbering, track, header);
     }
-    return numbering->newest > newest;
+    return restart > newest;
 }
 
 bool numbering_follow(struct numbering *numbering, struct track *track,

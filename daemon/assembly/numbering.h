@@ -43,7 +43,7 @@ struct numbering {
     uint64_t current, newest;  /* The one whose frames go out, and the last to begin. */
     struct gap gaps[MAX_GAPS]; /* The current one's widest. */
     uint64_t now_ns;
-    uint64_t admitted_ns;    /* When a message last joined a frame. */
+    uint64_t n_joined;       /* Messages so far that have joined a frame. */
     uint64_t n_begun, n_out; /* Frames so far. */
 };
 

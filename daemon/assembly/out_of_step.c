@@ -32,11 +32,10 @@ bool out_of_step(const struct open_frames *frames, const struct held *message)
 
 enum counter out_of_step_counter(const struct open_frames *frames, const struct held *message)
 {
-    const uint64_t serial = message->position.acquisition;
-    return serial != frames->numbering.current &&
-                   numbering_get(&frames->numbering, serial)->reuses_run
-               ? EVENTS_LATE
-               : EVENTS_DROPPED;
+    const struct numbering *numbering = &frames->numbering;
+    const struct acquisition *own = numbering_get(numbering, message->position.acquisition);
+    const bool is_current = own->run == numbering_get(numbering, numbering->current)->run;
+    return own->reuses_run && !is_current ? EVENTS_LATE : EVENTS_DROPPED;
 }
 
 static bool drops(void *context, struct held *message)
@@ -171,7 +170,7 @@ bool out_of_step_most_have_reached(const struct open_frames *frames, struct posi
 {
     int64_t lead = 0;
     FOR_FRONT_ENDS (one, frames->front_ends.all) {
-        if (one->n_heard && (one->n_held || front_end_is_live(one))) {
+        if (one->n_heard && !one->track.is_late && (one->n_held || front_end_is_live(one))) {
             lead += position_is_before(one->track.at, position) ? -(int64_t)one->count : one->count;
         }
     }

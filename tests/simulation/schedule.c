@@ -17,7 +17,7 @@ const char *const FAULT_NAMES[N_FAULTS] = {
     "gaps",         "unequal modules",
     "stall",        "daemon pause",
     "outage",       "reconnect",
-    "random ids",
+    "random ids",   "times",
 };
 
 void schedule_add(struct schedule *schedule, const struct post *post)

@@ -48,6 +48,7 @@ enum fault {
     FAULT_OUTAGE,    /* One module leaves out some frames, or whole runs. */
     FAULT_RECONNECT, /* It then has a new connection, while the old one is still being read. */
     FAULT_RANDOM_IDS,
+    FAULT_TIMES, /* No fault: messages have the detector's time. */
     N_FAULTS,
 };
 
