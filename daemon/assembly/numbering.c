@@ -69,7 +69,7 @@ static uint64_t begin(struct numbering *numbering, uint64_t run, uint64_t sum)
     if (numbering->newest - numbering->current + 1 >= MAX_ACQUISITIONS / 2) {
         return 0;
     }
-    const bool reuses_run = find_back(numbering, run, numbering->newest) != 0;
+    const bool reuses_run = !sum && find_back(numbering, run, numbering->newest);
     const uint64_t serial = ++numbering->newest;
     *numbering_get(numbering, serial) = (struct acquisition){
         run, sum ? sum : serial, .first = UINT64_MAX, .reuses_run = reuses_run};
@@ -133,16 +133,16 @@ static bool starts_over(const struct numbering *numbering, const struct track *t
     return !rises && starts_over_with_loss(numbering, track, header);
 }
 
-/* Whether a number can be of an earlier acquisition. If one counter runs through all runs, those
- * beyond the next acquisition's cannot. */
-static bool fits(const struct numbering *numbering, uint64_t serial, uint64_t number)
+/* Whether a front end has one counter for all runs, and that has gone on from an earlier
+ * acquisition through its present one. A single frame after the one it has just left may be stray.
+ */
+static bool counts_on(const struct numbering *numbering, const struct track *track, uint64_t serial,
+                      uint64_t number)
 {
-    const struct acquisition *earlier = numbering_get(numbering, serial);
-    const struct acquisition *next = numbering_get(numbering, serial + 1);
-    const uint64_t first = unwrap(numbering, next->first, earlier->newest);
-    const bool counts_on = first > earlier->newest && next->newest > next->first &&
-                           number > first + (next->newest - next->first);
-    return number <= earlier->newest || !(earlier->has_last || counts_on);
+    const uint64_t newest = numbering_get(numbering, serial)->newest;
+    const uint64_t first = unwrap(numbering, track->first, newest);
+    const uint64_t span = track->newest - track->first;
+    return first > newest && number > first + span && (span || serial != track->left.acquisition);
 }
 
 /* Whether a message with the id of an earlier acquisition belongs to that one, and does not just
@@ -155,11 +155,12 @@ static bool goes_back(const struct numbering *numbering, const struct track *tra
     const bool could_begin =
         header->part == 0 && (unwrap(numbering, header->frame, earlier->first) == earlier->first ||
                               number < MIN(earlier->first, acquisition_next(earlier)));
-    const bool was_left = serial == track->left.acquisition;
     const bool owes = (earlier->owed & numbering_bit(numbering, header->first_pixel)) ||
-                      (earlier->owed && number < earlier->first) || (was_left && !could_begin);
-    if (owes && !numbering_get(numbering, numbering->current)->reuses_run &&
-        fits(numbering, serial, number)) {
+                      (earlier->owed && number < earlier->first);
+    const bool fits = number <= earlier->newest ||
+                      !(earlier->has_last || counts_on(numbering, track, serial, number));
+    if ((owes || !could_begin) && fits &&
+        !numbering_get(numbering, numbering->current)->reuses_run) {
         return true;
     }
     if (serial < numbering->current &&
@@ -167,7 +168,8 @@ static bool goes_back(const struct numbering *numbering, const struct track *tra
         return false;
     }
     const bool may_be_slip =
-        was_left && (track->first == track->newest || earlier->newest > track->left.number);
+        serial == track->left.acquisition &&
+        (track->first == track->newest || earlier->newest > track->left.number);
     const uint64_t reach = may_be_slip ? numbering->config->n_slots : 1;
     return !could_begin && number <= (earlier->has_last ? earlier->last : earlier->newest + reach);
 }
@@ -303,12 +305,12 @@ static bool has_majority(const struct numbering *numbering, const struct track *
     return lead > 0;
 }
 
-static bool most_went_back(const struct numbering *numbering)
+static bool most_are_late(const struct numbering *numbering)
 {
     int64_t lead = 0;
     FOR_FRONT_ENDS (one, numbering->front_ends->all) {
         if (one->n_heard && front_end_is_live(one)) {
-            lead += one->track.went_back ? one->count : -(int64_t)one->count;
+            lead += one->track.is_late ? one->count : -(int64_t)one->count;
         }
     }
     return lead > 0;
@@ -328,20 +330,19 @@ static uint64_t find_restart(struct numbering *numbering, struct track *track, b
         return 0;
     }
     const uint64_t latest = find_back(numbering, own->run, numbering->newest);
-    const bool has_later = latest > track->at.acquisition;
     const bool is_alone = numbering->now_ns - track->alone_ns >= RESTART_AFTER_MS * NS_PER_MS;
-    const bool may_join = latest <= numbering->current || is_alone || track->is_in_gap;
-    if (has_later && may_join &&
-        (numbering_get(numbering, latest)->sum == own->sum ||
-         (has_turned && !has_finished(numbering, track)))) {
-        return latest;
+    if (latest > track->at.acquisition) {
+        const bool may_join = latest <= numbering->current || track->is_in_gap;
+        const bool belongs = numbering_get(numbering, latest)->sum == own->sum ||
+                             (has_turned && !has_finished(numbering, track));
+        return is_alone || (may_join && belongs) ? latest : 0;
     }
-    const bool goes_on_alone =
-        rises && is_alone && (!track->went_back || most_went_back(numbering));
+    const bool goes_on_alone = rises && is_alone && (!track->went_back || most_are_late(numbering));
     const bool was_left_behind =
         track->is_in_gap && !was_in_gap && !own->has_last && has_majority(numbering, track);
-    const uint64_t serial =
-        !has_later && (goes_on_alone || was_left_behind) ? begin(numbering, own->run, own->sum) : 0;
+    /* To go on alone in an earlier run is to use its id again. */
+    const uint64_t sum = track->went_back && !was_left_behind ? 0 : own->sum;
+    const uint64_t serial = goes_on_alone || was_left_behind ? begin(numbering, own->run, sum) : 0;
     if (serial && gap.from) { /* What was out before the gap stays out. */
         struct acquisition *resumed = numbering_get(numbering, serial);
         resumed->first = resumed->newest = track->at.number;
@@ -411,6 +412,7 @@ static bool follow_late(struct numbering *numbering, struct track *track, struct
     const uint64_t restart = find_restart(numbering, track, rises);
     if (restart) {
         enter(numbering, track, restart, header->frame);
+        track->fell_back = true; /* If it is late there too, it can still restart. */
     } else {
         check_progress(numbering, track, header);
     }

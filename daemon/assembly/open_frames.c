@@ -93,18 +93,18 @@ bool open_frames_await(const struct open_frames *frames, const struct front_end 
         !current(frames)->has_begun && frames->numbering.now_ns >= frames->roll_call_ns;
     const bool is_expected =
         mark || front_end_is_live(one) || calls_roll || frames->config.period_ns;
-    const struct position next = open_frames_next(frames);
-    const bool has_gone_by =
-        (front_end_is_past_ring(one, frames->config.n_slots) &&
-         position_is_before(next, one->track.at)) ||
-        (frames->last_is_out && !frame && one->track.at.acquisition > next.acquisition);
+    const bool has_gone_by = front_end_is_past_ring(one, frames->config.n_slots) &&
+                             position_is_before(open_frames_next(frames), one->track.at);
     return is_expected && !has_gone_by && !one->is_masked && !coverage_is_final(mark);
 }
 
+/* Once LAST is out, nobody waits for a front end that has begun a later acquisition. */
 static bool awaits_anyone(struct open_frames *frames, const struct frame *frame)
 {
+    const uint64_t ended = frames->last_is_out && !frame ? frames->numbering.current : UINT64_MAX;
     while (frames->cursor < frames->front_ends.all.end &&
-           !open_frames_await(frames, frames->cursor, frame)) {
+           (!open_frames_await(frames, frames->cursor, frame) ||
+            frames->cursor->track.at.acquisition > ended)) {
         frames->cursor += frames->cursor->count;
     }
     return frames->cursor < frames->front_ends.all.end;
@@ -227,8 +227,7 @@ static bool may_jump(struct open_frames *frames, const struct held *message)
         return false;
     }
     if (now_ns >= frames->vote_ns) {
-        if (follows_last(frames, message) ||
-            out_of_step_most_have_reached(frames, message->position)) {
+        if (out_of_step_most_have_reached(frames, message->position)) {
             return true;
         }
         frames->vote_ns = now_ns + open_frames_look_ns(frames);

@@ -69,6 +69,7 @@ static void draw_numbering(struct scan *scan)
     scan->n_ids = schedule->has[FAULT_LOSS] ? 1 : scan->n_ids;
     scan->says_last = scan->n_ids == 1 || below(scan, 2);
     scan->counts_on = scan->n_ids != 1 && (mask > 255 || !scan->n_ids) && below(scan, 2);
+    scan->counts_on &= !(schedule->has[FAULT_OUTAGE] && schedule->has[FAULT_WRAPS]);
     scan->shortest_run = scan->n_ids == 1 || (scan->n_ids == 2 && scan->counts_on) ? 2 : 1;
     scan->longest_run = scan->shortest_run + below(scan, 3) * below(scan, below(scan, 2) ? 3 : 60);
     if (schedule->has[FAULT_LOSS]) {
@@ -240,6 +241,7 @@ static void draw_faults(struct scan *scan)
         has[FAULT_REUSED_IDS] = has[FAULT_WRAPS] = false;
     } else if (has[FAULT_OUTAGE] && labels_come_again(schedule)) {
         has[FAULT_STALL] = has[FAULT_RECONNECT] = has[FAULT_RANDOM_IDS] = false;
+        has[FAULT_WRAPS] &= !has[FAULT_REUSED_IDS];
         has[FAULT_SLOW_COMPUTE] = has[FAULT_DAEMON_PAUSE] = false;
     }
     has[FAULT_RECONNECT] &= has[FAULT_OUTAGE];
