@@ -39,6 +39,9 @@ static uint64_t unwrap(const struct numbering *numbering, uint64_t frame, uint64
 static uint64_t find(const struct numbering *numbering, uint64_t run, uint64_t from, uint64_t to,
                      int step)
 {
+    if (run > numbering->highest_run) {
+        return 0; /* Ids that count up cost no search. */
+    }
     for (uint64_t serial = from; numbering_knows(numbering, serial) && serial != to + step;
          serial += step) {
         if (numbering_get(numbering, serial)->run == run) {
@@ -71,6 +74,7 @@ static uint64_t begin(struct numbering *numbering, uint64_t run, uint64_t sum)
     }
     const bool reuses_run = !sum && find_back(numbering, run, numbering->newest);
     const uint64_t serial = ++numbering->newest;
+    numbering->highest_run = MAX(numbering->highest_run, run);
     *numbering_get(numbering, serial) = (struct acquisition){
         run, sum ? sum : serial, .first = UINT64_MAX, .reuses_run = reuses_run};
     return serial;
@@ -106,12 +110,11 @@ static bool starts_over_with_loss(const struct numbering *numbering, const struc
         return header->time_ns > track->time_ns && (own->has_last || lacks_last);
     }
     const uint64_t number = unwrap(numbering, header->frame, own->first);
-    if (number >= track->newest || !has_finished(numbering, track)) {
+    if (!has_finished(numbering, track)) {
         return number < track->newest && number == track->first && lacks_last;
     }
-    return number == own->first + 1 ||
-           (number == own->first &&
-            numbering_is_late(numbering, (struct position){serial, number}));
+    return number < track->newest && number <= own->first + 1 &&
+           numbering_is_late(numbering, (struct position){serial, number});
 }
 
 /* Whether a message with its own run's id begins another acquisition. Within the timeout, only a
@@ -126,11 +129,8 @@ static bool starts_over(const struct numbering *numbering, const struct track *t
     const bool repeats_first = unwrap(numbering, header->frame, track->first) == track->first &&
                                track->first < track->newest;
     const bool has_paused = numbering->now_ns - track->since_ns >= numbering->config->timeout_ns;
-    if (has_finished(numbering, track)) {
-        return repeats_first || (!rises && has_paused) ||
-               starts_over_with_loss(numbering, track, header);
-    }
-    return !rises && starts_over_with_loss(numbering, track, header);
+    return (has_finished(numbering, track) && (repeats_first || (!rises && has_paused))) ||
+           (!rises && starts_over_with_loss(numbering, track, header));
 }
 
 /* Whether a front end has one counter for all runs, and that has gone on from an earlier
@@ -155,12 +155,14 @@ static bool goes_back(const struct numbering *numbering, const struct track *tra
     const bool could_begin =
         header->part == 0 && (unwrap(numbering, header->frame, earlier->first) == earlier->first ||
                               number < MIN(earlier->first, acquisition_next(earlier)));
-    const bool owes = (earlier->owed & numbering_bit(numbering, header->first_pixel)) ||
-                      (earlier->owed && number < earlier->first);
+    const bool was_left = serial == track->left.acquisition;
+    const bool resumes =
+        !could_begin &&
+        (header->part > 0 || number > (was_left ? track->left.number : earlier->newest));
+    const bool owes = earlier->owed & numbering_bit(numbering, header->first_pixel);
     const bool fits = number <= earlier->newest ||
                       !(earlier->has_last || counts_on(numbering, track, serial, number));
-    if ((owes || !could_begin) && fits &&
-        !numbering_get(numbering, numbering->current)->reuses_run) {
+    if ((owes || resumes) && fits && !numbering_get(numbering, numbering->current)->reuses_run) {
         return true;
     }
     if (serial < numbering->current &&
@@ -168,8 +170,7 @@ static bool goes_back(const struct numbering *numbering, const struct track *tra
         return false;
     }
     const bool may_be_slip =
-        serial == track->left.acquisition &&
-        (track->first == track->newest || earlier->newest > track->left.number);
+        was_left && (track->first == track->newest || earlier->newest > track->left.number);
     const uint64_t reach = may_be_slip ? numbering->config->n_slots : 1;
     return !could_begin && number <= (earlier->has_last ? earlier->last : earlier->newest + reach);
 }
@@ -305,51 +306,60 @@ static bool has_majority(const struct numbering *numbering, const struct track *
     return lead > 0;
 }
 
-static bool most_are_late(const struct numbering *numbering)
+/* Then none has a backlog, since nobody is ahead. */
+static bool all_are_late(const struct numbering *numbering)
 {
-    int64_t lead = 0;
     FOR_FRONT_ENDS (one, numbering->front_ends->all) {
-        if (one->n_heard && front_end_is_live(one)) {
-            lead += one->track.is_late ? one->count : -(int64_t)one->count;
+        if (one->n_heard && front_end_is_live(one) && !one->track.is_late) {
+            return false;
         }
     }
-    return lead > 0;
+    return true;
 }
 
-/* A late front end is in a restart if it fell back, or if the daemon followed others and it did
- * not. Returns the acquisition that it now belongs to, which may be new, or 0 if it is just late.
- */
-static uint64_t find_restart(struct numbering *numbering, struct track *track, bool rises)
+/* What was out before the gap, if there is one, stays out. */
+static uint64_t begin_again(struct numbering *numbering, const struct track *track, uint64_t sum,
+                            struct gap gap)
 {
-    const struct acquisition *own = numbering_get(numbering, track->at.acquisition);
-    const bool was_in_gap = track->is_in_gap;
-    const struct gap gap = find_gap(numbering, track->at);
-    track->is_in_gap = gap.to != 0;
-    const bool has_turned = track->fell_back || track->went_back;
-    if (!has_turned && !track->is_in_gap) {
-        return 0;
-    }
-    const uint64_t latest = find_back(numbering, own->run, numbering->newest);
-    const bool is_alone = numbering->now_ns - track->alone_ns >= RESTART_AFTER_MS * NS_PER_MS;
-    if (latest > track->at.acquisition) {
-        const bool may_join = latest <= numbering->current || track->is_in_gap;
-        const bool belongs = numbering_get(numbering, latest)->sum == own->sum ||
-                             (has_turned && !has_finished(numbering, track));
-        return is_alone || (may_join && belongs) ? latest : 0;
-    }
-    const bool goes_on_alone = rises && is_alone && (!track->went_back || most_are_late(numbering));
-    const bool was_left_behind =
-        track->is_in_gap && !was_in_gap && !own->has_last && has_majority(numbering, track);
-    /* To go on alone in an earlier run is to use its id again. */
-    const uint64_t sum = track->went_back && !was_left_behind ? 0 : own->sum;
-    const uint64_t serial = goes_on_alone || was_left_behind ? begin(numbering, own->run, sum) : 0;
-    if (serial && gap.from) { /* What was out before the gap stays out. */
+    const uint64_t serial =
+        begin(numbering, numbering_get(numbering, track->at.acquisition)->run, sum);
+    if (serial && gap.from) {
         struct acquisition *resumed = numbering_get(numbering, serial);
         resumed->first = resumed->newest = track->at.number;
         resumed->passed = gap.from - 1;
         resumed->has_passed = true;
     }
     return serial;
+}
+
+/* A late front end may be in a restart if it fell back, if the daemon followed others and it did
+ * not, or if all are late. Returns the acquisition that it now belongs to, which may be new, or 0.
+ */
+static uint64_t find_restart(struct numbering *numbering, struct track *track, bool rises)
+{
+    const struct acquisition *own = numbering_get(numbering, track->at.acquisition);
+    const struct gap gap = find_gap(numbering, track->at);
+    const bool enters_gap = gap.to && !track->is_in_gap;
+    track->is_in_gap = gap.to != 0;
+    const bool has_turned = track->fell_back || track->went_back;
+    const bool goes_on_alone =
+        rises && numbering->now_ns - track->alone_ns >= RESTART_AFTER_MS * NS_PER_MS &&
+        (((track->fell_back || gap.to) && !track->went_back) || all_are_late(numbering));
+    if (!has_turned && !gap.to && !goes_on_alone) {
+        return 0;
+    }
+    const uint64_t latest = find_back(numbering, own->run, numbering->newest);
+    if (latest > track->at.acquisition) {
+        const bool may_join = latest <= numbering->current || gap.to;
+        const bool belongs = numbering_get(numbering, latest)->sum == own->sum ||
+                             (has_turned && !has_finished(numbering, track));
+        return goes_on_alone || (may_join && belongs) ? latest : 0;
+    }
+    if (enters_gap && !own->has_last && has_majority(numbering, track)) {
+        return begin_again(numbering, track, own->sum, gap);
+    }
+    /* To go on in an earlier run is to use its id again. */
+    return goes_on_alone ? begin_again(numbering, track, track->went_back ? 0 : own->sum, gap) : 0;
 }
 
 static void start_judging(const struct numbering *numbering, struct track *track)
@@ -412,7 +422,6 @@ static bool follow_late(struct numbering *numbering, struct track *track, struct
     const uint64_t restart = find_restart(numbering, track, rises);
     if (restart) {
         enter(numbering, track, restart, header->frame);
-        track->fell_back = true; /* If it is late there too, it can still restart. */
     } else {
         check_progress(numbering, track, header);
     }

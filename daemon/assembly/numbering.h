@@ -40,7 +40,8 @@ struct numbering {
     const struct assembly_config *config;
     const struct front_ends *front_ends;
     struct acquisition *history;
-    uint64_t current, newest;  /* The one whose frames go out, and the last to begin. */
+    uint64_t current, newest; /* The one whose frames go out, and the last to begin. */
+    uint64_t highest_run;
     struct gap gaps[MAX_GAPS]; /* The current one's widest. */
     uint64_t now_ns;
     uint64_t n_joined;       /* Messages so far that have joined a frame. */

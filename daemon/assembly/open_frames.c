@@ -200,13 +200,12 @@ static bool has_timed_out(struct open_frames *frames, uint64_t heard_ns, uint64_
            frames->due_ns <= frames->numbering.now_ns;
 }
 
-/* A front end that has been away may be many runs ahead of what the others have yet to bring. */
+/* Unless its id is the next one, front ends that lag may yet bring a run that goes before it. */
 static bool follows_last(const struct open_frames *frames, const struct held *message)
 {
-    const struct position start = {message->position.acquisition, 0};
-    return start.acquisition != frames->numbering.current && frames->last_is_out &&
-           (!front_ends_of(&frames->front_ends, &message->events.header).begin->n_absent ||
-            out_of_step_most_have_reached(frames, start));
+    const uint64_t from = frames->numbering.current;
+    return frames->last_is_out && message->position.acquisition != from &&
+           (from == 0 || message->events.header.run - current(frames)->run <= 1);
 }
 
 static bool may_jump(struct open_frames *frames, const struct held *message)
@@ -217,10 +216,7 @@ static bool may_jump(struct open_frames *frames, const struct held *message)
         frames->has_doubts = true;
         return false;
     }
-    /* Unless the id is the next one, those that lag may yet bring a run that goes before it. */
-    const bool is_next = message->events.header.run - current(frames)->run <= 1 ||
-                         !frames->numbering.current || frames->config.period_ns;
-    if ((is_next && follows_last(frames, message)) || !awaits_anyone(frames, NULL)) {
+    if (follows_last(frames, message) || !awaits_anyone(frames, NULL)) {
         return true;
     }
     if (!has_timed_out(frames, message->heard_ns, frames->config.timeout_ns)) {

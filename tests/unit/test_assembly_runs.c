@@ -416,6 +416,27 @@ static void test_an_old_connection_and_a_new_one_may_be_read_in_turn(void **stat
     assert_counter(EVENTS_LATE, 6 * RIG_PER_PIXEL);
 }
 
+static void test_an_old_connection_that_trickles_on_after_the_scan_stays_late(void **state)
+{
+    (void)state;
+    rig_start(BLOCK);
+    send(SCAN(0, 10, 99));
+    for (uint64_t i = 1; i <= 10; i++) {
+        send(SCAN(i, 10, 99), OTHERS);
+    }
+    send(SCAN(10, 10, 99), ONE, .lane = 1);
+    send(SCAN(1, 10, 99), ONE, .lane = 1);
+    rig_pass_ms(2000);
+    rig_collect();
+    send(SCAN(11, 10, 99));
+    for (uint64_t i = 2; i < 10; i++) {
+        send(SCAN(i, 10, 99), ONE, .lane = 1);
+        rig_pass_ms(400);
+    }
+    assert_out("1:1");
+    assert_counter(RESTARTS, 0);
+}
+
 static void test_where_ids_cycle_an_outage_costs_half_a_second_more(void **state)
 {
     (void)state;
@@ -533,6 +554,7 @@ int main(void)
         cmocka_unit_test(test_a_flood_of_strays_costs_only_its_own_pixels),
         cmocka_unit_test(test_a_module_that_leads_out_of_an_outage_does_not_make_the_others_late),
         cmocka_unit_test(test_an_old_connection_and_a_new_one_may_be_read_in_turn),
+        cmocka_unit_test(test_an_old_connection_that_trickles_on_after_the_scan_stays_late),
         cmocka_unit_test(test_where_ids_cycle_an_outage_costs_half_a_second_more),
         cmocka_unit_test(test_a_module_that_is_late_in_a_slow_scan_has_not_restarted),
         cmocka_unit_test(
