@@ -4,8 +4,10 @@
  * runs behind the others. So the daemon numbers the acquisitions itself, and follows each front end
  * through them. docs/protocol.md has the rules. Times are by the clock of the timeouts.
  *
- * What keeps a frame from going out twice: until ids are seen to come again, a front end can begin
- * a known id anew only if it has itself been through that acquisition, in its turn. */
+ * An acquisition's frames go out in rising order, so a frame can go out twice only if a known id is
+ * begun anew. Until ids are seen to come again, a front end can do that only if it has itself been
+ * through that acquisition in its turn, or by a restart, which needs most pixels or half a second
+ * in which nothing is accepted. */
 #pragma once
 #include "daemon/assembly/assembly.h"
 #include "daemon/assembly/front_ends.h"

@@ -1,5 +1,5 @@
 /* Honest data in order, in many runs. All of it is due, but for what one module sends around its
- * stall or its outage. */
+ * stall, its outage or a lost frame. */
 #include <string.h>
 
 #include "support/clock.h"
@@ -60,7 +60,7 @@ static void draw_daemon(struct scan *scan)
     schedule->storm_ns = UINT64_MAX;
 }
 
-/* Leaves out what not even a person could read: see "Runs and numbers" in docs/protocol.md. */
+/* Leaves out what not even a person could read: see "Frames by number" in docs/protocol.md. */
 static void draw_numbering(struct scan *scan)
 {
     const struct schedule *schedule = scan->schedule;
