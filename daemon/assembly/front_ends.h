@@ -28,7 +28,7 @@ struct track {
     uint64_t since_ns;      /* When it got there. */
     uint64_t first, newest; /* Its lowest and highest numbers in that acquisition. */
     uint64_t time_ns;       /* And its latest time there, by the detector's clock. */
-    struct position left;   /* Its highest in the acquisition that it was in before. */
+    struct position left;   /* Its latest in the acquisition that it was in before. */
     bool fell_back;         /* Its numbers have started again, with no LAST and no new run. */
     bool went_back;         /* It has returned to an earlier acquisition, and been late since. */
 

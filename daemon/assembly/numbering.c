@@ -156,10 +156,10 @@ static bool goes_back(const struct numbering *numbering, const struct track *tra
         header->part == 0 && (unwrap(numbering, header->frame, earlier->first) == earlier->first ||
                               number < MIN(earlier->first, acquisition_next(earlier)));
     const bool was_left = serial == track->left.acquisition;
-    const bool resumes =
-        !could_begin &&
-        (header->part > 0 || number > (was_left ? track->left.number : earlier->newest));
-    const bool owes = earlier->owed & numbering_bit(numbering, header->first_pixel);
+    const uint64_t reached = was_left ? track->left.number : earlier->newest;
+    const bool resumes = !could_begin && (header->part > 0 || number > reached || track->is_late);
+    const bool owes = (earlier->owed & numbering_bit(numbering, header->first_pixel)) ||
+                      (earlier->owed && number < earlier->first);
     const bool fits = number <= earlier->newest ||
                       !(earlier->has_last || counts_on(numbering, track, serial, number));
     if ((owes || resumes) && fits && !numbering_get(numbering, numbering->current)->reuses_run) {
@@ -232,7 +232,7 @@ static void enter(const struct numbering *numbering, struct track *track, uint64
                                 : read_number(numbering, acquisition, frame, acquisition->first);
     track->fell_back = false;
     track->went_back |= serial < track->at.acquisition;
-    track->left = (struct position){track->at.acquisition, track->newest};
+    track->left = track->at;
     track->at = (struct position){serial, number};
     track->first = track->newest = number;
     track->since_ns = numbering->now_ns;
