@@ -51,12 +51,13 @@ static bool locate(struct open_frames *frames, struct held *message, struct lane
     }
     struct track track = latest->track;
     const uint64_t newest = frames->numbering.newest, from = track.at.acquisition;
+    const uint64_t bit = numbering_bit(&frames->numbering, header->first_pixel);
     if (numbering_follow(&frames->numbering, &track, header)) {
         open_frames_count(frames, RESTARTS, 1, "the front end has restarted", header);
     } else if (track.at.acquisition > from) {
-        out_of_step_order(frames, &track, from, frames->numbering.newest > newest);
+        out_of_step_order(frames, &track, from, frames->numbering.newest > newest, bit);
     }
-    numbering_note_move(&frames->numbering, from, track.at.acquisition, header);
+    numbering_note_move(&frames->numbering, from, track.at.acquisition, bit);
     if (!frames->config.period_ns && !open_frames_are_pending(frames)) {
         front_ends_merge(&frames->front_ends, span);
         frames->cursor = frames->front_ends.all.begin;

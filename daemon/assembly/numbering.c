@@ -175,12 +175,10 @@ static bool goes_back(const struct numbering *numbering, const struct track *tra
     return !could_begin && number <= (earlier->has_last ? earlier->last : earlier->newest + reach);
 }
 
-void numbering_note_move(struct numbering *numbering, uint64_t from, uint64_t to,
-                         const struct pixhist_header *header)
+void numbering_note_move(struct numbering *numbering, uint64_t from, uint64_t to, uint64_t bit)
 {
     const uint64_t low = MIN(from, to), high = to < from ? from : to - 1;
-    const uint64_t bit = to - from <= 1 ? 0 : numbering_bit(numbering, header->first_pixel);
-    for (uint64_t serial = MAX(low, oldest(numbering)); serial <= high; serial++) {
+    for (uint64_t serial = MAX(low, oldest(numbering)); to - from > 1 && serial <= high; serial++) {
         numbering_get(numbering, serial)->owed |= bit;
     }
 }

@@ -84,8 +84,7 @@ bool numbering_follow(struct numbering *numbering, struct track *track,
                       const struct pixhist_header *header);
 
 /* After a front end's move between two acquisitions: notes those that it may still come back to. */
-void numbering_note_move(struct numbering *numbering, uint64_t from, uint64_t to,
-                         const struct pixhist_header *header);
+void numbering_note_move(struct numbering *numbering, uint64_t from, uint64_t to, uint64_t bit);
 
 bool numbering_is_late(const struct numbering *numbering, struct position position);
 

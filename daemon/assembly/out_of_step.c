@@ -106,9 +106,9 @@ void out_of_step_judge(struct open_frames *frames)
     out_of_step_sift(frames);
 }
 
-/* Where an acquisition belongs among those that wait. Ids that lie close together are taken to
- * count up, perhaps in a cycle. Others say nothing, and then what most pixels have reached stays.
- */
+/* Where an acquisition belongs among those that wait after `from`. Ids that lie close together are
+ * taken to count up, perhaps in a cycle. Others say nothing, and then what most pixels have reached
+ * stays. */
 static uint64_t find_place(const struct open_frames *frames, uint64_t from, uint64_t own,
                            bool is_new)
 {
@@ -121,8 +121,9 @@ static uint64_t find_place(const struct open_frames *frames, uint64_t from, uint
         const bool counts = run != base && MIN(run - other, other - run) < MAX_ACQUISITIONS;
         if (counts ? run - base < other - base : is_new) {
             const struct position start = {place == first ? from + 1 : place, 0};
-            return (counts && is_new) || !out_of_step_most_have_reached(frames, start) ? place
-                                                                                       : own;
+            const bool may_go_first =
+                (counts && is_new) || !out_of_step_most_have_reached(frames, start);
+            return may_go_first ? place : own;
         }
     }
     return own;
@@ -133,10 +134,19 @@ static void renumber(uint64_t *serial, uint64_t own, uint64_t place)
     *serial = *serial == own ? place : *serial + (*serial >= place && *serial < own);
 }
 
-void out_of_step_order(struct open_frames *frames, struct track *track, uint64_t from, bool is_new)
+void out_of_step_order(struct open_frames *frames, struct track *track, uint64_t from, bool is_new,
+                       uint64_t bit)
 {
     struct numbering *numbering = &frames->numbering;
-    const uint64_t own = track->at.acquisition, place = find_place(frames, from, own, is_new);
+    const uint64_t own = track->at.acquisition, run = numbering_get(numbering, own)->run;
+    /* Where a front end has gone back and forth, the order of its messages says nothing. */
+    const uint64_t owed =
+        numbering_get(numbering, from)->owed | numbering_get(numbering, from - 1)->owed;
+    while (is_new && owed & bit && from > numbering->current &&
+           numbering_get(numbering, from)->run - run - 1 < MAX_ACQUISITIONS) {
+        from--;
+    }
+    const uint64_t place = find_place(frames, from, own, is_new);
     if (place == own) {
         return;
     }

@@ -22,7 +22,8 @@ void out_of_step_sift(struct open_frames *frames);
 void out_of_step_judge(struct open_frames *frames);
 
 /* `track` has just gone on from acquisition `from`, perhaps to a new one. If it thereby passes over
- * some that are ahead of their time, its own goes before them. */
-void out_of_step_order(struct open_frames *frames, struct track *track, uint64_t from, bool is_new);
+ * some that are ahead of their time, its own goes before them. `bit` is its numbering_bit(). */
+void out_of_step_order(struct open_frames *frames, struct track *track, uint64_t from, bool is_new,
+                       uint64_t bit);
 
 bool out_of_step_most_have_reached(const struct open_frames *frames, struct position position);

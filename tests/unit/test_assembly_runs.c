@@ -416,6 +416,21 @@ static void test_an_old_connection_and_a_new_one_may_be_read_in_turn(void **stat
     assert_counter(EVENTS_LATE, 6 * RIG_PER_PIXEL);
 }
 
+static void test_runs_from_two_connections_wait_in_the_order_of_their_ids(void **state)
+{
+    (void)state;
+    rig_start(BLOCK);
+    for (uint64_t i = 0; i < 12; i++) {
+        send(SCAN(i, 2, 99), ONE, .lane = 1);
+        send(SCAN(100 + i, 2, 99), ONE, .lane = 1);
+    }
+    const struct numbering *numbering = &rig_builder.frames.numbering;
+    assert_int_equal(numbering->newest, 12);
+    for (uint64_t serial = 1; serial <= 12; serial++) {
+        assert_int_equal(numbering_get(numbering, serial)->run, serial - 1 + (serial > 6) * 44);
+    }
+}
+
 static void test_an_old_connection_that_trickles_on_after_the_scan_stays_late(void **state)
 {
     (void)state;
@@ -554,6 +569,7 @@ int main(void)
         cmocka_unit_test(test_a_flood_of_strays_costs_only_its_own_pixels),
         cmocka_unit_test(test_a_module_that_leads_out_of_an_outage_does_not_make_the_others_late),
         cmocka_unit_test(test_an_old_connection_and_a_new_one_may_be_read_in_turn),
+        cmocka_unit_test(test_runs_from_two_connections_wait_in_the_order_of_their_ids),
         cmocka_unit_test(test_an_old_connection_that_trickles_on_after_the_scan_stays_late),
         cmocka_unit_test(test_where_ids_cycle_an_outage_costs_half_a_second_more),
         cmocka_unit_test(test_a_module_that_is_late_in_a_slow_scan_has_not_restarted),
