@@ -50,12 +50,14 @@ static bool locate(struct open_frames *frames, struct held *message, struct lane
         latest = one->n_heard > latest->n_heard ? one : latest;
     }
     struct track track = latest->track;
-    const uint64_t newest = frames->numbering.newest;
+    const uint64_t newest = frames->numbering.newest, from = track.at.acquisition;
+    const uint64_t bit = numbering_bit(&frames->numbering, header->first_pixel);
     if (numbering_follow(&frames->numbering, &track, header)) {
         open_frames_count(frames, RESTARTS, 1, "the front end has restarted", header);
-    } else if (frames->numbering.newest > newest) {
-        out_of_step_order(frames, &track, &latest->track);
+    } else if (track.at.acquisition > from) {
+        out_of_step_order(frames, &track, from, frames->numbering.newest > newest, bit);
     }
+    numbering_note_move(&frames->numbering, from, track.at.acquisition, bit);
     if (!frames->config.period_ns && !open_frames_are_pending(frames)) {
         front_ends_merge(&frames->front_ends, span);
         frames->cursor = frames->front_ends.all.begin;
@@ -133,7 +135,7 @@ static bool join(struct open_frames *frames, const struct held *message, struct 
     coverage_mark(&frames->config, &frames->front_ends, frame, message, is_lost,
                   ticket->frame ? &ticket->place : NULL);
     stamp(frame, message);
-    frames->numbering.admitted_ns = frames->numbering.now_ns;
+    frames->numbering.n_joined++;
     FOR_FRONT_ENDS (one, span) {
         one->n_absent = 0;
         one->held_ns = frames->numbering.now_ns;
