@@ -98,10 +98,13 @@ bool open_frames_await(const struct open_frames *frames, const struct front_end 
     return is_expected && !has_gone_by && !one->is_masked && !coverage_is_final(mark);
 }
 
+/* Once LAST is out, nobody waits for a front end that has begun a later acquisition. */
 static bool awaits_anyone(struct open_frames *frames, const struct frame *frame)
 {
+    const uint64_t ended = frames->last_is_out && !frame ? frames->numbering.current : UINT64_MAX;
     while (frames->cursor < frames->front_ends.all.end &&
-           !open_frames_await(frames, frames->cursor, frame)) {
+           (!open_frames_await(frames, frames->cursor, frame) ||
+            frames->cursor->track.at.acquisition > ended)) {
         frames->cursor += frames->cursor->count;
     }
     return frames->cursor < frames->front_ends.all.end;
@@ -197,13 +200,12 @@ static bool has_timed_out(struct open_frames *frames, uint64_t heard_ns, uint64_
            frames->due_ns <= frames->numbering.now_ns;
 }
 
-/* A front end that has been away may be many runs ahead of what the others have yet to bring. */
+/* Unless its id is the next one, front ends that lag may yet bring a run that goes before it. */
 static bool follows_last(const struct open_frames *frames, const struct held *message)
 {
-    const struct position start = {message->position.acquisition, 0};
-    return start.acquisition != frames->numbering.current && frames->last_is_out &&
-           (!front_ends_of(&frames->front_ends, &message->events.header).begin->n_absent ||
-            out_of_step_most_have_reached(frames, start));
+    const uint64_t from = frames->numbering.current;
+    return frames->last_is_out && message->position.acquisition != from &&
+           (from == 0 || message->events.header.run - current(frames)->run <= 1);
 }
 
 static bool may_jump(struct open_frames *frames, const struct held *message)
