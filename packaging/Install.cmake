@@ -35,6 +35,8 @@ set(config_name %i)
 set(identifier pixhistd@%i)
 set(folder pixhist-%i)
 install_filled(systemd/pixhistd.service.in "${prefix}/lib/systemd/system" pixhistd@.service)
+install_filled(systemd/pixhist-epics@.service.in "${prefix}/lib/systemd/system"
+               pixhist-epics@.service)
 
 if(EXISTS "$ENV{DESTDIR}${config_dir}/pixhistd.conf")
     message(STATUS "Keeping: $ENV{DESTDIR}${config_dir}/pixhistd.conf")

@@ -6,14 +6,18 @@ import json
 import re
 import shutil
 import subprocess
+import sys
 
 import pytest
 from harness import config_text, program, wait_until
-from harness.sandbox import Sandbox
+from harness.process import TESTS
+from harness.pva import LOOPBACK
+from harness.sandbox import AS_NOBODY, Sandbox
 
 pytestmark = pytest.mark.no_sanitizer
 
 UNITS = ["pixhistd.service", "pixhistd@upper.service", "pixhistd@lower.service"]
+EPICS_UNIT = "pixhist-epics@main.service"
 CONFIG = "/etc/pixhist/pixhistd.conf"
 LOG = "/run/user/daemon.log"
 SMALL = {"detector.rows": 4, "detector.columns": 4, "frames.slot_mib": 1}
@@ -24,7 +28,9 @@ FOR_A_USER = f"""[Service]
 User=
 DynamicUser=no
 CapabilityBoundingSet=~
+PrivateDevices=no
 PrivateTmp=no
+ProtectClock=no
 ProtectControlGroups=no
 ProtectHome=no
 ProtectHostname=no
@@ -63,10 +69,10 @@ def installed(package):
 @pytest.fixture(scope="module")
 def booted(package):
     with installed(package) as sandbox:
-        for unit in ("pixhistd.service", "pixhistd@.service"):
+        for unit in ("pixhistd.service", "pixhistd@.service", "pixhist-epics@.service"):
             sandbox.run("cp", f"/usr/lib/systemd/system/{unit}", "/usr/lib/systemd/user")
             write(sandbox, f"/usr/lib/systemd/user/{unit}.d/user.conf", FOR_A_USER)
-        sandbox.start_systemd(*UNITS)
+        sandbox.start_systemd(*UNITS, EPICS_UNIT)
         yield sandbox
 
 
@@ -175,6 +181,26 @@ def test_the_units_are_sound_and_leave_the_gpu_in_reach(host):
     host.run("systemd-analyze", "security", "--offline=yes", "--threshold=25", UNITS[0])
 
 
+def test_the_epics_unit_serves_the_daemon(host):
+    assert host.run("systemd-analyze", "verify", "--man=no", EPICS_UNIT) == ""
+    host.run("systemd-analyze", "security", "--offline=yes", "--threshold=20", EPICS_UNIT)
+    if "found" not in host.run(
+        *AS_NOBODY, sys.executable, "-c", "import p4p; print('found')", status=None
+    ).split("\n"):
+        pytest.skip("this Python lacks p4p, or other users cannot run it")
+    shutil.copytree(TESTS.parent / "tools/python/src", host.path("/run/user/python"))
+    example = host.path("/usr/share/pixhist/config/epics-example.env").read_text()
+    own = f"PYTHON={sys.executable}\nPYTHONPATH=/run/user/python\n"
+    write(host, "/etc/pixhist/epics-main.env", example + own)
+    write(host, CONFIG, config_text(SMALL))
+    host.systemctl("start", "pixhistd", EPICS_UNIT)
+    put = "from p4p.client.thread import Context; Context().put('BL1:PX:Peaks:Pool', 3, timeout=30)"
+    host.run("env", *(f"{k}={v}" for k, v in LOOPBACK.items()), sys.executable, "-c", put)
+    assert status(host)["config"]["peaks"]["pool"] == 3
+    host.systemctl("stop", EPICS_UNIT)
+    assert "result: success" in host.path(LOG).read_text()
+
+
 def test_the_account_has_the_groups_of_a_jetsons_device_nodes(host):
     assert {"video", "render"} <= set(host.run("id", "--groups", "--name", "pixhist").split())
 
@@ -185,6 +211,6 @@ def test_an_upgrade_keeps_the_configuration_and_a_purge_leaves_nothing(package):
         write(host, CONFIG, "# Edited.\n")
         host.run("dpkg", "--install", package)
         assert host.path(CONFIG).read_text() == "# Edited.\n"
-        host.run("systemctl", "enable", *UNITS[:2])
+        host.run("systemctl", "enable", *UNITS[:2], EPICS_UNIT)
         host.run("dpkg", "--purge", "pixhist")
         assert host.run("find", "/etc", "/usr/lib/systemd", "/usr/bin", "-name", "*pixhist*") == ""

@@ -79,7 +79,7 @@ def start_bridge(network, start_daemon):  # It must end before the daemon does.
 
         def start(daemon, *options, **variables):
             prefix = next(_prefixes)
-            command = ["-m", "pixhist", "epics", "--prefix", prefix, "--timeout", PATIENCE_S]
+            command = ["-m", "pixhist", "epics", "--prefix", prefix, "--dead-after", PATIENCE_S]
             command += ["--from", daemon.publish, "--control", daemon.control, *options]
             process = cleanup.enter_context(network.start(*command, **variables))
             process.wait_for_line("serving")
@@ -321,7 +321,7 @@ def test_a_loss_raises_an_alarm_until_it_is_cleared(start_daemon, start_bridge):
 
 def test_a_dead_daemon_raises_alarms_and_fails_the_put(start_daemon, start_bridge):
     daemon = start_daemon(DETECTOR)
-    bridge = start_bridge(daemon, "--timeout", 2)
+    bridge = start_bridge(daemon, "--dead-after", 2)
     put = bridge.arm()
     daemon.kill()
     refused(put, "no reply")

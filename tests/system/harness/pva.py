@@ -73,7 +73,7 @@ class Client:
         detector = PixhistDetector(prefix, name="px", patience=patience)
         motor = soft_signal_rw(int, name="motor")
 
-        def step(detectors, step, _):
+        def step(detectors, step, pos_cache):
             yield from stubs.mv(motor, step[motor])
             Path(f"{position_file}.new").write_text(str(step[motor]))
             os.replace(f"{position_file}.new", position_file)

@@ -103,7 +103,7 @@ class Sandbox:
     def start_systemd(self, *units):
         """The units are all that it will be able to start."""
         groups = [
-            f"app.slice/app-{unit.partition('@')[0]}.slice/{unit}"
+            "app.slice/app-{}.slice/{}".format(unit.partition("@")[0].replace("-", r"\x2d"), unit)
             if "@" in unit
             else f"app.slice/{unit}"
             for unit in units

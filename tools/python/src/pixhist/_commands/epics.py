@@ -1,10 +1,10 @@
 """`python -m pixhist epics`: serves one daemon over PVAccess."""
 
 import argparse
-import functools
 import ipaddress
 import re
 import signal
+from collections.abc import Sequence
 
 from .._control import DEFAULT_ENDPOINT as DEFAULT_CONTROL
 from .._control import Control
@@ -44,8 +44,9 @@ def register(commands: Commands) -> None:
     )
     catch_up_help = "seconds that an acquisition waits for a daemon that is behind its input"
     epics.option("--catch-up", "S", catch_up_help, number(float, 0, 1e6), default=5)
+    dead_help = "seconds without a status after which the daemon counts as dead"
+    epics.option("--dead-after", "S", dead_help, number(float, 0.1, 1e6), default=3)
     epics.connection_options()
-    epics.set_defaults(timeout=3)
 
 
 def _prefix(text: str) -> str:
@@ -64,6 +65,7 @@ def _address(text: str) -> str:
 
 def _serve(options: argparse.Namespace) -> None:
     try:
+        from ..epics._acquisition import Patience
         from ..epics._bridge import Bridge
         from ..epics._feed import Feed
         from ..epics._pvs import PvTable
@@ -74,11 +76,15 @@ def _serve(options: argparse.Namespace) -> None:
         say(f"pixhist epics: {text}")
 
     keys = {"server_key": options.server_key, "key": options.key}
-    subscribe = functools.partial(Feed, options.results, **keys)
+
+    def subscribe(topics: Sequence[str]) -> Feed:
+        return Feed(options.results, topics, **keys)
+
     subscribe([]).close()  # A bad --from is an error now, and not at the first trigger.
     table = PvTable(options.prefix)
-    with Control(options.control, timeout=options.timeout, **keys) as control:
-        bridge = Bridge(table, control, subscribe, options.catch_up, log)
+    patience = Patience(options.timeout, min(options.dead_after, options.timeout), options.catch_up)
+    with Control(options.control, **keys) as control:
+        bridge = Bridge(table, control, subscribe, patience, log)
         for stop in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop, lambda *_: bridge.stop())
         bridge.connect()

@@ -27,11 +27,18 @@ class AcquisitionError(Exception):
 
 
 @dataclass(frozen=True)
+class Patience:
+    command_s: float  # A new window or calibration can take the daemon seconds.
+    reply_s: float  # For what it answers at once.
+    catch_up_s: float
+
+
+@dataclass(frozen=True)
 class Plan:
     n_frames: int
     frame_s: float  # How long before its first message a frame begins.
     period_s: float
-    catch_up_s: float
+    patience: Patience
 
 
 class Acquisition:
@@ -84,30 +91,30 @@ class Acquisition:
         if self.feed.instance and (lacking := set(self.feed.topics) - set(status["topics"])):
             raise AcquisitionError(f"the daemon refuses the topic {min(lacking)}; see its log")
 
-    def arm(self) -> bool:
-        """One step towards is_armed, which it returns.
+    def pause(self) -> None:
+        """The time between two steps of arm(). What comes in it is of no use."""
+        deadline = time.monotonic() + _ARMING_STEP_S
+        while self.feed.receive(deadline):
+            pass
+
+    def arm(self, status: dict[str, Any]) -> None:
+        """One step towards is_armed.
 
         Frames that wait in the senders' queues were taken before the trigger, though they reach the
         daemon after it. They keep its ring full, so the trigger holds from when that has drained.
         """
-        deadline = time.monotonic() + _ARMING_STEP_S
-        while self.feed.receive(deadline):
-            pass
-        status = self._control.status()
-        self.check(status)
         now = time.monotonic()
         if not self.feed.instance:
-            if now > self._began + (self._control.timeout or 0):
+            if now > self._began + self._plan.patience.reply_s:
                 raise AcquisitionError("no results come from the daemon; check --from")
-            return False
+            return
         is_behind = 2 * status["ring"]["used"] > status["ring"]["size"]
         self._n_calm_steps = 0 if is_behind else self._n_calm_steps + 1
-        self.is_behind = is_behind and now >= self._began + self._plan.catch_up_s
+        self.is_behind = is_behind and now >= self._began + self._plan.patience.catch_up_s
         if self.is_behind or self._n_calm_steps == _CALM_STEPS:
             self._control.reset()
             start_ns = time.time_ns() + round(self._plan.frame_s * 1e9)
             self._trigger = Trigger(self._plan.n_frames, start_ns, round(self._plan.period_s * 1e9))
-        return self.is_armed
 
     def take(self, limit: float) -> list[Results]:
         """The images that come within one step, up to `limit`. The last one's sum is not reset."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from .._control import CommandError, Control
 from .._wire import ProtocolError
-from ._acquisition import EVERY_FRAME, OWNED_SETTINGS, Acquisition, AcquisitionError, Plan
+from ._acquisition import EVERY_FRAME, OWNED_SETTINGS, Acquisition, AcquisitionError, Patience, Plan
 from ._counters import Counters
 from ._feed import Feed
 from ._images import Images
@@ -34,17 +34,16 @@ class Bridge:
         table: PvTable,
         control: Control,
         subscribe: Callable[[Sequence[str]], Feed],
-        catch_up_s: float,
+        patience: Patience,
         log: Callable[[str], None],
     ) -> None:
         self._table, self._control, self._subscribe = table, control, subscribe
-        self._catch_up_s, self._log = catch_up_s, log
-        self._timeout = control.timeout or _RETRY_S
+        self._patience, self._log = patience, log
         self._is_stopping = False
         self._status: dict[str, Any] = {}  # Empty while the daemon does not answer.
         self._next_poll = 0.0
         self._acquisition: Acquisition | None = None
-        self._plan = Plan(1, 0, 0, catch_up_s)
+        self._plan = Plan(1, 0, 0, patience)
         self._n_wanted = 1.0
         self._waiting: list[Put] = []
         self._pace: tuple[int, dict[str, Any]] | None = None  # To give back to that instance.
@@ -99,8 +98,10 @@ class Bridge:
     # ---- The daemon ----
 
     def _daemon(self) -> Control:
+        """For commands. The poll spares them their long wait for a daemon that has just died."""
         if not self._status:
             raise ConnectionError(self._table.alarm.message)
+        self._poll()
         return self._control
 
     @contextlib.contextmanager
@@ -119,16 +120,14 @@ class Bridge:
         silence = f"no reply from the daemon at {self._control.endpoint}"
         text = silence if isinstance(error, TimeoutError) else str(error)
         self._status = {}
-        self._control.timeout = min(self._timeout, _RETRY_S)
         self._table.set_alarm(Alarm(INVALID, text))
         self._finish("Error", text)
 
     def _poll(self) -> None:
         self._next_poll = time.monotonic() + _POLL_S
-        status = self._control.status()
-        self._control.timeout = self._timeout
+        status = self._ask_status()
         if not self._acquisition and self._give_back_pace(status):
-            status = self._control.status()
+            status = self._ask_status()
         try:
             for part in (self._counters, self._settings, self._images):
                 part.show(status)
@@ -141,6 +140,13 @@ class Bridge:
         if self._acquisition:
             self._acquisition.check(status)
             self._n_frames_done.update(self._acquisition.progress)
+
+    def _ask_status(self) -> dict[str, Any]:
+        is_gone = self._table.alarm != NO_ALARM
+        self._control.timeout = min(self._patience.reply_s, _RETRY_S if is_gone else math.inf)
+        status = self._control.status()
+        self._control.timeout = self._patience.command_s
+        return status
 
     def _give_back_pace(self, status: dict[str, Any]) -> bool:
         """Undoes EVERY_FRAME, unless a restart or another client has done so."""
@@ -194,7 +200,7 @@ class Bridge:
             self._mode.value, math.inf
         )
         self._plan = Plan(
-            self._n_frames.value, self._frame_s.value, self._period_s.value, self._catch_up_s
+            self._n_frames.value, self._frame_s.value, self._period_s.value, self._patience
         )
         self._begin()
         self._waiting.append(put)
@@ -204,7 +210,7 @@ class Bridge:
     # ---- Acquisitions ----
 
     def _begin(self) -> None:
-        status = self._control.status()
+        status = self._status
         if not self._pace and _pace_of(status) != EVERY_FRAME:
             self._pace = status["instance"], _pace_of(status)
         subscribe = functools.partial(self._subscribe, self._images.topics())
@@ -222,8 +228,14 @@ class Bridge:
             self._begin()
         elif acquisition.is_armed:
             self._collect(acquisition)
-        elif acquisition.arm():
-            self._poll()
+        else:
+            self._arm(acquisition)
+
+    def _arm(self, acquisition: Acquisition) -> None:
+        acquisition.pause()
+        self._poll()
+        acquisition.arm(self._status)
+        if acquisition.is_armed:
             if not self._n_images_done.value:
                 self._counters.clear()
             self._outcome = "Idle", _BEHIND if acquisition.is_behind else NO_ALARM

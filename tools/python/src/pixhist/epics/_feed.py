@@ -23,7 +23,7 @@ class Feed(Connection):
     """Once `instance` is set, that daemon has the subscriptions and no later frame is missed."""
 
     def __init__(
-        self, endpoint: str, topics: Sequence[str], server_key: Key | None, key: Key | None
+        self, endpoint: str, topics: Sequence[str], *, server_key: Key | None, key: Key | None
     ) -> None:
         super().__init__(server_key, key)
         self.topics = topics

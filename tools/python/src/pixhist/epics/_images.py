@@ -118,8 +118,9 @@ class Images:
         """Shows the last image under new choices or settings, if the daemon still has its sum."""
         if self.is_live or not self._results:
             return
+        control = self._ask()
         try:
-            results = {topic: vars(self._ask().get(topic)) for topic in self.topics()}
+            results = {topic: vars(control.get(topic)) for topic in self.topics()}
         except CommandError:  # A daemon that has started anew has no sum.
             return
         if {sum_of(result) for result in results.values()} == {sum_of(self._results[COUNTS])}:
