@@ -7,7 +7,8 @@ import math
 import re
 import signal
 import threading
-from concurrent.futures import ThreadPoolExecutor
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import numpy as np
@@ -102,6 +103,22 @@ def marks(bridge):
     return np.repeat(range(BINS), np.rint(bridge["Spectrum_RBV"] / PIXELS).astype(int)).tolist()
 
 
+def trigger_on_a_backlog(daemon, bridge, numbers):
+    """The frames are open at the trigger, and end one by one. Returns the put once it is armed."""
+    halves = [[half.encode(frame=n) for half in marked(n).modules(PIXELS // 2)] for n in numbers]
+    daemon.send(*(left for left, _ in halves))
+    n_published = daemon.wait_for_sent()["frames_published"]
+    put = bridge.trigger()
+    bridge.wait_for("DetectorState_RBV", "Initializing")
+    for _, right in halves:
+        assert bridge["Acquire_RBV"] == "Done"
+        daemon.send(right)
+        n_published = daemon.wait_for(frames_published=n_published + 1)["frames_published"]
+        time.sleep(0.05)  # Time enough to arm too early.
+    bridge.wait_for("Acquire_RBV", "Acquiring")
+    return put
+
+
 def refused(put, reason):
     with pytest.raises(PutError, match=reason):
         put.result(PATIENCE_S)
@@ -178,16 +195,11 @@ def test_frames_that_were_open_or_queued_at_the_trigger_stay_out(start_daemon, s
     put.result(PATIENCE_S)
     assert marks(bridge) == [1, 2, 3]
 
-    # One module is 40 frames ahead, and its frames wait in the ring, the backlog and the socket.
-    daemon.send(*(marked(n).within(left.covers).encode(frame=n) for n in range(6, 10)))
-    daemon.wait_for_sent()
-    put = bridge.trigger()
-    bridge.wait_for("DetectorState_RBV", "Initializing")
-    daemon.send(*(marked(n).within(right.covers).encode(frame=n) for n in range(6, 10)))
-    bridge.wait_for("Acquire_RBV", "Acquiring")
+    put = trigger_on_a_backlog(daemon, bridge, range(6, 10))
     send_marked(daemon, range(10, 13))
     put.result(PATIENCE_S)
     assert marks(bridge) == [10, 11, 12]
+    assert daemon.status()["config"]["histogram"]["mode"] == "block"
 
     # A second trigger disowns the frames so far, and a new run those of the old one.
     first = bridge.arm()
@@ -200,6 +212,44 @@ def test_frames_that_were_open_or_queued_at_the_trigger_stay_out(start_daemon, s
     send_marked(daemon, range(3), run=1)
     first.result(PATIENCE_S), second.result(PATIENCE_S)
     assert (marks(bridge), bridge["Run_RBV"]) == ([0, 1, 2], 1)
+
+
+def test_an_image_has_n_frames_though_their_numbers_have_gaps(start_daemon, start_bridge):
+    daemon = start_daemon(DETECTOR | {"frames.ring": 4, "publish.rate": 7})
+    bridge = start_bridge(daemon, "--catch-up", PATIENCE_S)
+    bridge["NumExposures"] = 3
+    put = trigger_on_a_backlog(daemon, bridge, range(4))
+    numbers = itertools.count(4, 2)
+
+    def send_and_look():
+        number = next(numbers)
+        daemon.send(marked(number % BINS).encode(frame=number))
+        return wait([put], timeout=0.05).done
+
+    wait_until(send_and_look)
+    put.result()
+    first = bridge["FirstFrame_RBV"]
+    assert marks(bridge) == sorted((first + step) % BINS for step in (0, 2, 4))
+    assert daemon.status()["config"]["publish"]["rate"] == 7
+
+
+def test_images_too_long_for_a_sliding_window_are_exact_too(start_daemon, start_bridge):
+    daemon = start_daemon(DETECTOR | LARGE_SLOTS)
+    bridge = start_bridge(daemon)
+    bridge["NumExposures"], bridge["NumImages"], bridge["ImageMode"] = 3, 2, "Multiple"
+    left, right = marked(0).modules(PIXELS // 2)
+    daemon.send(left.encode(frame=0))
+    daemon.wait_for_sent()
+    put = bridge.arm()
+    assert daemon.status()["config"]["histogram"]["window"] == 0
+    daemon.send(right.encode(frame=0))
+    for n_images, numbers in enumerate([[1, 2, 3], [4, 5, 6]], 1):
+        daemon.wait_for(frames_published=numbers[0])
+        wait_until(lambda: daemon.get("map/counts").frames == 0, "the bridge's reset")
+        send_marked(daemon, numbers)
+        bridge.wait_for("ArrayCounter_RBV", n_images)
+        assert marks(bridge) == numbers
+    put.result(PATIENCE_S)
 
 
 def test_a_daemon_that_stays_behind_gives_an_image_with_an_alarm(start_daemon, start_bridge):
@@ -349,10 +399,8 @@ def test_an_acquisition_that_is_cut_short_fails_its_put(start_daemon, start_brid
     put = bridge.arm()
     daemon.set({"histogram.window": 7})
     refused(put, "histogram.window was changed")
-    assert (bridge["DetectorState_RBV"], bridge.get("StatusMessage_RBV").severity) == (
-        "Error",
-        MAJOR,
-    )
+    state = bridge.get("DetectorState_RBV")
+    assert (state.value, state.severity) == ("Error", MAJOR)
 
     daemon.wait_for_only_topics()
     others = daemon.subscribe(*(f"spectrum/0-0,0-{column}" for column in range(8)))
@@ -428,24 +476,22 @@ needs_ophyd = pytest.mark.skipif(
 
 
 @contextlib.contextmanager
-def free_running(daemon, position_file):
-    """Sends frames that are marked with the motor's position. One of them is always open.
-
-    The next frame begins only once the daemon has the last, so none is in transit for long.
-    """
+def free_running(daemon, folder):
+    """Sends frames marked with the motor's position. One from the last is open when it arrives."""
     done = threading.Event()
 
     def stream():
-        ending = []
+        ending, position = [], 0
         for number in itertools.count():
-            left, right = marked(int(position_file.read_text()), 5).modules(PIXELS // 2)
+            left, right = marked(position, 5).modules(PIXELS // 2)
             daemon.send(*ending, left.encode(frame=number))
             daemon.wait_for_sent()
             ending = [right.encode(frame=number)]
-            if done.wait(0.04):
+            position = max((int(path.name[3:]) for path in folder.glob("go-*")), default=0)
+            (folder / f"at-{position}").touch()
+            if done.wait(0.05):
                 return daemon.send(*ending)
 
-    position_file.write_text("0")
     with ThreadPoolExecutor() as pool:
         future = pool.submit(stream)
         try:
@@ -456,19 +502,14 @@ def free_running(daemon, position_file):
 
 
 @needs_ophyd
-@pytest.mark.parametrize(("settings", "window"), [({}, 3), (LARGE_SLOTS, 0)])
-def test_a_step_scan_gets_n_frames_from_each_point(
-    start_daemon, start_bridge, folder, settings, window
-):
-    daemon = start_daemon(DETECTOR | settings | {"publish.rate": 1})
+def test_a_step_scan_gets_n_frames_from_each_point(start_daemon, start_bridge, folder):
+    daemon = start_daemon(DETECTOR | {"publish.rate": 1})
     bridge = start_bridge(daemon)
     bridge["ImageMode"] = "Continuous"
     positions = [10, 20, 30, 40]
     choices = {"num_exposures": 3, "windows": ["all", "far:25.."]}
-    with free_running(daemon, folder / "position"):
-        documents = bridge.client.scan(
-            bridge.prefix, positions, folder / "position", PATIENCE_S, **choices
-        )
+    with free_running(daemon, folder):
+        documents = bridge.client.scan(bridge.prefix, positions, folder, PATIENCE_S, **choices)
     assert documents[-1][1]["exit_status"] == "success", documents[-1]
     (descriptor,) = (document for name, document in documents if name == "descriptor")
     assert descriptor["data_keys"]["px-image"]["shape"] == list(SHAPE)
@@ -481,13 +522,13 @@ def test_a_step_scan_gets_n_frames_from_each_point(
         assert_array_equal(point["px-image"], np.full(SHAPE, 3 * 5))
         assert_array_equal(point["px-window_counts"], [total, total * (point["motor"] > 25)])
         assert (point["px-total_counts"], point["px-frames"]) == (total, 3)
-    assert daemon.status()["config"]["histogram"]["window"] == window
 
 
 @needs_ophyd
 def test_a_scan_without_frames_fails_and_leaves_the_bridge_idle(daemon, start_bridge, folder):
     bridge = start_bridge(daemon)
-    documents = bridge.client.scan(bridge.prefix, [1], folder / "position", 0.5)
+    (folder / "at-1").touch()
+    documents = bridge.client.scan(bridge.prefix, [1], folder, 0.5)
     assert documents[-1][1]["exit_status"] == "fail"
     assert "has not grown" in documents[-1][1]["reason"]
     assert bridge["AcquireBusy"] == "Done"

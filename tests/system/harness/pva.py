@@ -12,10 +12,9 @@ import subprocess
 import sys
 import tempfile
 from multiprocessing.managers import BaseManager
-from pathlib import Path
 from types import SimpleNamespace
 
-from .process import PATIENCE_S, TESTS, Process
+from .process import PATIENCE_S, TESTS, Process, wait_until
 
 PYTHONPATH = f"{TESTS.parent}/tools/python/src:{TESTS}/system"
 LOOPBACK = {"EPICS_PVA_ADDR_LIST": "127.0.0.1", "EPICS_PVA_AUTO_ADDR_LIST": "NO"}
@@ -61,8 +60,11 @@ class Client:
             self._monitors[name] = seen, self._context.monitor(name, seen.append, request)
         return [self._plain(update) for update in self._monitors[name][0]]
 
-    def scan(self, prefix, positions, position_file, patience, **settings):
-        """A Bluesky scan's documents. Its motor writes each position to the file."""
+    def scan(self, prefix, positions, folder, patience, **settings):
+        """A Bluesky scan's documents.
+
+        Its motor makes the file go-POSITION in the folder, and has arrived when at-POSITION exists.
+        """
         import bluesky.plan_stubs as stubs
         from bluesky import RunEngine
         from bluesky.plans import list_scan
@@ -75,8 +77,8 @@ class Client:
 
         def step(detectors, step, pos_cache):
             yield from stubs.mv(motor, step[motor])
-            Path(f"{position_file}.new").write_text(str(step[motor]))
-            os.replace(f"{position_file}.new", position_file)
+            (folder / f"go-{step[motor]}").touch()
+            wait_until((folder / f"at-{step[motor]}").exists, "the motor")
             yield from stubs.trigger_and_read([*detectors, motor])
 
         def plan():
@@ -106,7 +108,7 @@ def _serve(address):
 
 @contextlib.contextmanager
 def network():
-    """Yields `start`, which makes a Process in the namespace, and `client`. It may skip the test."""
+    """Yields `start`, which makes a Process in the namespace, and `client`; or skips."""
     import pytest
 
     if not all(map(shutil.which, ["unshare", "nsenter", "ip"])):

@@ -65,7 +65,7 @@ def _address(text: str) -> str:
 
 def _serve(options: argparse.Namespace) -> None:
     try:
-        from ..epics._acquisition import Patience
+        from ..epics._acquisition import Link, Patience
         from ..epics._bridge import Bridge
         from ..epics._feed import Feed
         from ..epics._pvs import PvTable
@@ -84,7 +84,7 @@ def _serve(options: argparse.Namespace) -> None:
     table = PvTable(options.prefix)
     patience = Patience(options.timeout, min(options.dead_after, options.timeout), options.catch_up)
     with Control(options.control, **keys) as control:
-        bridge = Bridge(table, control, subscribe, patience, log)
+        bridge = Bridge(table, Link(control, subscribe, patience), log)
         for stop in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop, lambda *_: bridge.stop())
         bridge.connect()

@@ -1,18 +1,28 @@
-"""One acquisition: it sets the daemon up, waits until that has caught up, and takes images."""
+"""One acquisition: images of exactly N frames, none of them from before the trigger.
 
+A reset alone can't give that, since frames that are open or waiting join the new sum. So it first
+waits until the daemon has caught up with its input. Then it goes one of two ways:
+
+- By block, if frames keep coming. It lets those in the ring pass, resets, and takes a block of N.
+  The daemon then works out the costly results once for each image.
+- By frame, if none are coming, since the front end may be about to send just N; and if gaps in the
+  numbers make blocks short. It takes every frame's result, and passes over no fresh frame.
+"""
+
+import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from .._control import CommandError, Control
 from ._feed import Feed, Results
 from ._images import COUNTS
+from ._pickers import BlockPicker, FramePicker
 from ._settings import setting
-from ._trigger import Trigger
 
-EVERY_FRAME = {"publish.rate": 0, "publish.every": 1}
-OWNED_SETTINGS = ("histogram.mode", "histogram.window", *EVERY_FRAME)
+_PACE = ("publish.rate", "publish.every")
+OWNED_SETTINGS = ("histogram.mode", "histogram.window", *_PACE)
 
 # A sliding window loses no frame between two images, but takes a slot's memory for each frame.
 _MAX_SLIDING_MIB = 1024
@@ -38,95 +48,167 @@ class Plan:
     n_frames: int
     frame_s: float  # How long before its first message a frame begins.
     period_s: float
-    patience: Patience
+    topics: Sequence[str]
+
+
+class Link:
+    """What acquisitions use of the daemon. It remembers the pace that they have replaced."""
+
+    def __init__(
+        self, control: Control, subscribe: Callable[[Sequence[str]], Feed], patience: Patience
+    ) -> None:
+        self.control, self.subscribe, self.patience = control, subscribe, patience
+        self._replaced: dict[str, Any] = {}
+        self._left: tuple[int, dict[str, Any]] | None = None  # The instance, and the pace set.
+
+    @property
+    def owes_pace(self) -> bool:
+        return self._left is not None
+
+    def set_up(self, status: dict[str, Any], mode: str, window: int, rate: float) -> dict[str, Any]:
+        """Puts OWNED_SETTINGS in force, and returns them."""
+        wanted = dict(zip(OWNED_SETTINGS, (mode, window, rate, 1), strict=True))
+        if _values(status, OWNED_SETTINGS) != wanted:
+            if self._left != (status["instance"], _values(status, _PACE)):
+                self._replaced = _values(status, _PACE)
+            self.control.set(wanted)
+            self._left = status["instance"], {key: wanted[key] for key in _PACE}
+        return wanted
+
+    def give_back_pace(self, status: dict[str, Any]) -> bool:
+        """Returns whether that changed it. A restart or another client's change is left alone."""
+        left, self._left = self._left, None
+        pace = _values(status, _PACE)
+        if left != (status["instance"], pace) or pace == self._replaced:
+            return False
+        self.control.set(self._replaced)
+        return True
+
+
+def _values(status: dict[str, Any], keys: Sequence[str]) -> dict[str, Any]:
+    return {key: setting(status, key) for key in keys}
 
 
 class Acquisition:
     """Each call returns within a step or a command's time, so that the bridge can serve puts."""
 
-    def __init__(
-        self, plan: Plan, control: Control, status: dict[str, Any], subscribe: Callable[[], Feed]
-    ) -> None:
-        self.is_behind = False  # It was armed without the daemon having caught up.
-        self._plan = plan
-        self._control = control
-        self._instance = status["instance"]
-        self._trigger: Trigger | None = None
-        self._settings = self._set_up(status)
-        self.feed = subscribe()
-        self._began = time.monotonic()
-        self._n_calm_steps = 0
+    def __init__(self, plan: Plan, link: Link, status: dict[str, Any]) -> None:
+        self.plan = plan
+        self.is_behind = False  # It went ahead without the daemon having caught up.
+        self._link = link
+        self._status = status
+        self._settings: dict[str, Any] = {}
+        self._feed: Feed | None = None
+        self._picker: BlockPicker | FramePicker | None = None
+        self._arming = self._arm()
 
     @property
     def is_armed(self) -> bool:
-        return self._trigger is not None
+        return self._picker is not None
 
     @property
     def progress(self) -> int:
-        return self._trigger.progress if self._trigger else 0
+        return self._picker.progress if self._picker else 0
 
-    def _set_up(self, status: dict[str, Any]) -> dict[str, Any]:
-        def set_window(window: int) -> dict[str, Any]:
-            wanted = {"histogram.mode": "sliding", "histogram.window": window} | EVERY_FRAME
-            if any(setting(status, key) != value for key, value in wanted.items()):
-                self._control.set(wanted)
-            return wanted
+    def close(self) -> None:
+        if self._feed:
+            self._feed.close()
+        self._feed = self._picker = None
 
-        if self._plan.n_frames * setting(status, "frames.slot_mib") > _MAX_SLIDING_MIB:
-            return set_window(0)
-        try:
-            return set_window(self._plan.n_frames)
-        except CommandError:  # It lacks the memory.
-            return set_window(0)
-
-    def check(self, status: dict[str, Any]) -> None:
+    def note(self, status: dict[str, Any]) -> None:
         """Raises AcquisitionError if the daemon no longer works for this acquisition."""
-        if status["instance"] != self._instance:
+        if status["instance"] != self._status["instance"]:
             raise AcquisitionError("the daemon was restarted during the acquisition")
+        self._status = status
         for key, value in self._settings.items():
             if setting(status, key) != value:
                 raise AcquisitionError(f"{key} was changed during the acquisition")
-        if self.feed.instance not in (None, self._instance):
-            raise AcquisitionError("--from and --control are not of the same daemon")
-        if self.feed.instance and (lacking := set(self.feed.topics) - set(status["topics"])):
-            raise AcquisitionError(f"the daemon refuses the topic {min(lacking)}; see its log")
 
-    def pause(self) -> None:
-        """The time between two steps of arm(). What comes in it is of no use."""
-        deadline = time.monotonic() + _ARMING_STEP_S
-        while self.feed.receive(deadline):
-            pass
-
-    def arm(self, status: dict[str, Any]) -> None:
-        """One step towards is_armed.
-
-        Frames that wait in the senders' queues were taken before the trigger, though they reach the
-        daemon after it. They keep its ring full, so the trigger holds from when that has drained.
-        """
-        now = time.monotonic()
-        if not self.feed.instance:
-            if now > self._began + self._plan.patience.reply_s:
-                raise AcquisitionError("no results come from the daemon; check --from")
-            return
-        is_behind = 2 * status["ring"]["used"] > status["ring"]["size"]
-        self._n_calm_steps = 0 if is_behind else self._n_calm_steps + 1
-        self.is_behind = is_behind and now >= self._began + self._plan.patience.catch_up_s
-        if self.is_behind or self._n_calm_steps == _CALM_STEPS:
-            self._control.reset()
-            start_ns = time.time_ns() + round(self._plan.frame_s * 1e9)
-            self._trigger = Trigger(self._plan.n_frames, start_ns, round(self._plan.period_s * 1e9))
+    def arm(self) -> None:
+        """One step towards is_armed. Each needs a new status to have been noted."""
+        with contextlib.suppress(StopIteration):
+            next(self._arming)
+            time.sleep(_ARMING_STEP_S)
 
     def take(self, limit: float) -> list[Results]:
         """The images that come within one step, up to `limit`. The last one's sum is not reset."""
-        assert self._trigger
-        is_unbounded = self._settings["histogram.window"] == 0
+        assert self._feed and self._picker
+        picker = self._picker
         images: list[Results] = []
         deadline = time.monotonic() + _STEP_S
-        while results := self.feed.receive(deadline):
-            if self._trigger.is_image(results[COUNTS], time.time_ns()):
-                images.append(results)
-                if len(images) >= limit:
+        while len(images) < limit and (results := self._feed.receive(deadline)):
+            counts = results[COUNTS]
+            if isinstance(picker, BlockPicker):
+                images += [results] if picker.is_image(counts) else []
+                if picker.has_failed:
+                    self.close()
+                    self._arming = self._arm_by_frame()
                     break
-            if is_unbounded and self._trigger.needs_reset(results[COUNTS]):
-                self._control.reset()
+            else:
+                images += [results] if picker.is_image(counts, time.time_ns()) else []
+                is_unbounded = self._settings["histogram.window"] == 0
+                if is_unbounded and len(images) < limit and picker.needs_reset(counts):
+                    self._link.control.reset()
         return images
+
+    def _n_published(self) -> int:
+        return self._status["counters"]["frames_published"]
+
+    def _arm(self) -> Iterator[None]:
+        n_before = self._n_published()
+        yield from self._catch_up()
+        is_streaming = self._n_published() > n_before
+        yield from self._arm_by_block() if is_streaming else self._arm_by_frame()
+
+    def _catch_up(self) -> Iterator[None]:
+        """Frames in the senders' queues predate the trigger, though they come after it.
+
+        They keep the ring full, so all that comes once it has drained is fresh.
+        """
+        deadline = time.monotonic() + self._link.patience.catch_up_s
+        n_calm = 0
+        while n_calm < _CALM_STEPS and not self.is_behind:
+            yield
+            ring = self._status["ring"]
+            n_calm = n_calm + 1 if 2 * ring["used"] <= ring["size"] else 0
+            self.is_behind = n_calm == 0 and time.monotonic() >= deadline
+
+    def _arm_by_block(self) -> Iterator[None]:
+        exposed = time.monotonic() + self.plan.frame_s
+        while time.monotonic() < exposed:
+            yield
+        yield
+        n_stale = self._n_published() + self._status["ring"]["used"]
+        while self._n_published() < n_stale and self._status["ring"]["used"]:
+            yield
+        # One result a second shows the progress.
+        self._settings = self._link.set_up(self._status, "block", self.plan.n_frames, 1)
+        self._link.control.reset()
+        self._link.control.get(COUNTS)  # Its reply follows all results of the old sum.
+        yield from self._subscribe()
+        self._picker = BlockPicker(self.plan.n_frames, round(self.plan.period_s * 1e9))
+
+    def _arm_by_frame(self) -> Iterator[None]:
+        n_frames = self.plan.n_frames
+        fits = n_frames * setting(self._status, "frames.slot_mib") <= _MAX_SLIDING_MIB
+        try:
+            self._settings = self._link.set_up(self._status, "sliding", n_frames * fits, 0)
+        except CommandError:  # It lacks the memory.
+            self._settings = self._link.set_up(self._status, "sliding", 0, 0)
+        yield from self._subscribe()
+        self._link.control.reset()
+        start_ns = time.time_ns() + round(self.plan.frame_s * 1e9)
+        self._picker = FramePicker(n_frames, round(self.plan.period_s * 1e9), start_ns)
+
+    def _subscribe(self) -> Iterator[None]:
+        self._feed = self._link.subscribe(self.plan.topics)
+        deadline = time.monotonic() + self._link.patience.reply_s
+        while (instance := self._feed.await_daemon(time.monotonic() + _STEP_S)) is None:
+            if time.monotonic() > deadline:
+                raise AcquisitionError("no results come from the daemon; check --from")
+            yield
+        yield
+        if instance != self._status["instance"]:
+            raise AcquisitionError("--from and --control are not of the same daemon")
+        if lacking := set(self.plan.topics) - set(self._status["topics"]):
+            raise AcquisitionError(f"the daemon refuses the topic {min(lacking)}; see its log")

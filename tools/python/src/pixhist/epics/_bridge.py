@@ -1,21 +1,21 @@
 """The bridge's one loop: it serves puts, polls the daemon and runs acquisitions."""
 
 import contextlib
-import functools
+import dataclasses
 import math
 import queue
+import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from .._control import CommandError, Control
 from .._wire import ProtocolError
-from ._acquisition import EVERY_FRAME, OWNED_SETTINGS, Acquisition, AcquisitionError, Patience, Plan
+from ._acquisition import OWNED_SETTINGS, Acquisition, AcquisitionError, Link, Plan
 from ._counters import Counters
-from ._feed import Feed
 from ._images import Images
 from ._pvs import INVALID, MAJOR, MINOR, NO_ALARM, NO_YES, Alarm, Put, PvTable
-from ._settings import Settings, setting
+from ._settings import Settings
 
 _STATES = (
     *("Idle", "Acquire", "Readout", "Correct", "Saving", "Aborting", "Error", "Waiting"),
@@ -29,24 +29,14 @@ _BEHIND = Alarm(MINOR, "the daemon is behind its input, so frames may predate th
 
 
 class Bridge:
-    def __init__(
-        self,
-        table: PvTable,
-        control: Control,
-        subscribe: Callable[[Sequence[str]], Feed],
-        patience: Patience,
-        log: Callable[[str], None],
-    ) -> None:
-        self._table, self._control, self._subscribe = table, control, subscribe
-        self._patience, self._log = patience, log
+    def __init__(self, table: PvTable, link: Link, log: Callable[[str], None]) -> None:
+        self._table, self._link, self._control, self._log = table, link, link.control, log
         self._is_stopping = False
         self._status: dict[str, Any] = {}  # Empty while the daemon does not answer.
         self._next_poll = 0.0
         self._acquisition: Acquisition | None = None
-        self._plan = Plan(1, 0, 0, patience)
         self._n_wanted = 1.0
         self._waiting: list[Put] = []
-        self._pace: tuple[int, dict[str, Any]] | None = None  # To give back to that instance.
         self._outcome = "Idle", NO_ALARM
 
         self._counters = Counters(table)
@@ -69,7 +59,7 @@ class Bridge:
             )
         ]
         self._state = table.add("DetectorState_RBV", _STATES)
-        self._message = table.add("StatusMessage_RBV", "s")
+        self._message = table.add("StatusMessage_RBV", "s", "")
         table.add("ClearAlarm", NO_YES, handler=self._put_clear)
 
     def connect(self) -> None:
@@ -81,7 +71,7 @@ class Bridge:
         """Returns after stop()."""
         try:
             while not self._is_stopping:
-                self._serve_put()
+                self._serve_puts()
                 with self._guarded():
                     if time.monotonic() >= self._next_poll:
                         self._poll()
@@ -126,7 +116,7 @@ class Bridge:
     def _poll(self) -> None:
         self._next_poll = time.monotonic() + _POLL_S
         status = self._ask_status()
-        if not self._acquisition and self._give_back_pace(status):
+        if not self._acquisition and self._link.give_back_pace(status):
             status = self._ask_status()
         try:
             for part in (self._counters, self._settings, self._images):
@@ -138,27 +128,19 @@ class Bridge:
         self._status = status
         self._table.set_alarm(NO_ALARM)
         if self._acquisition:
-            self._acquisition.check(status)
+            self._acquisition.note(status)
             self._n_frames_done.update(self._acquisition.progress)
 
     def _ask_status(self) -> dict[str, Any]:
         is_gone = self._table.alarm != NO_ALARM
-        self._control.timeout = min(self._patience.reply_s, _RETRY_S if is_gone else math.inf)
+        self._control.timeout = min(self._link.patience.reply_s, _RETRY_S if is_gone else math.inf)
         status = self._control.status()
-        self._control.timeout = self._patience.command_s
+        self._control.timeout = self._link.patience.command_s
         return status
-
-    def _give_back_pace(self, status: dict[str, Any]) -> bool:
-        """Undoes EVERY_FRAME, unless a restart or another client has done so."""
-        pace, self._pace = self._pace, None
-        if not pace or pace[0] != status["instance"] or _pace_of(status) != EVERY_FRAME:
-            return False
-        self._control.set(pace[1])
-        return True
 
     # ---- Puts ----
 
-    def _serve_put(self) -> None:
+    def _serve_puts(self) -> None:
         """Serves those that wait. Between acquisitions, it waits for one until the next poll."""
         wait_s = 0 if self._acquisition else max(self._next_poll - time.monotonic(), 0)
         for _ in range(max(self._table.puts.qsize(), 1)):
@@ -196,45 +178,36 @@ class Bridge:
             return
         # One that is under way begins again, since its frames predate this trigger.
         self._daemon()
-        self._n_wanted = {"Single": 1, "Multiple": self._n_images.value}.get(
-            self._mode.value, math.inf
-        )
-        self._plan = Plan(
-            self._n_frames.value, self._frame_s.value, self._period_s.value, self._patience
-        )
-        self._begin()
+        counts = {"Single": 1, "Multiple": self._n_images.value, "Continuous": math.inf}
+        self._n_wanted = counts[self._mode.value]
+        if self._n_wanted == math.inf:
+            self._answer("no image: a continuous acquisition took its place")
+        choices = self._n_frames.value, self._frame_s.value, self._period_s.value
+        self._begin(Plan(*choices, self._images.topics()))
         self._waiting.append(put)
         self._outcome = "Idle", NO_ALARM
         self._n_images_done.update(0)
 
     # ---- Acquisitions ----
 
-    def _begin(self) -> None:
-        status = self._status
-        if not self._pace and _pace_of(status) != EVERY_FRAME:
-            self._pace = status["instance"], _pace_of(status)
-        subscribe = functools.partial(self._subscribe, self._images.topics())
-        previous, self._acquisition = (
-            self._acquisition,
-            Acquisition(self._plan, self._control, status, subscribe),
-        )
-        if previous:
-            previous.feed.close()
+    def _begin(self, plan: Plan) -> None:
+        if self._acquisition:
+            self._acquisition.close()
+        self._acquisition = Acquisition(plan, self._link, self._status)
         self._images.is_live = True
         self._n_frames_done.update(0)
 
     def _advance(self, acquisition: Acquisition) -> None:
-        if acquisition.feed.topics != self._images.topics():
-            self._begin()
+        if acquisition.plan.topics != self._images.topics():
+            self._begin(dataclasses.replace(acquisition.plan, topics=self._images.topics()))
         elif acquisition.is_armed:
             self._collect(acquisition)
         else:
             self._arm(acquisition)
 
     def _arm(self, acquisition: Acquisition) -> None:
-        acquisition.pause()
         self._poll()
-        acquisition.arm(self._status)
+        acquisition.arm()
         if acquisition.is_armed:
             if not self._n_images_done.value:
                 self._counters.clear()
@@ -256,18 +229,18 @@ class Bridge:
                 self._images.post(image, self._alarm())
         self._n_images_done.update((n_done + len(images)) % (_MAX_COUNT + 1))
         if n_done + len(images) == self._n_wanted:
-            self._n_frames_done.update(self._plan.n_frames)
+            self._n_frames_done.update(acquisition.plan.n_frames)
             self._finish("Idle")
 
     def _finish(self, state: str, why: str | None = None) -> None:
         """Ends the acquisition, if there is one. With `why`, the puts that wait for it fail."""
         if not self._acquisition:
             return
-        self._acquisition.feed.close()
+        self._acquisition.close()
         self._acquisition, self._images.is_live = None, False
         self._outcome = state, Alarm(MAJOR, str(why)) if state == "Error" else self._outcome[1]
         try:
-            if self._pace and self._status:
+            if self._link.owes_pace and self._status:
                 self._poll()
         finally:
             self._show_state()
@@ -290,20 +263,11 @@ class Bridge:
         else:
             state, alarm = self._outcome[0], self._alarm()
         # A loss that goes on changes its figures at each poll, which is not news for the log.
-        if alarm.severity and _without_figures(alarm.message) != _without_figures(
-            self._message.value or ""
-        ):
+        before, now = (re.sub(r"\d", "", text) for text in (self._message.value, alarm.message))
+        if now and now != before:
             self._log(alarm.message)
         self._message.update(alarm.message, alarm)
         self._state.update(state, alarm)
         for pv, word in self._busy:
             if is_armed or not self._acquisition:
                 pv.update(word if is_armed else "Done")
-
-
-def _pace_of(status: dict[str, Any]) -> dict[str, Any]:
-    return {key: setting(status, key) for key in EVERY_FRAME}
-
-
-def _without_figures(text: str) -> str:
-    return "".join(letter for letter in text if not letter.isdigit())

@@ -20,14 +20,13 @@ def sum_of(result: Fields) -> tuple[int, ...]:
 
 
 class Feed(Connection):
-    """Once `instance` is set, that daemon has the subscriptions and no later frame is missed."""
+    """One socket, so that the topics of a frame come together. Deadlines are monotonic times."""
 
     def __init__(
         self, endpoint: str, topics: Sequence[str], *, server_key: Key | None, key: Key | None
     ) -> None:
         super().__init__(server_key, key)
-        self.topics = topics
-        self.instance: int | None = None
+        self._n_topics = len(topics)
         self._socket = self._connect(zmq.SUB, endpoint, {zmq.RCVHWM: _QUEUE})
         self._results: Results = {}
         self._sum: tuple[int, ...] = ()
@@ -35,18 +34,30 @@ class Feed(Connection):
         for topic in (*topics, "calibration"):
             self._socket.subscribe(topic.encode() + b"\0")
 
+    def await_daemon(self, deadline: float) -> int | None:
+        """The daemon's instance, once it has the subscriptions; or None at the deadline."""
+        while message := self._read(deadline):
+            if message[0] == "calibration":
+                return message[1]["instance"]
+        return None
+
     def receive(self, deadline: float) -> Results | None:
-        """The next frame for which every topic came, or None at that time.monotonic()."""
-        while (left := deadline - time.monotonic()) > 0 and self._socket.poll(milliseconds(left)):
-            message = self._socket.recv()
-            end = message.index(0)
-            topic, result = message[:end].decode(), decode(message, end + 1)
+        """The next frame for which every topic came, or None at the deadline."""
+        while message := self._read(deadline):
+            topic, result = message
             if topic == "calibration":
-                self.instance = result["instance"]
                 continue
             if sum_of(result) != self._sum:
                 self._sum, self._results = sum_of(result), {}
             self._results[topic] = result
-            if len(self._results) == len(self.topics):
+            if len(self._results) == self._n_topics:
                 return self._results
         return None
+
+    def _read(self, deadline: float) -> tuple[str, Fields] | None:
+        left = deadline - time.monotonic()
+        if left <= 0 or not self._socket.poll(milliseconds(left)):
+            return None
+        message = self._socket.recv()
+        end = message.index(0)
+        return message[:end].decode(), decode(message, end + 1)
