@@ -65,9 +65,9 @@ def _address(text: str) -> str:
 
 def _serve(options: argparse.Namespace) -> None:
     try:
-        from ..epics._acquisition import Link, Patience
         from ..epics._bridge import Bridge
         from ..epics._feed import Feed
+        from ..epics._link import Link, Patience
         from ..epics._pvs import PvTable
     except ImportError as error:
         raise ValueError(f"it needs {error.name}: pip install 'pixhist[epics]'") from error

@@ -11,36 +11,31 @@ waits until the daemon has caught up with its input. Then it goes one of two way
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._control import CommandError, Control
+from .._control import CommandError
 from ._feed import Feed, Results
 from ._images import COUNTS
+from ._link import Link
 from ._pickers import BlockPicker, FramePicker
 from ._settings import setting
-
-_PACE = ("publish.rate", "publish.every")
-OWNED_SETTINGS = ("histogram.mode", "histogram.window", *_PACE)
 
 # A sliding window loses no frame between two images, but takes a slot's memory for each frame.
 _MAX_SLIDING_MIB = 1024
 # The daemon has caught up if its ring has stayed at most half full for so many steps.
 _CALM_STEPS = 5
+# A daemon that was held up may answer before it has begun to read what has queued meanwhile.
+_AFTER_STALL_S = 0.25
+# Results a second within a block, for the daemon's other clients.
+_BLOCK_RATE = 0.2
 _ARMING_STEP_S = 0.004
 _STEP_S = 0.02
 
 
 class AcquisitionError(Exception):
     """The acquisition can't go on."""
-
-
-@dataclass(frozen=True)
-class Patience:
-    command_s: float  # A new window or calibration can take the daemon seconds.
-    reply_s: float  # For what it answers at once.
-    catch_up_s: float
 
 
 @dataclass(frozen=True)
@@ -51,42 +46,9 @@ class Plan:
     topics: Sequence[str]
 
 
-class Link:
-    """What acquisitions use of the daemon. It remembers the pace that they have replaced."""
-
-    def __init__(
-        self, control: Control, subscribe: Callable[[Sequence[str]], Feed], patience: Patience
-    ) -> None:
-        self.control, self.subscribe, self.patience = control, subscribe, patience
-        self._replaced: dict[str, Any] = {}
-        self._left: tuple[int, dict[str, Any]] | None = None  # The instance, and the pace set.
-
-    @property
-    def owes_pace(self) -> bool:
-        return self._left is not None
-
-    def set_up(self, status: dict[str, Any], mode: str, window: int, rate: float) -> dict[str, Any]:
-        """Puts OWNED_SETTINGS in force, and returns them."""
-        wanted = dict(zip(OWNED_SETTINGS, (mode, window, rate, 1), strict=True))
-        if _values(status, OWNED_SETTINGS) != wanted:
-            if self._left != (status["instance"], _values(status, _PACE)):
-                self._replaced = _values(status, _PACE)
-            self.control.set(wanted)
-            self._left = status["instance"], {key: wanted[key] for key in _PACE}
-        return wanted
-
-    def give_back_pace(self, status: dict[str, Any]) -> bool:
-        """Returns whether that changed it. A restart or another client's change is left alone."""
-        left, self._left = self._left, None
-        pace = _values(status, _PACE)
-        if left != (status["instance"], pace) or pace == self._replaced:
-            return False
-        self.control.set(self._replaced)
-        return True
-
-
-def _values(status: dict[str, Any], keys: Sequence[str]) -> dict[str, Any]:
-    return {key: setting(status, key) for key in keys}
+def _until(moment: float) -> Iterator[None]:
+    while time.monotonic() < moment:
+        yield
 
 
 class Acquisition:
@@ -100,6 +62,7 @@ class Acquisition:
         self._settings: dict[str, Any] = {}
         self._feed: Feed | None = None
         self._picker: BlockPicker | FramePicker | None = None
+        self._n_before_block = 0
         self._arming = self._arm()
 
     @property
@@ -108,6 +71,8 @@ class Acquisition:
 
     @property
     def progress(self) -> int:
+        if isinstance(self._picker, BlockPicker):
+            return (self._n_published() - self._n_before_block) % self.plan.n_frames
         return self._picker.progress if self._picker else 0
 
     def close(self) -> None:
@@ -166,6 +131,7 @@ class Acquisition:
         They keep the ring full, so all that comes once it has drained is fresh.
         """
         deadline = time.monotonic() + self._link.patience.catch_up_s
+        yield from _until(self._link.stalled_at + _AFTER_STALL_S)
         n_calm = 0
         while n_calm < _CALM_STEPS and not self.is_behind:
             yield
@@ -174,18 +140,16 @@ class Acquisition:
             self.is_behind = n_calm == 0 and time.monotonic() >= deadline
 
     def _arm_by_block(self) -> Iterator[None]:
-        exposed = time.monotonic() + self.plan.frame_s
-        while time.monotonic() < exposed:
-            yield
+        yield from _until(time.monotonic() + self.plan.frame_s)
         yield
         n_stale = self._n_published() + self._status["ring"]["used"]
         while self._n_published() < n_stale and self._status["ring"]["used"]:
             yield
-        # One result a second shows the progress.
-        self._settings = self._link.set_up(self._status, "block", self.plan.n_frames, 1)
+        self._settings = self._link.set_up(self._status, "block", self.plan.n_frames, _BLOCK_RATE)
         self._link.control.reset()
         self._link.control.get(COUNTS)  # Its reply follows all results of the old sum.
         yield from self._subscribe()
+        self._n_before_block = self._n_published()
         self._picker = BlockPicker(self.plan.n_frames, round(self.plan.period_s * 1e9))
 
     def _arm_by_frame(self) -> Iterator[None]:

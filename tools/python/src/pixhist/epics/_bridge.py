@@ -11,9 +11,10 @@ from typing import Any
 
 from .._control import CommandError, Control
 from .._wire import ProtocolError
-from ._acquisition import OWNED_SETTINGS, Acquisition, AcquisitionError, Link, Plan
+from ._acquisition import Acquisition, AcquisitionError, Plan
 from ._counters import Counters
 from ._images import Images
+from ._link import OWNED_SETTINGS, Link
 from ._pvs import INVALID, MAJOR, MINOR, NO_ALARM, NO_YES, Alarm, Put, PvTable
 from ._settings import Settings
 
@@ -22,7 +23,6 @@ _STATES = (
     *("Initializing", "Disconnected", "Aborted"),
 )
 _POLL_S = 0.2
-_RETRY_S = 1.0  # The wait for a daemon that is known to be gone, which puts must sit out too.
 _MAX_COUNT = 2**31 - 1
 _DAY_S = 86400
 _BEHIND = Alarm(MINOR, "the daemon is behind its input, so frames may predate the trigger")
@@ -115,9 +115,9 @@ class Bridge:
 
     def _poll(self) -> None:
         self._next_poll = time.monotonic() + _POLL_S
-        status = self._ask_status()
+        status = self._link.status()
         if not self._acquisition and self._link.give_back_pace(status):
-            status = self._ask_status()
+            status = self._link.status()
         try:
             for part in (self._counters, self._settings, self._images):
                 part.show(status)
@@ -130,13 +130,6 @@ class Bridge:
         if self._acquisition:
             self._acquisition.note(status)
             self._n_frames_done.update(self._acquisition.progress)
-
-    def _ask_status(self) -> dict[str, Any]:
-        is_gone = self._table.alarm != NO_ALARM
-        self._control.timeout = min(self._link.patience.reply_s, _RETRY_S if is_gone else math.inf)
-        status = self._control.status()
-        self._control.timeout = self._link.patience.command_s
-        return status
 
     # ---- Puts ----
 

@@ -14,7 +14,6 @@ class BlockPicker:
     """
 
     def __init__(self, n_frames: int, period_ns: int) -> None:
-        self.progress = 0  # The frames so far of the next image.
         self.has_failed = False  # The first block was short, as all may be if numbers have gaps.
         self._n_frames = n_frames
         self._period_ns = period_ns
@@ -22,7 +21,6 @@ class BlockPicker:
         self._due_ns = 0
 
     def is_image(self, result: Fields) -> bool:
-        self.progress = result["frames"] % self._n_frames
         if result["frames"] == self._n_frames and result["received_ns"] >= self._due_ns:
             self._due_ns = result["received_ns"] + self._period_ns
             return True
@@ -42,7 +40,7 @@ class FramePicker:
     """
 
     def __init__(self, n_frames: int, period_ns: int, start_ns: int) -> None:
-        self.progress = 0
+        self.progress = 0  # The frames so far of the next image.
         self._n_frames = n_frames
         self._period_ns = period_ns
         self._start_ns = self._began_ns = start_ns
