@@ -63,7 +63,7 @@ class Acquisition:
         self._feed: Feed | None = None
         self._picker: BlockPicker | FramePicker | None = None
         self._n_before_block = 0
-        self._arming = self._arm()
+        self._arming = self._arm(self._n_published())
 
     @property
     def is_armed(self) -> bool:
@@ -119,8 +119,7 @@ class Acquisition:
     def _n_published(self) -> int:
         return self._status["counters"]["frames_published"]
 
-    def _arm(self) -> Iterator[None]:
-        n_before = self._n_published()
+    def _arm(self, n_before: int) -> Iterator[None]:
         yield from self._catch_up()
         is_streaming = self._n_published() > n_before
         yield from self._arm_by_block() if is_streaming else self._arm_by_frame()

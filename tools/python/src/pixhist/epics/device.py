@@ -59,6 +59,13 @@ class PixhistDetector(StandardReadable, EpicsDevice):
     @AsyncStatus.wrap
     async def trigger(self) -> None:
         await self.image_mode.set("Single")
+        n_wanted = await self.num_exposures.get_value(cached=False)
+        await self._acquire()
+        # The library repeats a put to a bridge that has restarted, and so has its defaults again.
+        if (n_frames := await self.frames.get_value(cached=False)) != n_wanted:
+            raise RuntimeError(f"{self.name}: the image has {n_frames} frames, not {n_wanted}")
+
+    async def _acquire(self) -> None:
         put = asyncio.ensure_future(self.acquire.set(True, timeout=None))
         try:
             n_frames = 0
