@@ -148,6 +148,7 @@ struct backend_ops {
      * batch's start, with no job and no piece of another batch in between. */
     int (*preload)(struct backend *backend, uint32_t stream, struct batch_piece piece,
                    struct error *error);
+    /* -ENOMEM means that there is no room for the job's regions and spectra. */
     int (*submit)(struct backend *backend, uint32_t stream, const struct job *job,
                   struct error *error);
     /* Some of the results lie in the job's analysis. */

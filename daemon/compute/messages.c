@@ -47,6 +47,18 @@ void messages_order(struct job *job, struct job_regions *room, const struct want
     }
 }
 
+void messages_leave_out_regions(struct job *job, struct wanted_topics *wanted)
+{
+    uint32_t n_kept = 0;
+    for (uint32_t i = 0; i < wanted->n_named; i++) {
+        if (!(wanted->named[i].kind & (PLAIN_REGIONS | RESULT_SPECTRUM))) {
+            wanted->named[n_kept++] = wanted->named[i];
+        }
+    }
+    wanted->n_named = n_kept;
+    job->n_regions = job->n_spectra = 0;
+}
+
 static void set_peaks(struct result_fields *fields, const struct results *results)
 {
     fields->max_peaks = results->n_peaks;
@@ -187,5 +199,8 @@ uint64_t messages_publish(struct publisher *publisher, const struct message_sour
 
 struct encoded messages_reply(const struct message_source *source)
 {
+    if (source->wanted->n_named == 0) {
+        return (struct encoded){0};
+    }
     return write_message(source, NULL, source->wanted->named[0].kind, 0, NO_SEQUENCE).encoded;
 }

@@ -14,6 +14,9 @@ unsigned messages_products(const struct wanted_topics *wanted);
 /* Asks the job for all that the topics need. The job then points into `room`. */
 void messages_order(struct job *job, struct job_regions *room, const struct wanted_topics *wanted);
 
+/* Takes the `hist`, `sum` and `spectrum` topics out of both. */
+void messages_leave_out_regions(struct job *job, struct wanted_topics *wanted);
+
 /* All that a job's messages are made of. */
 struct message_source {
     const struct result_fields *frame; /* The keys of every message. */

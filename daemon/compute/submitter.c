@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 
 #include "support/clock.h"
+#include "support/log.h"
 #include "support/trace.h"
 
 enum {
@@ -35,6 +36,7 @@ struct submitter {
     struct live_settings *live;
     struct live_settings *last_live; /* Of the last job; NULL while the sum is empty. */
     struct sum_position position;
+    struct log_limit limit;
     uint64_t paced_ns;   /* For pace_allows(). */
     uint64_t overdue_ns; /* When the last frame gets the results that it was denied; or never. */
 
@@ -132,7 +134,14 @@ static int submit_job(struct submitter *submitter, struct step *step, struct job
         messages_order(&job, &room, &step->wanted);
     }
     trace_begin("submit");
-    const int err = backend->ops->submit(backend, step->stream, &job, error);
+    int err = backend->ops->submit(backend, step->stream, &job, error);
+    if (err == -ENOMEM) {
+        log_limited(&submitter->limit, COUNTERS[TOPICS_REFUSED].name, "%s", error->text);
+        assembly_count(submitter->config.assembly,
+                       &(struct counters){.value[TOPICS_REFUSED] = job.n_regions + job.n_spectra});
+        messages_leave_out_regions(&job, &step->wanted);
+        err = backend->ops->submit(backend, step->stream, &job, error);
+    }
     trace_end();
     if (err) {
         return err;

@@ -42,11 +42,6 @@ static void analysis_destroy(struct backend *backend, struct analysis *analysis)
     free(analysis);
 }
 
-static size_t spectra_cells(const struct analysis_settings *spec)
-{
-    return (size_t)MAX_SPECTRA * 2 * spec->spectrum.n_steps;
-}
-
 /* Returns the next part of a block, which is NULL while that is only being measured. */
 static void *carve(void *block, size_t *used_bytes, size_t bytes)
 {
@@ -68,7 +63,6 @@ static size_t lay_out(struct analysis *analysis, const struct backend_config *co
     struct phasor_weight *weights = carve(analysis, &bytes, config->n_bins * sizeof(*weights));
     uint64_t *sums = carve(analysis, &bytes, tallies_bytes(n_pixels, n_windows));
     uint8_t *maps = carve(analysis, &bytes, n_results * maps_bytes(n_pixels, n_windows));
-    double *spectra = carve(analysis, &bytes, n_results * spectra_cells(spec) * sizeof(double));
     uint64_t *parts =
         carve(analysis, &bytes, 2 * sizeof(uint64_t) * config->n_threads * spec->spectrum.n_steps);
     if (analysis) {
@@ -79,7 +73,6 @@ static size_t lay_out(struct analysis *analysis, const struct backend_config *co
         analysis->tallies.weights = weights;
         analysis->tallies.sums = sums;
         analysis->maps = maps;
-        analysis->spectra = spectra;
         analysis->parts = parts;
         phasor_weights_fill(weights, &spec->maps, config->n_bins);
     }
@@ -228,7 +221,6 @@ static void read_out(struct cpu *cpu, const struct job *job, uint32_t stream)
     struct results *results = &cpu->results[stream];
     results->maps =
         maps_within(analysis->maps + stream * maps_bytes(n_pixels, n_windows), n_pixels, n_windows);
-    results->spectra = analysis->spectra + stream * spectra_cells(&analysis->spec);
 
     memcpy(results->saturated, job->sum->saturated, n_pixels);
     if (job->products & PRODUCT_PEAKS) {
@@ -248,11 +240,37 @@ static void read_out(struct cpu *cpu, const struct job *job, uint32_t stream)
     }
 }
 
+/* Room for all the regions and spectra that may be taken would be hundreds of MiB with many bins,
+ * so it grows as they are. */
+static int make_room(struct cpu *cpu, const struct job *job, uint32_t stream, struct error *error)
+{
+    struct results *results = &cpu->results[stream];
+    const size_t regions_bytes = job->n_regions * backend_region_bytes(&cpu->base.config);
+    const size_t bytes =
+        regions_bytes + 2 * sizeof(double) * job->n_spectra * job->analysis->spec.spectrum.n_steps;
+    if (bytes > cpu->room_bytes[stream]) {
+        void *room = realloc(results->regions, bytes);
+        if (!room) {
+            return error_set(
+                error, ENOMEM,
+                "cannot take %zu MiB of host memory for the hist, sum and spectrum topics",
+                howmany(bytes, MIB));
+        }
+        results->regions = room;
+        cpu->room_bytes[stream] = bytes;
+    }
+    results->spectra = job->n_spectra ? (double *)((char *)results->regions + regions_bytes) : NULL;
+    return 0;
+}
+
 static int submit(struct backend *backend, uint32_t stream, const struct job *job,
                   struct error *error)
 {
-    (void)error;
     struct cpu *cpu = cpu_of(backend);
+    const int err = make_room(cpu, job, stream, error);
+    if (err) {
+        return err;
+    }
     uint32_t *outcomes = cpu->results[stream].outcomes;
     struct events_by_pixel expired = {0};
     cpu->sum = job->sum;
@@ -356,12 +374,11 @@ static bool allocate_results(struct results *results, const struct backend_confi
         return false;
     }
     *results = results_within(block, config->shard.count, config->n_peaks);
-    results->regions = malloc(MAX_REGION_TOPICS * backend_region_bytes(config));
     block = malloc(points_bytes(config->shard.count, config->n_peaks));
     if (block) {
         results->points = points_within(block, config->shard.count, config->n_peaks);
     }
-    return results->regions && block;
+    return block != NULL;
 }
 
 static bool allocate(struct cpu *cpu)

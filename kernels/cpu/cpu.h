@@ -15,7 +15,6 @@ struct analysis {
     struct results peaks;
     uint8_t *stale;  /* For each pixel: it has changed since it was searched. */
     uint8_t *maps;   /* A block of maps_bytes() for each stream. */
-    double *spectra; /* Room for those of a job, for each stream. */
     uint64_t *parts; /* One spectrum, for each thread. */
 };
 
@@ -40,7 +39,8 @@ struct cpu {
     struct backend base;
     struct thread_pool *threads;
     struct worker *workers;
-    struct results *results; /* For each stream. */
+    struct results *results;                    /* For each stream. */
+    size_t room_bytes[BACKEND_MAX_STREAMS + 1]; /* For their regions and spectra. */
     uint32_t *cursors;
     void *frame_block; /* Holds the frame, unless a sliding sum does. */
 

@@ -1,6 +1,7 @@
 /* What a job puts on its stream. Enqueueing goes on past a failed call, whose error stays with the
  * thread until the one check at the end. */
 #include <algorithm>
+#include <cerrno>
 #include <cstddef>
 
 #include "kernels/cuda/gpu.cuh"
@@ -362,7 +363,7 @@ int gpu_submit(backend *backend, uint32_t index, const job *job, error *error)
     output.n_unseen = launch.fuses() ? launch.added.schedule.n_events : 0;
     gpu.last_stream = &stream;
     gpu.last_sum = job->sum;
-    return check(cudaGetLastError(), "start a frame", error);
+    return check(cudaGetLastError(), "start a frame", error) ? -EIO : 0;
 }
 
 int gpu_wait(backend *backend, uint32_t index, results *results, error *error)

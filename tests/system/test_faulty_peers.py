@@ -1,5 +1,7 @@
 """Peers that stall, die, restart or send too much harm nobody else; a stop loses no frame."""
 
+import re
+import resource
 import sys
 from pathlib import Path
 
@@ -198,6 +200,25 @@ def test_an_exposure_without_memory_is_counted_and_the_frames_go_on(start_daemon
         assert peaks.receive().frame == frame
     daemon.wait_for(topics_refused=2)
     daemon.wait_for_line("exposure.*512 MiB")
+
+
+@pytest.mark.no_sanitizer
+def test_regions_without_memory_are_counted_and_the_frames_go_on(start_daemon, rng):
+    settings = {"compute.backend": "cpu", "compute.threads": 1, "detector.bins": 65536}
+    daemon = start_daemon(settings | SHORT | NO_SEARCH)
+    peaks = daemon.subscribe("peaks")
+    topics = [f"sum/0-{row},0-{column}" for row in range(2) for column in range(4)]
+    topics += [f"hist/{'0' * zeros}{pixel}" for zeros in range(7) for pixel in range(8)]
+    _ = daemon.subscribe(*topics)
+    used = 1024 * int(
+        re.search(r"VmData:\s*(\d+)", Path(f"/proc/{daemon.pid}/status").read_text())[1]
+    )
+    resource.prlimit(daemon.pid, resource.RLIMIT_DATA, (used + 32 * MIB,) * 2)
+    for frame in range(2):
+        daemon.send(Events.random(rng).encode(frame=frame))
+        assert peaks.receive().frame == frame
+    daemon.wait_for(topics_refused=2 * len(topics))
+    daemon.wait_for_line("topics_refused.*64 MiB")
 
 
 def test_sigterm_publishes_the_open_frames(start_daemon, rng):
