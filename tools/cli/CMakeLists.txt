@@ -14,6 +14,17 @@ add_library(pixhist_cli STATIC
     capture/pull_socket.c
     capture_file.c
     ctl.c
+    feed/binning.c
+    feed/feed.c
+    feed/frame_sender.c
+    feed/handoff.c
+    feed/pipeline.c
+    feed/receipt.c
+    feed/slices.c
+    feed/source.c
+    feed/summary.c
+    feed/timeline.c
+    feed/tpx3.c
     keygen.c
     loadgen/child_daemon.c
     loadgen/faults.c

@@ -11,6 +11,7 @@
 int bench_main(int argc, char **argv);
 int capture_main(int argc, char **argv);
 int ctl_main(int argc, char **argv);
+int feed_main(int argc, char **argv);
 int keygen_main(int argc, char **argv);
 int record_main(int argc, char **argv);
 int replay_main(int argc, char **argv);

@@ -18,6 +18,7 @@ static const struct command {
     {"record", record_main, "write peaks and exposures to NeXus files"},
     {"capture", capture_main, "write raw event messages to a file"},
     {"replay", replay_main, "send a capture to the daemon"},
+    {"feed", feed_main, "send raw Timepix3 data to the daemon, from a file or live"},
     {"bench", bench_main, "time this machine beside its ceilings; say what load it can carry"},
     {"soak", soak_main, "run a daemon through faults; check its ledger and memory"},
     {"keygen", keygen_main, "make a CURVE key pair"},
