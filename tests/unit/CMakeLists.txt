@@ -11,6 +11,8 @@ pixhist_test(test_options pixhist_cli)
 pixhist_test(test_push_socket pixhist_cli -Wl,--wrap=dup)
 pixhist_test(test_scene pixhist_cli)
 pixhist_test(test_score pixhist_cli)
+pixhist_test(test_tpx3 pixhist_cli)
+pixhist_test(test_tpx3_timeline pixhist_cli)
 
 add_library(assembly_rig OBJECT assembly_rig.c)
 target_link_libraries(assembly_rig PUBLIC pixhist_daemon PkgConfig::CMOCKA)

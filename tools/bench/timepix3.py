@@ -54,7 +54,7 @@ def chunks(words: NDArray[np.uint64], ticks: NDArray[Any], chip: NDArray[Any]) -
     return np.concatenate([chunk for _, chunk in sorted(found, key=lambda pair: pair[0])])
 
 
-def write_stream(path: Path, hits: float, measure: str) -> Stream:
+def write_stream(path: Path, hits: float, measure: str, n_bins: int) -> Stream:
     """One block of random hits over and over, later each time and in other pixels."""
     rng = np.random.default_rng(1)
     ticks, address, tot, fine = (
@@ -76,8 +76,10 @@ def write_stream(path: Path, hits: float, measure: str) -> Stream:
             (block ^ is_hit * (shuffle << np.uint64(44))).tofile(file)
             block += step
     bins = tot if measure == "tot" else (16 * ticks - fine) % (16 * EDGE_TICKS) // 640
-    histogram = n_blocks * np.bincount(bins.astype(np.int64), minlength=1024)
+    width = 1024 // n_bins
+    histogram = n_blocks * np.bincount(bins.astype(np.int64) // width, minlength=n_bins)
     options = ["feed", "tpx3", str(path), f"--measure={measure}", "--frame-ms=10"]
+    options += [f"--bins={n_bins}", f"--bin-ns={width * (25 if measure == 'tot' else 1000)}"]
     return Stream(path, n_blocks * BLOCK_HITS, options, histogram)
 
 
@@ -181,6 +183,7 @@ def main() -> None:
     add("--bin", type=Path, default=Path("build/bin"), help="the programs' folder (build/bin)")
     add("--hits", type=float, default=120e6, help="8 bytes each, in a temporary file (120e6)")
     add("--measure", choices=["tof", "tot"], default="tof")
+    add("--bins", type=int, choices=[16, 64, 256, 1024], default=1024)
     add("--repeats", type=int, default=3)
     add("--to", metavar="ENDPOINT", help="the daemon's ingest.bind (a free TCP port)")
     add("-s", "--set", action="append", default=[], metavar="KEY=VALUE", help="for the daemon")
@@ -188,7 +191,8 @@ def main() -> None:
     if not 0 < options.hits <= 3e9:
         parser.error("--hits must be at most 3e9, which is 25 s")
     with tempfile.TemporaryDirectory() as folder:
-        stream = write_stream(Path(folder, "quad.tpx3"), options.hits, options.measure)
+        path = Path(folder, "quad.tpx3")
+        stream = write_stream(path, options.hits, options.measure, options.bins)
         print(f"{stream.hits:,} hits; load average {os.getloadavg()[0]:.1f}")
         print(f"{'million hits':<28}{'a second':>12}{'a CPU second':>16}", flush=True)
         (decode if options.mode == "decode" else feed_daemon)(stream, options)

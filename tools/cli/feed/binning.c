@@ -4,7 +4,7 @@
 
 #include "support/numbers.h"
 
-/* Added to a time before it is scaled, so that rounding never puts one that lies exactly on a
+/* Taken off an edge's time, so that rounding never puts a hit that lies exactly on a
  * border into the lower bin. It is 5 fs. */
 #define NUDGE 0.02
 
@@ -43,6 +43,9 @@ void binning_sort_edges(struct binning *binning)
     }
     qsort(binning->edges, binning->n_edges, sizeof(*binning->edges), compare_times);
     drop_copies(binning);
+    for (uint32_t i = 0; i < binning->n_edges; i++) {
+        binning->origins[i + 1] = binning->edges[i] - NUDGE;
+    }
     binning->edges[binning->n_edges] = UINT32_MAX; /* Ends each search. */
     for (uint32_t cell = 0, n = 0; cell < ARRAY_SIZE(binning->edges_before); cell++) {
         while (binning->edges[n] < cell << BINNING_CELL_BITS) {
@@ -52,34 +55,45 @@ void binning_sort_edges(struct binning *binning)
     }
 }
 
-static uint32_t to_word(double bin, double n_bins)
+/* Gives each hit its bin as a real number, which is below 0 if no edge came before. */
+static void find_flights(const struct binning *binning, const struct slice_hit *hits, size_t n_hits,
+                         double scale, double *restrict bins)
 {
-    return (uint32_t)(bin < n_bins ? bin : BINNING_OUT_OF_RANGE);
-}
-
-/* For words that rise evenly with the hits' values. */
-static void bin_evenly(const struct slice_hit *hits, size_t n_hits, double scale, double offset,
-                       double n_bins, uint32_t *words)
-{
-    for (size_t i = 0; i < n_hits; i++) {
-        words[i] = to_word(((int32_t)hits[i].value + offset) * scale, n_bins);
-    }
-}
-
-static void bin_between_edges(const struct binning *binning, const struct slice_hit *hits,
-                              size_t n_hits, double scale, uint32_t *restrict words)
-{
-    const double n_bins = binning->settings.n_bins, earlier = (double)binning->since_earlier_edge;
     for (size_t i = 0; i < n_hits; i++) {
         const uint32_t time = hits[i].value;
-        uint32_t n_before = binning->edges_before[time >> BINNING_CELL_BITS];
+        size_t n_before = binning->edges_before[time >> BINNING_CELL_BITS];
         while (binning->edges[n_before] <= time) {
             n_before++;
         }
-        const double flight = n_before ? time - binning->edges[n_before - 1] : time + earlier;
-        words[i] = n_before || binning->has_earlier_edge ? to_word((flight + NUDGE) * scale, n_bins)
-                                                         : BINNING_INVALID;
+        bins[i] = ((int32_t)time - binning->origins[n_before]) * scale;
     }
+}
+
+/* The same where all hits count from one origin. */
+static void scale_values(const struct slice_hit *hits, size_t n_hits, double origin, double scale,
+                         double *restrict bins)
+{
+    for (size_t i = 0; i < n_hits; i++) {
+        bins[i] = ((int32_t)hits[i].value - origin) * scale;
+    }
+}
+
+/* In two loops, so that each is compiled without branches: the hits' order is random. */
+static void to_words(struct binning *binning, double *bins, size_t n_hits, uint32_t *words)
+{
+    const int32_t n_bins = (int32_t)binning->settings.n_bins;
+    for (size_t i = 0; i < n_hits; i++) {
+        bins[i] = MIN(bins[i], n_bins);
+    }
+    uint32_t n_invalid = 0, n_out_of_range = 0;
+    for (size_t i = 0; i < n_hits; i++) {
+        const int32_t bin = (int32_t)bins[i];
+        words[i] = bin < 0 ? BINNING_INVALID : bin == n_bins ? BINNING_OUT_OF_RANGE : (uint32_t)bin;
+        n_invalid += bin < 0;
+        n_out_of_range += bin == n_bins;
+    }
+    binning->tally.n_before_edge += n_invalid;
+    binning->tally.n_out_of_range += n_out_of_range;
 }
 
 void binning_bin(struct binning *binning, const struct slice_hit *hits, size_t n_hits,
@@ -88,26 +102,21 @@ void binning_bin(struct binning *binning, const struct slice_hit *hits, size_t n
     const struct binning_settings *settings = &binning->settings;
     const double per_tick = TPX3_TICK_NS / settings->bin_ns;
     const double per_fine = per_tick / TPX3_FINE_PER_TICK;
+    double bins[BINNING_MAX_HITS];
+    /* Without an earlier edge, any origin will do that puts the whole slice below bin -1. */
+    binning->origins[0] = binning->has_earlier_edge ? -(double)binning->since_earlier_edge - NUDGE
+                                                    : BINNING_MAX_SLICE + 2 / per_fine;
     if (settings->measure == MEASURE_TOT) {
-        bin_evenly(hits, n_hits, per_tick, NUDGE / TPX3_FINE_PER_TICK, settings->n_bins, words);
+        scale_values(hits, n_hits, -NUDGE / TPX3_FINE_PER_TICK, per_tick, bins);
     } else if (binning->n_edges) {
-        bin_between_edges(binning, hits, n_hits, per_fine, words);
-    } else if (binning->has_earlier_edge) {
-        bin_evenly(hits, n_hits, per_fine, (double)binning->since_earlier_edge + NUDGE,
-                   settings->n_bins, words);
+        find_flights(binning, hits, n_hits, per_fine, bins);
     } else {
-        for (size_t i = 0; i < n_hits; i++) {
-            words[i] = BINNING_INVALID;
-        }
+        scale_values(hits, n_hits, binning->origins[0], per_fine, bins);
     }
-    uint32_t n_invalid = 0, n_out_of_range = 0;
+    to_words(binning, bins, n_hits, words);
     for (size_t i = 0; i < n_hits; i++) {
         pixels[i] = hits[i].pixel;
-        n_invalid += words[i] == BINNING_INVALID;
-        n_out_of_range += words[i] == BINNING_OUT_OF_RANGE;
     }
-    binning->tally.n_before_edge += n_invalid;
-    binning->tally.n_out_of_range += n_out_of_range;
 }
 
 void binning_pass(struct binning *binning, uint64_t time)

@@ -10,6 +10,7 @@
 enum {
     BINNING_MAX_SLICE = 1 << 22, /* 1.09 ms */
     BINNING_MAX_EDGES = 1 << 16, /* In a slice, which is far more than a TDC can send. */
+    BINNING_MAX_HITS = 1024,     /* In one call. */
     BINNING_CELL_BITS = 12,
 };
 
@@ -44,6 +45,7 @@ struct binning {
     bool has_earlier_edge;
     uint64_t since_earlier_edge; /* From the last edge before this slice to the slice's start. */
     uint32_t n_edges, edges[BINNING_MAX_EDGES + 1];
+    double origins[BINNING_MAX_EDGES + 1]; /* The last edge before the slice, and then its own. */
     uint32_t edges_before[BINNING_MAX_SLICE >> BINNING_CELL_BITS]; /* For each cell of the slice. */
 };
 

@@ -5,7 +5,7 @@
 #include "tools/cli/feed/binning.h"
 
 enum {
-    SLICES_BLOCK_HITS = 1024,
+    SLICES_BLOCK_HITS = BINNING_MAX_HITS,
     SLICES_MAX_EMPTY_FRAMES = 10000, /* For one silence; the rest of it gets none. */
 };
 

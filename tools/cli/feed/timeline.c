@@ -47,9 +47,9 @@ static int64_t ticks_into_window(const struct timeline *timeline, const struct t
     return stamp->kind == TPX3_GLOBAL_TIME ? (int64_t)difference : wrapped((uint32_t)difference);
 }
 
-/* Whether most of the next stamps lie from `least` to `most` ticks after this one. Each is unwrapped
- * by the one before. That fails at a global time, which may end a long silence. */
-static bool followers_agree(const struct tpx3_stamp *stamp, const struct tpx3_stamp *end,
+/* How many more of the next stamps lie from `least` to `most` ticks after this one than do not.
+ * Each is unwrapped by the one before. That fails at a global time, which may end a long silence. */
+static int count_votes(const struct tpx3_stamp *stamp, const struct tpx3_stamp *end,
                             int64_t least, int64_t most)
 {
     int votes = 0;
@@ -60,7 +60,7 @@ static bool followers_agree(const struct tpx3_stamp *stamp, const struct tpx3_st
         ticks += wrapped(next->ticks - next[-1].ticks);
         votes += ticks >= least && ticks <= most ? 1 : -1;
     }
-    return votes >= 0;
+    return votes;
 }
 
 /* Puts the stamp in the newest slice of an empty window. */
@@ -81,14 +81,16 @@ static void follow(struct timeline *timeline, const struct tpx3_stamp *stamp,
     struct slices *slices = timeline->slices;
     const int64_t ticks = ticks_into_window(timeline, stamp), hold = hold_ticks(slices);
     if (ticks < -RESTART_BEHIND_TICKS) {
-        if (followers_agree(stamp, end, -hold, -ticks - 1)) {
+        if (count_votes(stamp, end, -hold, -ticks - 1) >= 0) {
             restart(timeline, stamp);
         }
         return;
     }
     const int64_t fine = ticks * TPX3_FINE_PER_TICK + stamp->fine;
     const int64_t slice = fine / ((int64_t)slices->slice_ticks * TPX3_FINE_PER_TICK);
-    if (slice < slices->n_slices || !followers_agree(stamp, end, -hold, INT64_MAX)) {
+    /* It is wrong if most that follow go on where the stream was, and would be left behind. */
+    if (slice < slices->n_slices ||
+        count_votes(stamp, end, -ticks - RESTART_BEHIND_TICKS, -hold - 1) > 0) {
         return;
     }
     if (ticks > RESTART_AHEAD_TICKS) {

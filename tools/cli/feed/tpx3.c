@@ -8,6 +8,7 @@ enum {
     CHIP_SIDE = 256,
     QUAD_CHIPS = 4,
     MAGIC_BYTES = 4,
+    SOUND_WORDS = 8, /* So many of known types in a row are taken to be no noise. */
     FINE_PER_HIT_STEP = 6,
     FINE_PER_TDC_STEP = 12,
 };
@@ -172,8 +173,22 @@ static const uint8_t *skip_damage(struct cursor *cursor, const uint8_t *begin, c
     return end;
 }
 
-/* If no header follows the chunk, a bad word is where the damage begins, and all after it is
- * noise. Otherwise only that word is lost. */
+/* Noise often looks like a hit, so it ends only where several words in a row look sound. */
+static const uint8_t *end_of_noise(const uint8_t *bad_word, const uint8_t *end)
+{
+    const uint32_t known = 1 << WORD_GLOBAL_TIME | 1 << WORD_READOUT_CONTROL | 1 << WORD_EDGE |
+                           1 << WORD_CHIP_CONTROL | 1 << WORD_COUNTING | 1 << WORD_HIT;
+    const uint8_t *sound = bad_word + TPX3_WORD_BYTES;
+    for (const uint8_t *at = sound; at < end && (at - sound) / TPX3_WORD_BYTES < SOUND_WORDS;
+         at += TPX3_WORD_BYTES) {
+        if (!(known >> (load_word(at) >> 60) & 1)) {
+            sound = at + TPX3_WORD_BYTES;
+        }
+    }
+    return sound;
+}
+
+/* If no header follows the chunk, the damage lasts from a bad word to the chunk's end. */
 static void decode_words(struct cursor *cursor, const uint8_t *header, const uint8_t *end,
                          bool ends_well)
 {
@@ -181,10 +196,9 @@ static void decode_words(struct cursor *cursor, const uint8_t *header, const uin
     cursor->decoder->tally.n_chunks++;
     for (const uint8_t *at = header + TPX3_WORD_BYTES;
          (at = decode_hits(cursor, at, end, chip)) < end;) {
-        const uint8_t *next = at + TPX3_WORD_BYTES;
         at = decode_other(cursor, load_word(at), chip)
-                 ? next
-                 : skip_damage(cursor, at, ends_well ? next : end);
+                 ? at + TPX3_WORD_BYTES
+                 : skip_damage(cursor, at, ends_well ? end_of_noise(at, end) : end);
     }
 }
 
