@@ -95,6 +95,10 @@ static bool report_losses(const struct summary *summary)
 bool summary_of_stream(const struct summary *summary)
 {
     const struct tpx3_tally *stream = &summary->tally.stream;
+    if (!stream->n_bytes) {
+        log_error("%s gave no data", summary->source);
+        return false;
+    }
     if (!stream->n_chunks) {
         log_error("%s is not raw Timepix3 data: its %" PRIu64 " bytes hold no TPX3 chunk",
                   summary->source, stream->n_bytes);
