@@ -7,7 +7,7 @@ _pixhist_options() {
 
 # The first words of the lines under "Commands:".
 _pixhist_commands() {
-    "$@" --help 2>/dev/null | sed -nE '/^Commands:/,/^$/s/^  ([a-z][a-z-]*).*/\1/p'
+    "$@" --help 2>/dev/null | sed -nE '/^Commands:/,/^$/s/^  ([a-z][a-z0-9-]*).*/\1/p'
 }
 
 _pixhist_settings() {

@@ -23,7 +23,7 @@ elif [[ "$words[2] $words[CURRENT-1]" == (ctl get|record -t|record --topic) ]]; 
 else
     if ((CURRENT == $#program + 1)); then
         entries=(${(f)"$($program --help 2>/dev/null |
-            sed -nE '/^Commands:/,/^$/s/^  ([a-z][a-z-]*) */\1:/p')"})
+            sed -nE '/^Commands:/,/^$/s/^  ([a-z][a-z0-9-]*) */\1:/p')"})
     fi
     _describe command entries || _files
 fi

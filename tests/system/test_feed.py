@@ -31,7 +31,9 @@ class Measurement:
     def __init__(self, rng, chips=1, count=20_000):
         start = 4 * WRAP - 150 * MS
         self.ticks = start + rng.integers(0, 300 * MS, count)
-        self.x, self.y, self.tot, self.fine = (rng.integers(0, n, count) for n in (256, 256, 40, 16))
+        self.x, self.y, self.tot, self.fine = (
+            rng.integers(0, n, count) for n in (256, 256, 40, 16)
+        )
         self.chip = rng.integers(0, chips, count)
         self.edges = 96 * (start + MS) + np.cumsum(rng.integers(96 * MS, 3 * 96 * MS, 140))
         self.rng = rng
@@ -122,7 +124,9 @@ def test_flight_times_are_exact(daemon_for, folder, rng, chips, gap, edge_chips,
     assert f"binned {20000 - n_past} events of 20000 hits\n  {n_past} events_out" in done.stdout
 
     wider = re.search(r"--bin-ns (\d+) would span", done.stderr)[1]
-    assert BINS * int(wider) >= np.diff(measurement.edges).max() * 25 / 96 > 0.99 * BINS * int(wider)
+    assert (
+        BINS * int(wider) >= np.diff(measurement.edges).max() * 25 / 96 > 0.99 * BINS * int(wider)
+    )
 
 
 def test_frames_follow_the_detectors_clock(daemon_for, folder, rng):
@@ -137,7 +141,9 @@ def test_frames_follow_the_detectors_clock(daemon_for, folder, rng):
         result = sums.receive()
         assert (result.frame, result.time_ns) == (number, own * 50_000_000)
         assert result.last == (own == frame.max())
-        assert_array_equal(result.valid, np.bincount(measurement.tot[frame == own] // 3, None, BINS))
+        assert_array_equal(
+            result.valid, np.bincount(measurement.tot[frame == own] // 3, None, BINS)
+        )
     calibration = daemon.status()["config"]["calibration"]
     assert (calibration["scale"], calibration["offset"]) == (75, 25)
 

@@ -122,15 +122,15 @@ static void test_damage_costs_only_its_own_place(void **state)
         const char *tots;
         size_t first_damaged, n_damaged;
     } cases[] = {
-        {0, 0, 5, "123456", 0, 5},    /* Something else comes first. */
-        {24, 0, 3, "123456", 24, 3},  /* Or lies between two chunks. */
-        {72, 0, 2, "123456", 72, 2},  /* Or at the end. */
-        {24, 1, 1, "126", 24, 32},    /* A header is spoilt. */
-        {40, 8, 8, "12356", 40, 8},   /* A word is. */
-        {43, 3, 0, "126", 24, 29},    /* Bytes are missing. */
-        {40, 8, 0, "126", 24, 24},    /* A word is missing. */
-        {40, 20, 20, "123", 40, 32},  /* It reaches into the next chunk. */
-        {0, 10, 0, "3456", 0, 14},    /* The stream begins within a chunk. */
+        {0, 0, 5, "123456", 0, 5},   /* Something else comes first. */
+        {24, 0, 3, "123456", 24, 3}, /* Or lies between two chunks. */
+        {72, 0, 2, "123456", 72, 2}, /* Or at the end. */
+        {24, 1, 1, "126", 24, 32},   /* A header is spoilt. */
+        {40, 8, 8, "12356", 40, 8},  /* A word is. */
+        {43, 3, 0, "126", 24, 29},   /* Bytes are missing. */
+        {40, 8, 0, "126", 24, 24},   /* A word is missing. */
+        {40, 20, 20, "123", 40, 32}, /* It reaches into the next chunk. */
+        {0, 10, 0, "3456", 0, 14},   /* The stream begins within a chunk. */
     };
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         uint8_t data[2 * sizeof(THREE_CHUNKS)] = {0};

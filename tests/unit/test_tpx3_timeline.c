@@ -227,7 +227,7 @@ static void test_more_hits_than_there_is_room_for_all_come_out(void **state)
     rig->settings.held_hits = 0;
     rig->settings.frame_hits = 1000;
     rig->settings.binning = (struct binning_settings){MEASURE_TOT, 1000, 25};
-    for (uint16_t i = 0; i < MAX_STAMPS; i++) {
+    for (uint32_t i = 0; i < MAX_STAMPS; i++) {
         rig->stamps[add(rig, TPX3_HIT, 7)].tot = i % TPX3_TOT_VALUES;
     }
     play(rig);

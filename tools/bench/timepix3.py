@@ -62,7 +62,7 @@ def write_stream(path: Path, hits: float, measure: str, n_bins: int) -> Stream:
         for low, high in [(1, BLOCK_TICKS), (0, 1 << 16), (1, 1024), (0, 16)]
     )
     words = address << 44 | (ticks & 0x3FFF) << 30 | tot << 20 | fine << 16 | ticks >> 14
-    edges = np.arange(0, BLOCK_TICKS, EDGE_TICKS, np.uint64).repeat(4)
+    edges = np.arange(0, BLOCK_TICKS, EDGE_TICKS, dtype=np.uint64).repeat(4)
     block = chunks(
         np.concatenate([np.uint64(0xB << 60) | words, np.uint64(0x6F << 56 | 32) | edges << 12]),
         np.concatenate([ticks + rng.uniform(0, DISORDER_TICKS, BLOCK_HITS), edges]),

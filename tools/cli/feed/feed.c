@@ -51,10 +51,10 @@ static int inspect_file(struct feed *feed, struct error *error)
         return error_set(error, errno, "cannot read %s: %s", source->name, strerror(errno));
     }
     if (!n_chips) {
-        return error_set(error, EINVAL,
-                         "%s is not raw Timepix3 data: its first %zd bytes hold no TPX3 chunk%s",
-                         source->name, bytes,
-                         bytes ? ". If it is compressed, unpack it into `pixhist feed tpx3 -`" : "");
+        return error_set(
+            error, EINVAL, "%s is not raw Timepix3 data: its first %zd bytes hold no TPX3 chunk%s",
+            source->name, bytes,
+            bytes ? ". If it is compressed, unpack it into `pixhist feed tpx3 -`" : "");
     }
     feed->tpx3.n_chips = feed->tpx3.n_chips ? feed->tpx3.n_chips : n_chips;
     return 0;
@@ -118,8 +118,9 @@ static int open_daemon(struct feed *feed, struct error *error)
     const uint32_t side = tpx3_side(&feed->tpx3), n_bins = feed->slices.binning.n_bins;
     const int result = feed->receipt.control.endpoint ? ask_daemon(feed, error) : 0;
     const size_t slot_bytes = feed->receipt.slot_bytes;
-    feed->slices.frame_hits = MIN(
-        frame_sender_capacity(n_bins, slot_bytes ? slot_bytes : DEFAULT_SLOT_BYTES), MAX_FRAME_HITS);
+    feed->slices.frame_hits =
+        MIN(frame_sender_capacity(n_bins, slot_bytes ? slot_bytes : DEFAULT_SLOT_BYTES),
+            MAX_FRAME_HITS);
     if (result || feed->check) {
         return result;
     }

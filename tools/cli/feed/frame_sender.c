@@ -1,6 +1,7 @@
 #include "tools/cli/feed/frame_sender.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <pixhist.h>
 #include <string.h>
 
@@ -33,6 +34,10 @@ int frame_sender_open(struct frame_sender *sender, const char *endpoint,
                                     .run = clock_unix_ns(),
                                     .n_pixels = n_pixels,
                                     .word_bytes = word_bytes(n_bins)};
+    /* Keeps the memory of sent messages for the next ones, which saves a page fault for each page.
+     */
+    mallopt(M_MMAP_THRESHOLD, 2 * MESSAGE_BYTES);
+    mallopt(M_TRIM_THRESHOLD, 2 * QUEUE_MESSAGES * MESSAGE_BYTES);
     const int result = push_socket_open(&sender->push, endpoint, QUEUE_MESSAGES, settings, error);
     if (!result && !push_socket_await(sender->push)) {
         return error_set(error, ETIMEDOUT, "no daemon takes events at %s", endpoint);

@@ -15,7 +15,8 @@ struct frame_sender {
 /* The most hits that a frame may have, for a daemon with this frames.slot_mib. */
 size_t frame_sender_capacity(uint32_t n_bins, size_t slot_bytes);
 
-/* Returns once the daemon is there. `endpoint` is borrowed. Close the sender after a failure too. */
+/* Returns once the daemon is there. `endpoint` is borrowed. Close the sender after a failure too.
+ */
 int frame_sender_open(struct frame_sender *sender, const char *endpoint,
                       const struct push_socket_settings *settings, uint32_t n_pixels,
                       uint32_t n_bins, struct error *error);

@@ -48,9 +48,10 @@ static int64_t ticks_into_window(const struct timeline *timeline, const struct t
 }
 
 /* How many more of the next stamps lie from `least` to `most` ticks after this one than do not.
- * Each is unwrapped by the one before. That fails at a global time, which may end a long silence. */
-static int count_votes(const struct tpx3_stamp *stamp, const struct tpx3_stamp *end,
-                            int64_t least, int64_t most)
+ * Each is unwrapped by the one before. That fails at a global time, which may end a long silence.
+ */
+static int count_votes(const struct tpx3_stamp *stamp, const struct tpx3_stamp *end, int64_t least,
+                       int64_t most)
 {
     int votes = 0;
     int64_t ticks = 0;
@@ -113,8 +114,8 @@ static bool hold(struct timeline *timeline, const struct tpx3_stamp *stamp, bool
         struct hit_list *list =
             &(stamp->kind == TPX3_HIT ? slices->hits : slices->edges)[fine / slice_fine];
         if (list->next != list->end || slices_extend(slices, list)) {
-            *list->next++ = (struct slice_hit){stamp->pixel,
-                                               wants_tot ? stamp->tot : (uint32_t)(fine % slice_fine)};
+            *list->next++ = (struct slice_hit){
+                stamp->pixel, wants_tot ? stamp->tot : (uint32_t)(fine % slice_fine)};
             return true;
         }
     }

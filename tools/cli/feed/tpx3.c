@@ -97,8 +97,8 @@ static bool decode_edge(struct cursor *cursor, uint64_t word)
     cursor->decoder->tally.n_edges[edge]++;
     *cursor->stamp++ = (struct tpx3_stamp){
         .ticks = bits(word, 12, 32),
-        .fine = (int8_t)(bits(word, 9, 3) * FINE_PER_TDC_STEP +
-                         (fine < FINE_PER_TDC_STEP ? fine : 0)),
+        .fine =
+            (int8_t)(bits(word, 9, 3) * FINE_PER_TDC_STEP + (fine < FINE_PER_TDC_STEP ? fine : 0)),
         .kind = edge == cursor->decoder->settings.edge ? TPX3_EDGE : TPX3_OTHER_EDGE,
     };
     return true;
