@@ -5,6 +5,7 @@ add_library(pixhist_cli STATIC
     bench/figures.c
     bench/sections.c
     bench/sections_ring.c
+    bench/sections_udp.c
     bench/sections_wire.c
     bench/trial.c
     bench/trial_bare.c
@@ -72,7 +73,7 @@ add_library(pixhist_cli STATIC
     watch/vitals.c
     watch/watch.c
 )
-target_link_libraries(pixhist_cli PUBLIC pixhist_config pixhist_net pixhist_proto m)
+target_link_libraries(pixhist_cli PUBLIC pixhist_config pixhist_net pixhist_sender pixhist_proto m)
 
 # The viewer's page. civetweb's own CMake files want its server program too, so they are not used.
 find_library(CIVETWEB_LIBRARY civetweb REQUIRED)
