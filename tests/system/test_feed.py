@@ -213,6 +213,16 @@ def test_a_clock_that_stands_still_fills_neither_memory_nor_a_slot(daemon_for, s
     assert daemon.snapshot().valid[0, 5] == 3000 * 8000
 
 
+def test_frames_are_cut_into_datagrams(daemon_for, folder, rng):
+    measurement, path = Measurement(rng, count=1500), folder / "run.tpx3"
+    path.write_bytes(measurement.encode())
+    arguments = [path, *SHAPE, "--bin-ns=200000"]
+    daemon = daemon_for(*arguments, **{"ingest.bind": [f"udp://127.0.0.1:{free_port()}"]})
+    feed(daemon, *arguments, "--datagram-bytes=664")
+    assert_sum(daemon, measurement.pixels(), measurement.flight_bins(200_000))
+    assert daemon.counters()["messages_received"] >= 1500 / 100
+
+
 def test_more_bins_than_a_short_word_holds(start_daemon, folder, rng):
     measurement, path = Measurement(rng), folder / "run.tpx3"
     measurement.y[:] = 0

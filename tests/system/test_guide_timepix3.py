@@ -1,41 +1,18 @@
 """The Timepix3 guide runs as typed, and finds the sample's elements where they are."""
 
-import os
 import re
-import shlex
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import program
-from harness.sandbox import Sandbox
-
-ROOT = Path(__file__).resolve().parents[2]
-GUIDE = ROOT / "docs/guides/timepix3.md"
+from test_guides import follow, h5py
 
 
 @pytest.mark.no_sanitizer  # Only the guide is under test.
 def test_the_guide_gives_sharp_lines_and_element_maps(folder):
-    h5py = pytest.importorskip("h5py")
-    pytest.importorskip("matplotlib")
-    page = GUIDE.read_text()
-    script = "trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n" + "".join(
-        text if language == "sh" else f"python -c {shlex.quote(text)}\n"
-        for language, text in re.findall(r"```(sh|python)\n(.*?)```", page, re.DOTALL)
-    )
-    (folder / "tools").symlink_to(ROOT / "tools")
-    variables = [
-        f"PATH={program('pixhist').parent}:{Path(sys.executable).parent}:/usr/bin:/bin",
-        f"PYTHONPATH={ROOT / 'tools/python/src'}",
-        f"HOME={os.environ.get('HOME', folder)}",  # For matplotlib's list of fonts.
-    ]
-    with Sandbox() as host:  # The guide uses the default ports.
-        output = host.run("env", f"--chdir={folder}", *variables, "bash", "-ec", f"{script}wait")
+    output = follow("timepix3", folder)
     n_hits = int(re.search(r"sample.tpx3: (\d+) hits", output)[1])
     assert output.count(f"the daemon binned {n_hits} events of {n_hits} hits") == 2
-    assert int(re.search(r"Pixels done: (\d+)", output)[1]) >= 0.99 * 48 * 48
-    assert (folder / "elements.png").read_bytes().startswith(b"\x89PNG")
+    assert "Pixels done: 2,304" in output
 
     with h5py.File(folder / "histograms.nxs") as file:
         assert file["entry/image/valid"][()].sum() == n_hits
@@ -49,4 +26,3 @@ def test_the_guide_gives_sharp_lines_and_element_maps(folder):
     ring, bar, disc = np.s_[5:8, 22:26], np.s_[23:25, 23:25], np.s_[17:20, 17:20]
     found = [[own[place].mean() for place in (ring, bar, disc)] for own in maps]
     np.testing.assert_allclose(found, 120 + 400 * np.eye(3), atol=40)
-    assert (GUIDE.parent / re.search(r"!\[.*\]\((.*)\)", page)[1]).exists()

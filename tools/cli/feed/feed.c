@@ -116,15 +116,18 @@ static int ask_daemon(struct feed *feed, struct error *error)
 static int open_daemon(struct feed *feed, struct error *error)
 {
     const uint32_t side = tpx3_side(&feed->tpx3), n_bins = feed->slices.binning.n_bins;
-    const int result = feed->receipt.control.endpoint ? ask_daemon(feed, error) : 0;
-    const size_t slot_bytes = feed->receipt.slot_bytes;
-    feed->slices.frame_hits =
-        MIN(frame_sender_capacity(n_bins, slot_bytes ? slot_bytes : DEFAULT_SLOT_BYTES),
-            MAX_FRAME_HITS);
-    if (result || feed->check) {
-        return result;
+    int result = feed->receipt.control.endpoint ? ask_daemon(feed, error) : 0;
+    if (!result) {
+        result =
+            frame_sender_open(&feed->sender, feed->to, &feed->push, side * side, n_bins, error);
     }
-    return frame_sender_open(&feed->sender, feed->to, &feed->push, side * side, n_bins, error);
+    if (!result) {
+        const size_t slot_bytes = feed->receipt.slot_bytes;
+        const size_t capacity =
+            frame_sender_capacity(&feed->sender, slot_bytes ? slot_bytes : DEFAULT_SLOT_BYTES);
+        feed->slices.frame_hits = MIN(feed->slices.frame_hits, capacity);
+    }
+    return result;
 }
 
 /* ---- Feeding ---- */
@@ -201,7 +204,7 @@ static int run_feed(struct feed *feed)
 {
     struct error error;
     struct pipeline *pipeline = NULL;
-    int result = open_daemon(feed, &error);
+    int result = feed->check ? 0 : open_daemon(feed, &error);
     if (!result) {
         result = source_connect(&feed->source, feed->listens, &error);
     }
@@ -274,6 +277,7 @@ static int parse(struct feed *feed, int argc, char **argv, struct text_list *ope
                     "its control.bind, to check its shape and counts; or off "
                     "(default " CLIENT_CONTROL_ENDPOINT "; with --to, off)"),
         option_real("timeout", &feed->push.timeout_s, 0.1, 1e6, "seconds to wait for the daemon"),
+        PUSH_DATAGRAM_OPTION(&feed->push),
         CLIENT_KEY_OPTIONS(&feed->push.keys),
         {0},
     };
@@ -304,7 +308,7 @@ static int parse(struct feed *feed, int argc, char **argv, struct text_list *ope
     control = control ? control : feed->to ? "off" : CLIENT_CONTROL_ENDPOINT;
     feed->to = feed->to ? feed->to : CLIENT_INGEST_ENDPOINT;
     feed->receipt.control = (struct client_control){
-        .endpoint = feed->check || strcmp(control, "off") == 0 ? NULL : control,
+        .endpoint = strcmp(control, "off") == 0 ? NULL : control,
         .keys = feed->push.keys,
         .timeout_ms = (int)(feed->push.timeout_s * 1000),
     };
@@ -316,7 +320,10 @@ int feed_main(int argc, char **argv)
     struct feed feed = {
         .push.timeout_s = 30,
         .speed = -1,
-        .slices = {.frame_ms = 100, .hold_ms = 20, .held_hits = HELD_HITS},
+        .slices = {.frame_ms = 100,
+                   .hold_ms = 20,
+                   .frame_hits = MAX_FRAME_HITS,
+                   .held_hits = HELD_HITS},
     };
     struct text_list operands = {0};
     int status = parse(&feed, argc, argv, &operands);

@@ -5,21 +5,22 @@
 
 struct frame_sender {
     struct push_socket *push;
-    const char *endpoint;
     uint64_t run, n_frames, n_hits;
     uint32_t n_pixels;
     uint8_t word_bytes;
-    bool has_failed;
+    size_t part_hits;
+    int failure;
+    struct error cause;
 };
-
-/* The most hits that a frame may have, for a daemon with this frames.slot_mib. */
-size_t frame_sender_capacity(uint32_t n_bins, size_t slot_bytes);
 
 /* Returns once the daemon is there. `endpoint` is borrowed. Close the sender after a failure too.
  */
 int frame_sender_open(struct frame_sender *sender, const char *endpoint,
                       const struct push_socket_settings *settings, uint32_t n_pixels,
                       uint32_t n_bins, struct error *error);
+
+/* The most hits that a frame may have, for a daemon with this frames.slot_mib. */
+size_t frame_sender_capacity(const struct frame_sender *sender, size_t slot_bytes);
 
 /* Waits until the daemon has all, and fails if it may not. Accepts a zeroed sender. */
 int frame_sender_close(struct frame_sender *sender, struct error *error);

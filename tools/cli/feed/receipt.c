@@ -77,9 +77,10 @@ int receipt_collect(const struct receipt *receipt, uint64_t n_events, struct cou
             moved_ns = clock_now_ns();
         } else if (clock_now_ns() - moved_ns > receipt->control.timeout_ms * NS_PER_MS) {
             return error_set(error, ETIMEDOUT,
-                             "the daemon at %s has received %" PRIu64 " of %" PRIu64
-                             " hits: is it the one that --to names?",
-                             receipt->control.endpoint, n_received, n_events);
+                             "the daemon at %s has received %" PRIu64 " of %" PRIu64 " hits: %s",
+                             receipt->control.endpoint, n_received, n_events,
+                             n_received ? "the rest were lost on the way"
+                                        : "is it the one that --to names?");
         }
     }
 }
