@@ -18,6 +18,17 @@ add_library(pixhist_cli STATIC
     ctl/ctl.c
     ctl/snapshot_file.c
     ctl/summary.c
+    feed/binning.c
+    feed/feed.c
+    feed/frame_sender.c
+    feed/handoff.c
+    feed/pipeline.c
+    feed/receipt.c
+    feed/slices.c
+    feed/source.c
+    feed/summary.c
+    feed/timeline.c
+    feed/tpx3.c
     json_text.c
     keygen.c
     loadgen/child_daemon.c
