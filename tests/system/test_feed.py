@@ -223,6 +223,15 @@ def test_frames_are_cut_into_datagrams(daemon_for, folder, rng):
     assert daemon.counters()["messages_received"] >= 1500 / 100
 
 
+def test_frames_go_through_shared_memory(daemon_for, folder, rng):
+    measurement, path = Measurement(rng, count=1500), folder / "run.tpx3"
+    path.write_bytes(measurement.encode())
+    arguments = [path, *SHAPE, "--bin-ns=200000"]
+    daemon = daemon_for(*arguments, **{"ingest.bind": [f"shm://{folder}/events"]})
+    feed(daemon, *arguments)
+    assert_sum(daemon, measurement.pixels(), measurement.flight_bins(200_000))
+
+
 def test_more_bins_than_a_short_word_holds(start_daemon, folder, rng):
     measurement, path = Measurement(rng), folder / "run.tpx3"
     measurement.y[:] = 0

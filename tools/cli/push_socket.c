@@ -99,6 +99,11 @@ bool push_socket_await(struct push_socket *push)
     return result == 0;
 }
 
+int push_socket_refusal(const struct push_socket *push, struct error *error)
+{
+    return pass_on(push->failure, &push->cause, error);
+}
+
 bool push_socket_send(struct push_socket *push, const void *data, size_t bytes, int flags)
 {
     struct pixhist_error cause;

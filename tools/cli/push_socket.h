@@ -47,8 +47,9 @@ int push_socket_open(struct push_socket **out, const char *endpoint, int queue,
 int push_socket_close(struct push_socket *push, struct error *error);
 
 /* Waits for the connection, and says so if that takes long. Returns false after a stop request or
- * the timeout, or if the daemon refuses it; push_socket_close() then says why. */
+ * the timeout, or if the daemon refuses it; the second call then gives the cause, and else 0. */
 bool push_socket_await(struct push_socket *push);
+int push_socket_refusal(const struct push_socket *push, struct error *error);
 
 /* Waits for room. Returns false if there is none after a stop request, or if the message is
  * refused. `flags` are 0 or ZMQ_SNDMORE. */

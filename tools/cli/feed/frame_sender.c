@@ -37,7 +37,9 @@ int frame_sender_open(struct frame_sender *sender, const char *endpoint,
         return result;
     }
     if (!push_socket_await(sender->push)) {
-        return error_set(error, ETIMEDOUT, "no daemon takes events at %s", endpoint);
+        const int refusal = push_socket_refusal(sender->push, error);
+        return refusal ? refusal
+                       : error_set(error, ETIMEDOUT, "no daemon takes events at %s", endpoint);
     }
     const size_t max_bytes = pixhist_sender_max_bytes(push_socket_sender(sender->push));
     sender->part_hits = (MIN(max_bytes, MESSAGE_BYTES) - PIXHIST_HEADER_BYTES) / hit_bytes(sender);

@@ -58,7 +58,7 @@ int lane_sender_prepare(struct lane_sender *lane)
         return out_of_memory(lane);
     }
     if (!push_socket_await(lane->push)) {
-        const int refusal = lane_sender_flush(lane);
+        const int refusal = push_socket_refusal(lane->push, &lane->error);
         return refusal ? refusal
                        : error_set(&lane->error, ETIMEDOUT, "no daemon connected at %s",
                                    lane->endpoint);
