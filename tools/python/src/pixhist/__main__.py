@@ -3,7 +3,7 @@
 import sys
 
 from . import __version__
-from ._commands import calibrate, play
+from ._commands import calibrate, kafka, play
 from ._commands.common import Parser, say
 from ._control import CommandError
 from ._readers import FileError
@@ -16,6 +16,7 @@ def main() -> int:
     commands = parser.add_subparsers(required=True, dest="command")
     play.register(commands)
     calibrate.register(commands)
+    kafka.register(commands)
     options = parser.parse_args()
     name = f"pixhist {options.command}"
     try:

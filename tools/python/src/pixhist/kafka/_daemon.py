@@ -1,0 +1,217 @@
+"""The bridge's side of the daemon: sends it frames, and notices when it has lost some."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import zmq
+
+from .._connection import Connection, Key
+from .._control import CommandError, Control
+from .._results import Result
+from .._sender import _HEADER, _LAST, _VERSION, _Layout
+from ._ev44 import Detector, Piece
+from ._ledger import Ledger
+
+_QUEUED_FRAMES = 8
+_SLOT_SPARE_BYTES = 4096
+_STATUS_S = 1.0
+_POLL_S = 0.02
+_LOST_AFTER_S = 10.0
+_NO_RUN = 2**64 - 1
+_LOSSES = ("events_late", "events_dropped", "events_duplicate", "events_foreign")
+# What the bridge's words and frame numbers take for granted.
+_NEEDED = {
+    "events.bin_shift": [0],
+    "events.bin_bits": ["auto", None],
+    "events.flag_bit": ["auto", None],
+    "events.flag_means": ["invalid", "none"],
+    "events.ignore_mask": [0],
+    "events.reverse": [False],
+    "frames.cut": ["number"],
+    "frames.counter_bits": [64],
+    "ingest.overload": ["block"],
+}
+
+
+class SumLostError(Exception):
+    """The daemon no longer has all that was sent to it. The text says why."""
+
+
+def _check_settings(config: dict[str, Any]) -> None:
+    for name, allowed in _NEEDED.items():
+        group, key = name.split(".")
+        if (value := config[group].get(key, allowed[0])) not in allowed:
+            raise ValueError(f"the daemon has {name} = {value}, and the bridge needs {allowed[0]}")
+
+
+class _FrontEnd(Connection):
+    """Unlike Sender, it makes one message of a frame, which no pause of the bridge can split."""
+
+    def __init__(self, endpoint: str, server_key: Key | None, key: Key | None) -> None:
+        super().__init__(server_key, key)
+        options: dict[int, int | bytes] = {
+            zmq.IMMEDIATE: 1,
+            zmq.SNDHWM: _QUEUED_FRAMES,
+            zmq.SNDTIMEO: 100,
+        }
+        self._socket = self._connect(zmq.PUSH, endpoint, options)
+
+    def offer(self, message: bytes) -> bool:
+        try:
+            self._socket.send(message, copy=False)
+        except zmq.Again:
+            return False
+        return True
+
+
+class Daemon:
+    """`idle` is called all through each wait, which has no limit, and may raise to end it."""
+
+    detector: Detector
+
+    def __init__(
+        self,
+        to: str,
+        control: Control,
+        keys: tuple[Key | None, Key | None],
+        ledger: Ledger,
+        idle: Callable[[], None],
+    ) -> None:
+        self.control = control
+        self.status: dict[str, Any] | None = None  # None while it does not answer.
+        self._to, self._keys, self._ledger, self._idle = to, keys, ledger, idle
+        self._front_end = _FrontEnd(to, *keys)
+        self._at_start: dict[str, Any] | None = None
+        self._n_sent = 0
+        self._progress = (0, 0.0)  # The messages that it had, and since when.
+        self._run = self._frame = self._frame_events = 0
+
+    def close(self) -> None:
+        self._front_end.close()
+
+    def attach(self) -> None:
+        """Waits until nothing that was sent earlier is on its way, and takes the settings."""
+        self._at_start = None
+        self._front_end.close()
+        self._front_end = _FrontEnd(self._to, *self._keys)
+        began, before = time.monotonic(), None
+        while True:
+            self.check()
+            if status := self.status:
+                _check_settings(status["config"])
+                if status["state"] == "idle" and status["counters"] == before:
+                    break
+                before = status["counters"]
+                if time.monotonic() > began + _LOST_AFTER_S and status["state"] != "idle":
+                    self._ledger.warn("busy", "waiting for the daemon: another front end has it")
+            self._pause()
+        shape = status["config"]["detector"]
+        shard = range(shape["first_pixel"], shape["first_pixel"] + shape["pixel_count"])
+        self.detector = Detector(shape["rows"] * shape["columns"], shard, shape["bins"])
+        room = status["config"]["frames"]["slot_mib"] * 2**20 - _SLOT_SPARE_BYTES
+        self._frame_events = room // (4 + self.detector.word_type.itemsize)
+        self._at_start, self._n_sent, self._progress = status, 0, (0, time.monotonic())
+
+    def check(self) -> None:
+        """Renews `status`. Raises SumLostError."""
+        patience, self.control.timeout = self.control.timeout, _STATUS_S
+        try:
+            self.status = self.control.status()
+        except TimeoutError:
+            self.status, self._progress = None, (-1, 0.0)
+            self._ledger.warn("daemon", f"waiting for the daemon at {self.control.endpoint}")
+        finally:
+            self.control.timeout = patience
+        if not self.status or not self._at_start:
+            return
+        if self.status["instance"] != self._at_start["instance"]:
+            raise SumLostError("the daemon has restarted")
+        received = self._rise("messages_received")
+        if received != self._progress[0] or received >= self._n_sent or not self._is_idle:
+            self._progress = received, time.monotonic()
+        elif time.monotonic() > self._progress[1] + _LOST_AFTER_S:
+            lost = f"{self._n_sent - received:,} frames sent to {self._to}"
+            raise SumLostError(f"{lost} did not reach the daemon at {self.control.endpoint}")
+
+    @property
+    def _is_idle(self) -> bool:
+        return self.status is not None and self.status["state"] == "idle"
+
+    def _rise(self, counter: str) -> int:
+        if not self.status or not self._at_start:
+            return 0
+        return self.status["counters"][counter] - self._at_start["counters"][counter]
+
+    @property
+    def events_lost(self) -> int:
+        """Those that it has received since attach(), and could not put into a frame."""
+        return sum(map(self._rise, _LOSSES))
+
+    def begin(self, run: int) -> None:
+        if not self._n_sent and (newest := self._newest()) and newest.run == run:
+            # Frame 0 of the run that the daemon is in would be late. Another run ends that one.
+            self._run, self._frame = _NO_RUN, 0
+            self._push(0, [], 0)
+            self.drain()
+        self._run, self._frame = run, 0
+
+    def send(self, time_ns: int, pieces: list[Piece], *, last: bool = False) -> None:
+        n_events = sum(len(piece.words) for piece in pieces)
+        if n_events > self._frame_events:
+            text = f"{n_events:,} events go as several frames; raise the daemon's frames.slot_mib"
+            self._ledger.warn("slot", text)
+            pixels = np.concatenate([piece.pixels for piece in pieces])
+            words = np.concatenate([piece.words for piece in pieces])
+            step = self._frame_events
+            for at in range(0, n_events, step):
+                part = Piece(time_ns, pixels[at : at + step], words[at : at + step])
+                self.send(time_ns, [part], last=last and at + step >= n_events)
+            return
+        self._push(time_ns, pieces, n_events, _LAST if last else 0)
+        self._ledger.counters["frames_sent"] += 1
+        self._ledger.counters["events_sent"] += n_events
+
+    def drain(self) -> None:
+        """Waits until the sum has all that was sent."""
+        while True:
+            self.check()
+            if self._rise("messages_received") >= self._n_sent:
+                newest = self._newest()
+                if self._is_idle or (
+                    newest and (newest.run, newest.frame + 1) == (self._run, self._frame)
+                ):
+                    return
+            self._pause()
+
+    def _newest(self) -> Result | None:
+        """Some result of the sum as it stands, or None before the daemon's first frame."""
+        while True:
+            with contextlib.suppress(TimeoutError):
+                try:
+                    return self.control.get(f"hist/{self.detector.shard.start}")
+                except CommandError:
+                    return None
+            self._pause()
+
+    def _pause(self) -> None:
+        self._idle()
+        time.sleep(_POLL_S)
+
+    def _push(self, time_ns: int, pieces: list[Piece], n_events: int, flags: int = 0) -> None:
+        shard, word_bytes = self.detector.shard, self.detector.word_type.itemsize
+        when = (self._run, self._frame, time_ns)
+        what = (shard.start, len(shard), n_events, _Layout.LIST, word_bytes, flags, 0)
+        header = _HEADER.pack(b"PXHE", _VERSION, _HEADER.size, *when, *what)
+        arrays = [piece.pixels.data for piece in pieces] + [piece.words.data for piece in pieces]
+        message = b"".join([header, *arrays])
+        began = time.monotonic()
+        while not self._front_end.offer(message):
+            if time.monotonic() > began + _STATUS_S:
+                self._ledger.warn("held", f"waiting for {self._to} to take events")
+            self._idle()
+        self._frame += 1
+        self._n_sent += 1
+        self._idle()
