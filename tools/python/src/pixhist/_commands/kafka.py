@@ -86,8 +86,9 @@ def _serve(options: argparse.Namespace) -> None:
     if not options.brokers.strip(", "):
         options.refuse("--brokers names no broker")
     try:
-        from ..kafka._bridge import Bridge, Settings
+        from ..kafka._bridge import Bridge
         from ..kafka._ledger import Ledger
+        from ..kafka._settings import Settings
     except ImportError as error:
         raise ValueError(f"{error}; it comes with: pip install 'pixhist[kafka]'") from error
 

@@ -14,6 +14,7 @@ from .._results import Result
 from .._sender import _HEADER, _LAST, _VERSION, _Layout
 from ._ev44 import Detector, Piece
 from ._ledger import Ledger
+from ._settings import Settings
 
 _QUEUED_FRAMES = 8
 _SLOT_SPARE_BYTES = 4096
@@ -72,25 +73,22 @@ class Daemon:
 
     detector: Detector
 
-    def __init__(
-        self,
-        to: str,
-        control: Control,
-        keys: tuple[Key | None, Key | None],
-        ledger: Ledger,
-        idle: Callable[[], None],
-    ) -> None:
-        self.control = control
+    def __init__(self, settings: Settings, ledger: Ledger, idle: Callable[[], None]) -> None:
+        server_key, key = self._keys = settings.server_key, settings.key
+        self.control = Control(
+            settings.control, timeout=settings.timeout, server_key=server_key, key=key
+        )
         self.status: dict[str, Any] | None = None  # None while it does not answer.
-        self._to, self._keys, self._ledger, self._idle = to, keys, ledger, idle
-        self._front_end = _FrontEnd(to, *keys)
+        self._to, self._ledger, self._idle = settings.to, ledger, idle
+        self._front_end = _FrontEnd(self._to, *self._keys)
         self._at_start: dict[str, Any] | None = None
-        self._n_sent = 0
+        self._n_sent = self._lost_earlier = 0
         self._progress = (0, 0.0)  # The messages that it had, and since when.
         self._run = self._frame = self._frame_events = 0
 
     def close(self) -> None:
         self._front_end.close()
+        self.control.close()
 
     def attach(self) -> None:
         """Waits until nothing that was sent earlier is on its way, and takes the settings."""
@@ -108,12 +106,15 @@ class Daemon:
                 if time.monotonic() > began + _LOST_AFTER_S and status["state"] != "idle":
                     self._ledger.warn("busy", "waiting for the daemon: another front end has it")
             self._pause()
+        if status["config"]["histogram"]["window"]:
+            self._ledger.warn("window", "for sums of whole runs, set histogram.window = 0")
         shape = status["config"]["detector"]
         shard = range(shape["first_pixel"], shape["first_pixel"] + shape["pixel_count"])
         self.detector = Detector(shape["rows"] * shape["columns"], shard, shape["bins"])
         room = status["config"]["frames"]["slot_mib"] * 2**20 - _SLOT_SPARE_BYTES
         self._frame_events = room // (4 + self.detector.word_type.itemsize)
         self._at_start, self._n_sent, self._progress = status, 0, (0, time.monotonic())
+        self._lost_earlier = 0
 
     def check(self) -> None:
         """Renews `status`. Raises SumLostError."""
@@ -129,6 +130,8 @@ class Daemon:
             return
         if self.status["instance"] != self._at_start["instance"]:
             raise SumLostError("the daemon has restarted")
+        if n_skipped := self._rise("frames_skipped"):
+            raise SumLostError(f"{n_skipped:,} frames were lost on the way to {self._to}")
         received = self._rise("messages_received")
         if received != self._progress[0] or received >= self._n_sent or not self._is_idle:
             self._progress = received, time.monotonic()
@@ -147,16 +150,18 @@ class Daemon:
 
     @property
     def events_lost(self) -> int:
-        """Those that it has received since attach(), and could not put into a frame."""
-        return sum(map(self._rise, _LOSSES))
+        """Those that it has received in this run, and could not put into a frame."""
+        return max(sum(map(self._rise, _LOSSES)) - self._lost_earlier, 0)
 
     def begin(self, run: int) -> None:
-        if not self._n_sent and (newest := self._newest()) and newest.run == run:
+        newest = None if self._n_sent else self._newest()
+        if newest and newest.run == run and not (newest.last and newest.frame):
             # Frame 0 of the run that the daemon is in would be late. Another run ends that one.
             self._run, self._frame = _NO_RUN, 0
             self._push(0, [], 0)
             self.drain()
         self._run, self._frame = run, 0
+        self._lost_earlier += self.events_lost
 
     def send(self, time_ns: int, pieces: list[Piece], *, last: bool = False) -> None:
         n_events = sum(len(piece.words) for piece in pieces)

@@ -68,6 +68,11 @@ class Decoder:
         self._bin_ns = bin_ns
         self._source_seen = False
 
+    def __str__(self) -> str:
+        shard, bins = self._detector.shard, self._detector.bins
+        ids = f"{self._first_id + shard[0]} to {self._first_id + shard[-1]}"
+        return f"ids {ids}, in {bins} bins of {self._bin_ns:.10g} ns"
+
     def decode(self, value: bytes) -> list[Piece] | None:
         """None for a message of another source or schema. Raises BadMessageError."""
         message = unpack(value, "ev44")
@@ -99,7 +104,9 @@ class Decoder:
         # Read as unsigned, a number below 0 is one above every limit.
         pixels = (ids - np.int32(self._first_id)).view(np.uint32)
         shard = self._detector.shard
-        if len(ids) and (pixels.max() >= shard.stop or (shard.start and pixels.min() < shard.start)):
+        if len(ids) and (
+            pixels.max() >= shard.stop or (shard.start and pixels.min() < shard.start)
+        ):
             own = np.flatnonzero(pixels - np.uint32(shard.start) < len(shard))
             self._count_others(ids, pixels, len(own))
             pixels, flights = pixels.take(own), flights.take(own)

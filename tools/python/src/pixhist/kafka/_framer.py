@@ -21,7 +21,7 @@ _CLOCK_JUMP_NS = 3600 * 10**9  # A pulse further back than this is of another cl
 class Sink(Protocol):
     def begin(self, run: Run) -> None: ...
     def send(self, time_ns: int, pieces: list[Piece]) -> None: ...
-    def end(self, time_ns: int, pieces: list[Piece]) -> None: ...
+    def end(self, run: Run, pieces: list[Piece]) -> None: ...
 
 
 @dataclass
@@ -60,12 +60,16 @@ class Framer:
         self._front_ns = -1  # Like newest_ns, but it recovers from a wild time.
 
     @property
-    def is_empty(self) -> bool:
-        return not self._times and not self._late
+    def unfinished_ns(self) -> int:
+        """The runs that start before this have been ended, or were not wanted."""
+        if self.run is None:
+            return self.since_ns
+        return self.run.start_ns if self.is_open else self.run.stop_ns
 
-    def add(self, piece: Piece, now: float) -> None:
+    def add(self, piece: Piece, now: float, is_live: bool) -> None:
+        """A piece is live unless it was on the broker when this reading began."""
         if piece.time_ns < self.since_ns:
-            self._ledger.counters["events_outside_run"] += len(piece.words)
+            self._pass_over(self._runs.at(piece.time_ns) if is_live else None, [piece])
             return
         if piece.time_ns in self._sent:
             if not len(piece.words):
@@ -92,10 +96,10 @@ class Framer:
         ):
             time_ns = heapq.heappop(self._times)
             self._place(time_ns, self._take(self._pulses.pop(time_ns)))
-        # With no pulse to join, late events make a frame of their own.
-        if self._late and not self._times:
-            if self._late.since <= due or self.held_bytes > self._room_bytes:
-                self._sink.send(self._front_ns, self._take_late())
+        # Late events wait for the next pulse and its hold. If none comes, they make a frame.
+        is_full = self.held_bytes > self._room_bytes
+        if self._late and (is_full or self._late.since <= due - self._hold_s):
+            self._sink.send(self._front_ns, self._take_late())
 
     def holds_pulses_before(self, time_ns: int) -> bool:
         return bool(self._times) and self._times[0] < time_ns
@@ -108,7 +112,7 @@ class Framer:
     def end(self) -> None:
         """A frame of its own ends the run, so that the frames do not depend on the stop's delay."""
         if self.run and self.is_open:
-            self._sink.end(self.run.stop_ns, self._take_late())
+            self._sink.end(self.run, self._take_late())
             self.is_open = False
             self._sent.clear()
 
@@ -127,13 +131,16 @@ class Framer:
     def _place(self, time_ns: int, pieces: list[Piece]) -> None:
         self.passed_ns = max(self.passed_ns, time_ns)
         run = self._runs.at(time_ns)
-        if run is None:
-            self._ledger.counters["events_outside_run"] += _n_events(pieces)
-            return
-        if run is not self.run and (self.run is None or run.start_ns >= self.run.start_ns):
+        if run and run is not self.run and (not self.run or run.start_ns >= self.run.start_ns):
             self.begin(run)
         if run is self.run and self.is_open:
             self._send_pulse(time_ns, pieces)
+        else:
+            self._pass_over(run, pieces)
+
+    def _pass_over(self, run: Run | None, pieces: list[Piece]) -> None:
+        if run is None:
+            self._ledger.counters["events_outside_run"] += _n_events(pieces)
         elif n_events := _n_events(pieces):
             self._ledger.count("events_missed", n_events, f"events came after the end of {run}")
             self.missed = run

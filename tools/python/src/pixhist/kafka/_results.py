@@ -12,11 +12,13 @@ from streaming_data_types import serialise_da00, serialise_x5f2
 from streaming_data_types.dataarray_da00 import Variable
 
 from .. import __version__
-from .._control import Control
+from .._control import CommandError, Control
 from .._maps import Spectrum
 from .._results import Result
 from ._client import Cluster
+from ._daemon import Daemon
 from ._ledger import Ledger
+from ._settings import Settings
 
 _FLUSH_S = 2.0
 _PRODUCER = {
@@ -53,7 +55,7 @@ def _spectrum(name: str, spectrum: Spectrum, bin_ns: float) -> bytes:
     return _da00(name, spectrum, [signal, Variable(axis, edges, [axis], unit=unit)])
 
 
-def describe_sum(control: Control, name: str, run: int, bin_ns: float) -> list[bytes]:
+def _describe_sum(control: Control, name: str, run: int, bin_ns: float) -> list[bytes]:
     """One da00 for each result, the count image last; or none, if the sum is not of this run."""
     has_whole_window = "all" in control.status()["config"]["maps"]["windows"]
     spectrum: Spectrum = control.get("spectrum/all")
@@ -73,13 +75,7 @@ def describe_sum(control: Control, name: str, run: int, bin_ns: float) -> list[b
     ]
 
 
-def describe_status(name: str, interval_s: float, status: dict[str, Any]) -> bytes:
-    host, interval_ms = socket.gethostname(), round(interval_s * 1000)
-    text = json.dumps(status)
-    return serialise_x5f2("pixhist", __version__, name, host, os.getpid(), interval_ms, text)
-
-
-class Outbox:
+class _Outbox:
     def __init__(self, cluster: Cluster, ledger: Ledger) -> None:
         self._producer = cluster.open(Producer, _PRODUCER)
         self._ledger = ledger
@@ -114,3 +110,65 @@ class Outbox:
             fail(error.args[0].str())
         else:
             self._n_waiting[topic] = self._n_waiting.get(topic, 0) + 1
+
+
+class Reporter:
+    """Does nothing about a topic that the settings leave out."""
+
+    def __init__(
+        self, settings: Settings, cluster: Cluster, daemon: Daemon, ledger: Ledger
+    ) -> None:
+        self._settings, self._daemon, self._ledger = settings, daemon, ledger
+        self._outbox = _Outbox(cluster, ledger) if settings.status else None
+        self._name = settings.name or "pixhist"
+        self._bin_ns = 0.0
+        self._published: object = None
+
+    def close(self) -> None:
+        if self._outbox:
+            self._outbox.close()
+
+    def attach(self, bin_ns: float) -> None:
+        """Follows each Daemon.attach()."""
+        detector = self._daemon.detector
+        suffix = f"-{detector.shard.start}" if len(detector.shard) < detector.n_pixels else ""
+        self._name = self._settings.name or f"pixhist{suffix}"
+        self._bin_ns, self._published = bin_ns, None
+
+    def publish_news(self, run: int | None, status: dict[str, Any]) -> None:
+        """The status, and the sum if it or the daemon's settings have changed."""
+        if not self._outbox:
+            return
+        topics = self._settings.results, self._settings.status
+        takes_results, takes_status = (own and self._outbox.is_clear(own) for own in topics)
+        if takes_results and run is not None and (daemon := self._daemon.status):
+            news = daemon["counters"]["frames_published"], daemon["config"]
+            if news != self._published and self.publish_sum(run):
+                self._published = news
+        if takes_status:
+            self.publish_status(status)
+
+    def publish_sum(self, run: int) -> bool:
+        """False if the daemon did not answer."""
+        if not (self._outbox and self._settings.results):
+            return True
+        try:
+            messages = _describe_sum(self._daemon.control, self._name, run, self._bin_ns)
+        except CommandError as error:
+            if self._daemon.status and self._daemon.status["counters"]["frames_published"]:
+                self._ledger.count("results_failed", 1, f"the daemon gave no results: {error}")
+            return True
+        except TimeoutError as error:
+            self._ledger.warn("results", f"the daemon gave no results: {error}; see --timeout")
+            return False
+        for message in messages:
+            self._outbox.put(self._settings.results, self._name, message)
+        return True
+
+    def publish_status(self, status: dict[str, Any]) -> None:
+        if self._outbox and self._settings.status:
+            who = "pixhist", __version__, self._name, socket.gethostname(), os.getpid()
+            message = serialise_x5f2(
+                *who, round(self._settings.interval * 1000), json.dumps(status)
+            )
+            self._outbox.put(self._settings.status, self._name, message)

@@ -257,6 +257,7 @@ class Reader(Generic[Item]):
         if partition.position > span.high:  # The log was cut short, or the topic made anew.
             self._expired(partition.id.partition, 1)
             partition.seek(span.high, span.high)
-        else:
-            self._expired(partition.id.partition, max(span.low - partition.position, 0))
-            partition.seek(max(span.low, partition.position), span.high)
+            return
+        if partition.position < span.low:
+            self._expired(partition.id.partition, span.low - partition.position)
+        partition.seek(max(span.low, partition.position), span.high)
