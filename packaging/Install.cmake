@@ -23,6 +23,8 @@ macro(install_filled template destination name)
 endmacro()
 
 install_filled(pixhist.pc.in "${libdir}/pkgconfig" pixhist.pc)
+install_filled(systemd/pixhist-kafka@.service.in "${prefix}/lib/systemd/system"
+               pixhist-kafka@.service)
 
 set(description "pixhist histogram daemon")
 set(config_name pixhistd)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import zmq
-from harness import BINS, COLUMNS, PIXELS, ROWS, Process, open_socket, wait_until
+from harness import BINS, COLUMNS, PIXELS, ROWS, Process, open_socket, program, wait_until
 from numpy.testing import assert_allclose, assert_array_equal
 
 pytest.importorskip("confluent_kafka")
@@ -314,7 +314,7 @@ def test_memory_is_bounded_while_the_daemon_is_stuck(facility, daemon, start_bri
     )
     facility.put(facility.events, *messages)
     bridge.wait_for_line("waiting for .* to take events")
-    assert facility.status(lambda status: status["daemon"] is None)["lag_messages"] > 0
+    facility.status(lambda status: status["daemon"] is None and status["lag_messages"])
     daemon.signal(signal.SIGCONT)
     assert daemon.wait_for(frames_published=n_pulses + 1)["events_binned"] == n_events * n_pulses
     assert bridge.memory_bytes("VmHWM") - before < 60e6
@@ -377,3 +377,11 @@ def test_a_mistake_is_named(facility, folder, options, status, complaint):
     assert done.returncode == status
     assert complaint in done.stderr
     assert "hunter2" not in done.stderr and "Traceback" not in done.stderr
+
+
+def test_the_benchmark_finds_every_bin_right():
+    load = ["--pulses=3", "--pulse-messages=4", "--rows=4", "--columns=5", "--bins=512"]
+    command = [sys.executable, ROOT / "tools/bench/kafka_bridge.py", *load]
+    with Process([*command, f"--bin={program('pixhistd').parent}"], ENVIRONMENT) as benchmark:
+        benchmark.wait(timeout=120)
+        assert "148,800" in benchmark.log and "Every bin agrees." in benchmark.log

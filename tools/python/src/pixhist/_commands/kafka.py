@@ -6,6 +6,7 @@ import dataclasses
 import re
 import signal
 from pathlib import Path
+from typing import Any
 
 from .._control import DEFAULT_ENDPOINT as DEFAULT_CONTROL
 from .._sender import DEFAULT_ENDPOINT
@@ -92,7 +93,7 @@ def _serve(options: argparse.Namespace) -> None:
     except ImportError as error:
         raise ValueError(f"{error}; it comes with: pip install 'pixhist[kafka]'") from error
 
-    given = vars(options) | {
+    given: dict[str, Any] = vars(options) | {
         "properties": dict((options.properties or []) + options.X),
         "status": options.status or options.results,
         "to": options.to or DEFAULT_ENDPOINT,

@@ -165,10 +165,13 @@ class Bridge:
             self._given_up.add(missed)  # Behind a later run, each reading might miss them again.
             if is_replayed:
                 return True
-        is_overrun = run and run.stop_ns <= framer.newest_ns
-        if is_overrun and run and run is self._runs.begun_by(run.start_ns):
-            if self._repair(run, "its stop came after later pulses"):
-                return True
+        if (
+            run
+            and run.stop_ns <= framer.newest_ns
+            and run is self._runs.begun_by(run.start_ns)  # Or a new run has replaced it.
+            and self._repair(run, "its stop came after later pulses")
+        ):
+            return True
         if new and (new.start_ns <= framer.passed_ns or new.start_ns < framer.since_ns):
             framer.end()
             self._replay(self._find(new.start_ns), f"{new} may have begun before its start came")
@@ -249,8 +252,9 @@ class Bridge:
                 self._end_run_if_over(now)
             if now >= self._partitions_at:
                 self._partitions_at = now + _LOOK_FOR_PARTITIONS_S
-                for reader in filter(None, (self._events, self._notices)):
-                    reader.follow_new_partitions()
+                self._events.follow_new_partitions()
+                if self._notices:
+                    self._notices.follow_new_partitions()
 
     def _end_run_if_over(self, now: float) -> None:
         framer = self._framer
@@ -307,7 +311,7 @@ class Bridge:
             self._check_at = time.monotonic() + _CHECK_DAEMON_S
         if now >= self._report_at:
             run = self._framer.run if self._is_reading else None
-            self._reporter.publish_news(run and run.id, self._status())
+            self._reporter.publish_news(run.id if run else None, self._status())
             self._report_at = time.monotonic() + self._settings.interval
 
     def _state(self) -> str:

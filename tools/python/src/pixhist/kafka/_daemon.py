@@ -24,7 +24,7 @@ _LOST_AFTER_S = 10.0
 _NO_RUN = 2**64 - 1
 _LOSSES = ("events_late", "events_dropped", "events_duplicate", "events_foreign")
 # What the bridge's words and frame numbers take for granted.
-_NEEDED = {
+_NEEDED: dict[str, list[object]] = {
     "events.bin_shift": [0],
     "events.bin_bits": ["auto", None],
     "events.flag_bit": ["auto", None],

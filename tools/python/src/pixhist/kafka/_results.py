@@ -61,6 +61,7 @@ def _describe_sum(control: Control, name: str, run: int, bin_ns: float) -> list[
     spectrum: Spectrum = control.get("spectrum/all")
     maps = control.get("map/counts")
     totals: Result
+    counts: NDArray[Any]
     if has_whole_window and "all" in maps.names:
         totals, counts = maps, maps.counts[:, maps.names.index("all")]
     else:

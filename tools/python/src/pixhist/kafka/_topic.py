@@ -137,6 +137,10 @@ class _Partition(Generic[Item]):
         self.position, self.high, self.goal = offset, high, high
         self.consumer.assign([TopicPartition(self.id.topic, self.id.partition, offset)])
 
+    def renew_high(self) -> None:
+        """Takes it from the latest fetch, without asking the broker."""
+        self.high = max(self.consumer.get_watermark_offsets(self.id, cached=True)[1], self.goal)
+
     @property
     def is_at_end(self) -> bool:
         return self.head is None and self.position >= self.high
@@ -231,11 +235,10 @@ class Reader(Generic[Item]):
             partition.position = record.offset + 1
             if decoded := self._decode(record):
                 partition.time_ns, partition.head = decoded
-                return
+                break
         else:
             self._skipped = True
-        high = partition.consumer.get_watermark_offsets(partition.id, cached=True)[1]
-        partition.high = max(high, partition.goal)
+        partition.renew_high()
 
     def _handle(self, partition: _Partition[Item], error: KafkaError, offset: int) -> None:
         if error.code() == KafkaError._PARTITION_EOF:
