@@ -218,7 +218,7 @@ def test_a_frame_lost_on_the_way_is_replayed(facility, source, daemon, start_bri
 
         wait_until(has_all, "the replay")
     wait_for_sum(daemon, source.sum(range(5)))
-    assert "1 frames were lost on the way" in bridge.log
+    assert "frames were lost on the way" in bridge.log
 
 
 def test_the_sum_does_not_depend_on_when_a_message_comes(facility, source, daemon, start_bridge):
@@ -254,8 +254,23 @@ def test_it_says_when_the_broker_lacks_some_of_the_run(facility, source, daemon,
     bridge.wait_for_line("run 'a'.* the broker no longer has")
     assert "no longer has" in facility.status(lambda status: status["doubts"])["doubts"][0]
 
+    facility.put(facility.runs, source.stop("a", 15))  # Too late, and no replay can mend it.
+    bridge.wait_for_line("run 'a'.* has ended.* its stop came after later pulses")
+
     facility.put(facility.runs, source.start("b", 30))
     facility.put(facility.events, source.message(30))
+    assert facility.status(lambda status: status["run"]["name"] == "b")["doubts"] == []
+
+
+def test_a_run_that_is_joined_halfway_is_in_doubt(facility, source, daemon, start_bridge):
+    facility.put(facility.runs, source.start("a", 0))
+    facility.put(facility.events, source.message(0))
+    start_bridge(daemon, start="latest").wait_for_line("reading")
+    facility.put(facility.events, source.message(1), source.message(2))
+    assert "began before the bridge" in facility.status(frames_sent=2)["doubts"][0]
+    facility.put(facility.runs, source.start("b", 2))
+    final_image(facility, source, 0, source.sum([1]))
+    wait_for_sum(daemon, source.sum([2]))
     assert facility.status(lambda status: status["run"]["name"] == "b")["doubts"] == []
 
 

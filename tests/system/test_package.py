@@ -153,6 +153,12 @@ def test_a_configuration_error_is_not_retried(host):
     assert found == ["failed", "78", "0"]
 
 
+def test_the_kafka_unit_is_sound_and_confined(host):
+    unit = "pixhist-kafka@main.service"
+    assert host.run("systemd-analyze", "verify", "--man=no", unit) == ""
+    host.run("systemd-analyze", "security", "--offline=yes", "--threshold=20", unit)
+
+
 def test_two_template_instances_split_the_detector(host):
     for name in ("upper", "lower"):
         example = host.path(f"/usr/share/pixhist/config/shards/{name}.conf").read_text()

@@ -245,6 +245,8 @@ class Bridge:
             self._heard = pieces[-1].time_ns, now
             for piece in pieces:
                 framer.add(piece, now, is_live)
+            if framer.is_full:
+                break
         # A replay fills the room before it lets a pulse go, which puts the most in order.
         framer.release(now, self._events.horizon_ns if is_live else -1)
         with contextlib.suppress(UnavailableError):

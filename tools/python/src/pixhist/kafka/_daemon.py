@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import zmq
@@ -93,8 +93,6 @@ class Daemon:
     def attach(self) -> None:
         """Waits until nothing that was sent earlier is on its way, and takes the settings."""
         self._at_start = None
-        self._front_end.close()
-        self._front_end = _FrontEnd(self._to, *self._keys)
         began, before = time.monotonic(), None
         while True:
             self.check()
@@ -129,15 +127,20 @@ class Daemon:
         if not self.status or not self._at_start:
             return
         if self.status["instance"] != self._at_start["instance"]:
-            raise SumLostError("the daemon has restarted")
+            self._give_up("the daemon has restarted")
         if n_skipped := self._rise("frames_skipped"):
-            raise SumLostError(f"{n_skipped:,} frames were lost on the way to {self._to}")
+            self._give_up(f"frames were lost on the way to {self._to} (frames_skipped {n_skipped})")
         received = self._rise("messages_received")
         if received != self._progress[0] or received >= self._n_sent or not self._is_idle:
             self._progress = received, time.monotonic()
         elif time.monotonic() > self._progress[1] + _LOST_AFTER_S:
             lost = f"{self._n_sent - received:,} frames sent to {self._to}"
-            raise SumLostError(f"{lost} did not reach the daemon at {self.control.endpoint}")
+            self._give_up(f"{lost} did not reach the daemon at {self.control.endpoint}")
+
+    def _give_up(self, why: str) -> NoReturn:
+        self._front_end.close()  # With the frames in its queue.
+        self._front_end = _FrontEnd(self._to, *self._keys)
+        raise SumLostError(why)
 
     @property
     def _is_idle(self) -> bool:

@@ -60,6 +60,10 @@ class Framer:
         self._front_ns = -1  # Like newest_ns, but it recovers from a wild time.
 
     @property
+    def is_full(self) -> bool:
+        return self.held_bytes > self._room_bytes
+
+    @property
     def unfinished_ns(self) -> int:
         """The runs that start before this have been ended, or were not wanted."""
         if self.run is None:
@@ -91,14 +95,13 @@ class Framer:
         """
         due = now - self._hold_s
         while self._times and (
-            self.held_bytes > self._room_bytes
+            self.is_full
             or (self._times[0] < horizon_ns and self._pulses[self._times[0]].since <= due)
         ):
             time_ns = heapq.heappop(self._times)
             self._place(time_ns, self._take(self._pulses.pop(time_ns)))
         # Late events wait for the next pulse and its hold. If none comes, they make a frame.
-        is_full = self.held_bytes > self._room_bytes
-        if self._late and (is_full or self._late.since <= due - self._hold_s):
+        if self._late and (self.is_full or self._late.since <= due - self._hold_s):
             self._sink.send(self._front_ns, self._take_late())
 
     def holds_pulses_before(self, time_ns: int) -> bool:
