@@ -33,6 +33,8 @@ int check(cudaError_t status, const char *action, error *error)
 namespace
 {
 
+constexpr int URGENT = INT_MIN; /* CUDA clamps a stream's priority to the highest that it has. */
+
 /* A bulk buffer is read in pieces, so that a frame's results never queue long behind it. */
 constexpr size_t PIECE_BYTES = 2 * MIB;
 
@@ -307,6 +309,7 @@ int check_memory(const gpu &gpu, const shapes &shapes, error *error)
 void build_stream(builder &build, const gpu &gpu, const shapes &shapes, gpu_stream &stream)
 {
     build.create(stream.stream);
+    build.create(stream.fetch_stream, URGENT);
     build.allocate(stream.d_batch, gpu.config.slot_bytes);
     build.allocate_zeroed(stream.d_rows, rows_bytes(gpu, shapes), stream.stream.get());
     stream.on = {gpu.geometry, shapes, stream.stream.get()};
@@ -372,8 +375,7 @@ int allocate(gpu &gpu, const shapes &shapes, error *error)
     builder build;
     build.allocate(gpu.pinned_ring, config.n_slots * config.slot_bytes);
     build.create(gpu.handover);
-    build.create(gpu.sum_stream, INT_MIN); /* CUDA clamps it to the most urgent. */
-    build.create(gpu.fetch_stream, INT_MIN);
+    build.create(gpu.sum_stream, URGENT);
     gpu.on_sums = {gpu.geometry, shapes, gpu.sum_stream.get()};
     build.create(gpu.setup_stream);
     for (uint32_t i = 0; i < config.n_streams; i++) {

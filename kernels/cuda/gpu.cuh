@@ -81,6 +81,7 @@ struct bulk_buffer {
 /* Where a stream's frames go. */
 struct gpu_stream {
     stream_handle stream;
+    stream_handle fetch_stream; /* Urgent, or lent events would wait for other frames' searches. */
     launcher on;
     device_array<uint8_t> d_batch;
     device_array<uint32_t> d_rows; /* For hist_pixel_global. */
@@ -116,8 +117,7 @@ struct gpu : backend {
      * is urgent, or each of its small kernels would queue behind other frames' searches. */
     stream_handle sum_stream;
     launcher on_sums;
-    stream_handle fetch_stream; /* For lent events, and as urgent. */
-    event_handle handover;      /* From a frame's stream to one of those two, or back. */
+    event_handle handover; /* From a frame's stream to an urgent one, or back. */
     device_array<uint64_t> d_spill;
     device_array<uint32_t> d_listed, d_spilled, d_tiles;
     device_array<uint32_t> d_cube_counts; /* A store for one frame, from the first cube on. */

@@ -246,7 +246,7 @@ void upload(const gpu &gpu, gpu_stream &stream, const job &job)
     send_piece(stream, {job.batch->data, n_sent, schedule.upload_bytes - n_sent});
     stream.batch = {stream.d_batch.get(), schedule, nullptr};
     if (schedule.has_loans) {
-        const detour detour(gpu, stream, gpu.fetch_stream);
+        const detour detour(gpu, stream, stream.fetch_stream);
         launch_fetch(detour.urgent, stream.batch, job.batch->data, stream.d_batch.get());
     }
 }

@@ -63,8 +63,8 @@ def test_a_window_must_fit_beside_what_is_taken(start_daemon, cgroups):
 
 
 def test_a_snapshot_is_refused_if_its_room_is_taken(start_daemon, cgroups, rng):
-    cgroups.set("slice", 1000, used_mib=999)
     daemon = start_daemon(SETTINGS, wrapper=cgroups.wrapper)
+    cgroups.set("slice", 1000, used_mib=999)
     daemon.send(Events.random(rng).encode())
     daemon.settle()
     assert "no memory" in daemon.request("snapshot")["error"]

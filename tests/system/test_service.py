@@ -188,7 +188,8 @@ def test_a_stop_drops_and_reports_a_backlog_of_many_seconds(start_daemon, rng):
     daemon = start_daemon(settings | {"frames.ring": 1000, "frames.slot_mib": 2})
     dense = Events.random(rng, range(1024), 500, bins=8192)
     open_frames = (Events.of([[1]]).encode(frame=frame) for frame in range(1, 1000))
-    daemon.send(dense.encode(frame=0), *open_frames)  # Each is a search of the whole sum.
+    _ = daemon.subscribe("spectrum/all")  # Each frame is then a pass over the whole sum.
+    daemon.send(dense.encode(frame=0), *open_frames)
     daemon.wait_for_sent()
     daemon.stop()
     dropped, published = re.findall(r"(?:dropped the last|stopped after) (\d+) frames", daemon.log)

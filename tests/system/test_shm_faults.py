@@ -82,7 +82,7 @@ def test_a_sender_that_stops_in_mid_message_loses_only_what_it_had_not_committed
     daemon = start({"frames.ring": 2})
     peaks = daemon.subscribe("peaks")
     events = Events.random(rng, GOOD)
-    env = {"PYTHONPATH": str(Path(__file__).parent)}
+    env = {"PYTHONPATH": os.pathsep.join(sys.path)}
     with (
         Process([sys.executable, "-c", HALF_WAY, endpoint], env) as bad,
         SharedFrontEnd(endpoint) as good,

@@ -18,9 +18,9 @@ from rows import Array
 from tops import tops_found
 
 COLUMNS, EVENTS, RATE = 64, 1000, 100
-MODULES = 8  # Each is a process with a lane of its own.
+MODULES = 16  # Each is a process with a lane of its own.
 QUANTILES = 2**16
-LEAD_S = 5  # For the modules to get ready.
+LEAD_S = 8  # For the modules to get ready.
 
 
 def send_module(lane: str, shapes: Array, first_pixel: int, start: float, n_frames: int) -> None:

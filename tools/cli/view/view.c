@@ -233,7 +233,7 @@ int view_main(int argc, char **argv)
     const struct usage usage = {
         .command = "view",
         .operands = "",
-        .about = "Serves live images, histograms, spectra and a phasor plot to a browser on this "
+        .about = "Serves live images, histograms, spectra and a phasor plot to a browser on this\n"
                  "host, and prints the address.",
         .options = options,
     };
