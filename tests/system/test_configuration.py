@@ -110,7 +110,7 @@ def test_a_core_outside_the_inherited_mask_can_be_given(start_daemon, group, thr
         (task / "comm").read_text().strip(): os.sched_getaffinity(int(task.name))
         for task in Path(f"/proc/{daemon.pid}/task").iterdir()
     }
-    assert (masks[thread], masks["pixhistd"]) == ({isolated}, {inherited})
+    assert (masks[thread], os.sched_getaffinity(daemon.pid)) == ({isolated}, {inherited})
     refused = pixhistd("--check", "-s", f"{group}.cores=[1023]", status=78)
     assert f"{group}.cores: core 1023 does not exist" in refused.stderr
 
