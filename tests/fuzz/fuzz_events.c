@@ -38,7 +38,7 @@ static void create_backend(void)
         .n_threads = 1,
     };
     const struct analysis_settings spec = {
-        .search = {N_BINS, 0, N_BINS - 1, config.n_peaks, SEARCH_DEFAULT_THRESHOLD, 0},
+        .search = {N_BINS, 0, N_BINS - 1, config.n_peaks, SEARCH_DEFAULT_THRESHOLD, 0, false},
         .searched = SEARCHED_BOTH,
         .mask = (const uint8_t[N_PIXELS]){[MASKED_PIXEL] = 1},
         .maps = {1, {{3, 9}}, .period = N_BINS, .harmonic = 1, .modulation = 1},
