@@ -127,7 +127,9 @@ def test_a_scan_gets_a_hint_and_its_period_follows_the_bins(folder, rng):
     path = write_scan(folder / "scan.ptu", rng)
     assert "5 rows and 7 columns: --image" in arranged(path).notes[0]
     assert arranged(path, image=True, bins=26).settings["maps.period"] == 25.2
-    with pytest.raises(FileError, match="no events; 4,000 photons are of other channels"):
+    with pytest.raises(
+        FileError, match=r"no events; .* of channel 0; .* of channel 1; .* of channel 2"
+    ):
         arranged(path, image=True, channel=5)
 
 
@@ -273,6 +275,7 @@ def write_bank(path, detector_number=None, **fields):
         {"zero": (ZERO - ZERO[0]) * 1000, "unit": "ps"},
         {"index": np.append(INDEX, np.uint64(1000))},
         {"index": np.append(INDEX, np.uint64(2**64 - 1))},
+        {"zero": ZERO, "unit": "nanoseconds since 1970-01-01T00:00:00Z"},
         {"index": but(INDEX, 0, 1)},
         {"ids": None},
         {"ids": np.append(IDS, 1)},
@@ -291,7 +294,13 @@ def test_flawed_pulses_play_as_sound_ones(folder, small_blocks, flaw):
         ({"index": but(INDEX, 9, 2**64 - 1)}, [100] * 8 + [200, 0]),
         ({"index": but(INDEX, 3, 2**64 - 1)}, [100, 100, 200, 0] + [100] * 6),
         ({"index": but(INDEX, [8, 9], 0)}, [100] * 7 + [300, 0, 0]),
+        ({"index": but(INDEX, 3, 2**32 - 1).astype("u4")}, [100, 100, 200, 0] + [100] * 6),
         ({"zero": None}, [100] * 10),
+        ({"unit": "ticks"}, [100] * 10),
+        ({"zero": [b"2020-01-01T00:00:00"] * 10}, [100] * 10),
+        ({"index": but(INDEX, 5, 7)}, [10] * 100),
+        ({"index": INDEX + 5000}, [10] * 100),
+        ({"index": INDEX * 1.0}, [10] * 100),
         ({"zero": None, "index": None}, [10] * 100),
     ],
 )
@@ -340,6 +349,7 @@ def test_a_bank_takes_its_shape_from_detector_number(folder):
     plain = arranged(path)
     assert next(plain.frames())[0][0] == 900_009
     assert "--bank makes that 6 pixels of up to 4096" in plain.notes[0]
+    assert "in the 2 x 2 pixels" in arranged(write_bank(path, [[1, 2], [3, 4]])).notes[0]
     assert arranged(write_bank(path, ids=ids), bank=True).pixel_count == 10
     with pytest.raises(FileError, match="ids 1 to 4, but detector_number has 900000 to 900009"):
         arranged(write_bank(path, numbers), bank=True)
@@ -360,6 +370,14 @@ def test_wild_numbers_do_not_set_the_range(folder, small_blocks, fields, reason)
     assert playlist.pixel_count <= 5 and playlist.settings["calibration.scale"] < 0.02
     assert sum(sizes(playlist)) == 998
     assert +playlist.left_out == {f"outside the {reason}": 2}
+
+
+def test_fillers_do_not_set_the_range_however_many(folder):
+    ids = but(IDS, slice(0, 100), 2**32 - 1).astype("u4")
+    times = but(np.arange(1000), slice(800, None), 2**31 - 1).astype("i4")
+    playlist = arranged(write_bank(folder / "a.nxs", ids=ids, times=times))
+    assert cubes(playlist).shape[1:] == (1, 5, 800)
+    assert playlist.left_out == {"outside the pixels": 100, "outside the bins": 200}
 
 
 # ---- Binning ----
@@ -416,6 +434,15 @@ def test_a_faint_far_peak_is_kept_and_the_range_can_be_given(folder, rng):
     assert (counts.sum(), counts[centres > 1900].sum()) == (50_030, 30)
     counts, centres = spectrum(folder, times, limits=(1900, 2100))
     assert counts.sum() == 30 and centres[[0, -1]] == pytest.approx([1900, 2100], abs=1)
+
+
+def test_a_range_has_both_its_ends_and_must_hold_something(folder):
+    path = write_ptu(folder / "a.ptu", np.arange(100) << 10, MeasDesc_Resolution=1e-10)
+    pytest.importorskip("ptufile")
+    assert sizes(arranged(path, limits=(0.3, 2.3))) == [21]
+    for limits in (-5, -1), (10, 20):
+        with pytest.raises(FileError, match=r"lie in 0\.\.9\.9 ns"):
+            arranged(path, limits=limits)
 
 
 def test_a_wild_clock_or_bin_in_arrays(folder):

@@ -10,6 +10,13 @@ _FAR = 4  # A wild number would stretch the range by more than this factor.
 _PEAK_COUNT, _PEAK_FAR = 10, 64
 
 
+def is_filler(numbers: NDArray[Any]) -> NDArray[np.bool_]:
+    """Where a writer has put its type's largest integer for "none". Short types use all values."""
+    if numbers.dtype.kind in "iu" and numbers.itemsize >= 4:
+        return np.asarray(numbers == np.iinfo(numbers.dtype).max)
+    return np.zeros(numbers.shape, bool)
+
+
 def _reach(distance: NDArray[Any], span: float) -> int:
     """How many of these rising distances from the range's other end belong to the range."""
     far = distance[(distance > _FAR * span) & (distance <= _PEAK_FAR * span)]
@@ -39,6 +46,9 @@ class Extremes:
             np.sort(high)[-_MOST_WILD - 1 :],
         )
         self.count += len(numbers)
+
+    def ends(self) -> tuple[Any, Any]:
+        return self._lowest[0].item(), self._highest[-1].item()
 
     def tame(self, least_span: float = 0, *, from_zero: bool = False) -> tuple[Any, Any, int]:
         """The lowest and the highest number that are not wild, and how many are.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._readers import Measurement
+from .._readers import FileError, Measurement
 from . import ticks
 from .survey import Survey
 
@@ -74,6 +74,17 @@ def _range(measurement: Measurement, survey: Survey, notes: list[str]) -> Range:
     return min(low, 0), high
 
 
+def _given_range(measurement: Measurement, survey: Survey, limits: Range) -> Range:
+    scale = measurement.scale or 1
+    # A limit that is a bin's own time must not miss it by a rounding error.
+    low, high = (float(f"{limit / scale:.12g}") for limit in limits)
+    lowest, highest = survey.values.ends()
+    if high < lowest or low > highest:
+        ends = f"{lowest * scale:g}..{highest * scale:g} {measurement.unit}".rstrip()
+        raise FileError(f"--range holds none of its times, which lie in {ends}")
+    return low, high
+
+
 def _own_bins(measurement: Measurement, used: int) -> int:
     """A round number, so that other files from the same set-up fit the same daemon."""
     if measurement.shape is None:
@@ -91,7 +102,7 @@ def choose_axis(
     notes: list[str],
 ) -> Axis:
     if limits:
-        low, high = (limit / (measurement.scale or 1) for limit in limits)
+        low, high = _given_range(measurement, survey, limits)
     else:
         low, high = _range(measurement, survey, notes)
     sample = survey.sample[(survey.sample >= low) & (survey.sample <= high)]

@@ -54,12 +54,15 @@ def _of_list(ids: NDArray[Any], columns: int | None) -> Layout:
 def _hint(measurement: Measurement, survey: Survey, n_pixels: int) -> list[str]:
     low, high, _ = survey.ids.tame(_LEAST_BANK_SPAN)
     in_bank = high + 1 - low if measurement.ids is None else measurement.ids.size
-    if default_bins(in_bank) <= default_bins(n_pixels):
-        return []
-    return [
-        f"its ids take {n_pixels:,} pixels of up to {default_bins(n_pixels)} bins; "
-        f"--bank makes that {in_bank:,} pixels of up to {default_bins(in_bank)}"
-    ]
+    if default_bins(in_bank) > default_bins(n_pixels):
+        return [
+            f"its ids take {n_pixels:,} pixels of up to {default_bins(n_pixels)} bins; "
+            f"--bank makes that {in_bank:,} pixels of up to {default_bins(in_bank)}"
+        ]
+    if measurement.ids is not None and measurement.ids.ndim > 1:
+        shape = " x ".join(map(str, measurement.ids.shape))
+        return [f"--bank plays it as an image, in the {shape} pixels of its detector_number"]
+    return []
 
 
 def choose_layout(

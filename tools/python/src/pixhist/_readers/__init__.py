@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .measurement import Choice, Events, FileError, Measurement
+from .measurement import FOR_HISTOGRAMS, Choice, Events, FileError, Measurement
 from .nexus import read_nexus
 from .npz import read_npz
 from .picoquant import read_ht3, read_ptu
@@ -30,7 +30,8 @@ FORMATS = {
     "npz": _Format(read_npz, b"PK\x03\x04", (".npz",)),
 }
 
-_BINNED = "which holds no events; Sender.send_histograms sends histograms from Python"
+_BINNED = f"which holds no events; {FOR_HISTOGRAMS}"
+_ARRAYS = f"save events as the arrays pixel and bin of an .npz file; {FOR_HISTOGRAMS}"
 _CONVERT = "which cannot be played; PicoQuant's software converts it to PTU"
 # What a file is, by its first bytes or else by its suffix.
 _OTHERS: dict[bytes | str, str] = {
@@ -40,8 +41,8 @@ _OTHERS: dict[bytes | str, str] = {
     b"PicoHarp 300": f"in the PicoHarp's old format, {_CONVERT}",
     b"TimeHarp": f"in the TimeHarp's old format, {_CONVERT}",
     b"\x0e\x03\x13\x01": "an HDF4 file, and only NeXus files in HDF5 can be played",
-    b"MATLAB": "a MATLAB file; save its events as the arrays pixel and bin of an .npz file",
-    b"\x93NUMPY": "a single array; save the events as the arrays pixel and bin of an .npz file",
+    b"MATLAB": f"a MATLAB file; {_ARRAYS}",
+    b"\x93NUMPY": f"a single array; {_ARRAYS}",
     b"\x1f\x8b\x08": "compressed with gzip; unpack it first",
     ".sdt": f"a Becker & Hickl histogram file, {_BINNED}",
     ".set": "a Becker & Hickl setup file; the events are in the .spc file",

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 BLOCK = 1 << 18  # Records or events in memory at a time.
+FOR_HISTOGRAMS = "Sender.send_histograms sends histograms from Python"
 
 
 class FileError(Exception):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._outliers import is_filler
 from .measurement import BLOCK, Choice, Events, FileError, Measurement, library
 from .nexus_groups import IDS, TIMES, EventGroup, choose, text
 
@@ -31,33 +32,43 @@ def _list(events: EventGroup, names: tuple[str, ...], kinds: str) -> Any:
 def _ns_per_unit(times: Any) -> float:
     unit = text(times, "units") or ("s" if times.dtype.kind == "f" else "ns")
     plain = unicodedata.normalize("NFKC", unit).lower()
-    spelled = re.fullmatch(r"(.*?)[ _.-]?(?:s|secs?|seconds?)", plain)
+    spelled = re.fullmatch(r"(.*?)[ _.-]?(?:s|secs?|seconds?)(?: since .*)?", plain)
     if not spelled or spelled[1] not in _NS_PER_PREFIX:
         raise FileError(f"event_time_zero has the unknown unit {unit!r}")
     return _NS_PER_PREFIX[spelled[1]]
 
 
-def _pulse_starts(index: NDArray[Any], n_events: int) -> NDArray[Any]:
-    start = index.astype(np.int64)
-    # A pulse that got no events may be left at the largest u64, or at the end also at 0.
+def _pulse_starts(events: EventGroup, n_events: int) -> NDArray[Any]:
+    field = _list(events, ("event_index",), "iu")
+    if field is None or len(field) == 0:
+        raise FileError("it has no event_index")
+    index = field[()]
+    # A pulse that got no events may be left at a filler, or at the end also at 0.
+    start = np.where(is_filler(index), -1, index.astype(np.int64))
     unset = start < 0
     if (start > 0).any():
         unset[np.flatnonzero(start > 0)[-1] + 1 :] = True
-    if np.any(np.diff(start[~unset].clip(max=n_events)) < 0):
-        raise FileError("event_index must rise from 0 to at most the number of events")
+    if start[0] > n_events or np.any(np.diff(start[~unset].clip(max=n_events)) < 0):
+        raise FileError("event_index does not rise from 0 to at most the number of events")
     start[unset] = n_events
     start = np.minimum.accumulate(start.clip(max=n_events)[::-1])[::-1]
     start[0] = 0
     return start
 
 
-def _pulse_ns(times: Any, n_pulses: int, notes: list[str]) -> NDArray[Any]:
+def _steps_ns(events: EventGroup) -> NDArray[Any]:
+    """From each pulse to the next, as the file has them."""
+    times = _list(events, ("event_time_zero", "pulse_time"), "iuf")
+    if times is None:
+        raise FileError("it has no event_time_zero")
+    values = times[()].astype(np.float64 if times.dtype.kind == "f" else np.int64)
+    return np.diff(values) * float(_ns_per_unit(times))
+
+
+def _pulse_ns(known: NDArray[Any], n_pulses: int, notes: list[str]) -> NDArray[Any]:
     """Rising times. A step that is missing or can't be true is replaced by the usual one."""
     steps = np.full(n_pulses - 1, np.nan)
-    if times is not None:
-        values = times[:n_pulses].astype(np.float64 if times.dtype.kind == "f" else np.int64)
-        known = np.diff(values) * float(_ns_per_unit(times))
-        steps[: len(known)] = known
+    steps[: len(known)] = known[: len(steps)]
     likely = steps[(steps > 0) & (steps < _LONGEST_STEP_NS)]
     usual = float(np.median(likely)) if len(likely) else _UNKNOWN_STEP_NS
     wild = ~(np.abs(steps) <= max(1000 * usual, _LONG_PAUSE_NS))
@@ -70,16 +81,21 @@ def _pulse_ns(times: Any, n_pulses: int, notes: list[str]) -> NDArray[Any]:
 
 
 def _add_pulses(measurement: Measurement, events: EventGroup, n_events: int) -> None:
-    index = _list(events, ("event_index",), "iu")
-    if index is None or len(index) == 0:
-        measurement.notes.append("it has no event_index, so its frames are not pulses")
+    """The histograms do not depend on the pulses, so no flaw in those keeps a file from playing."""
+    try:
+        start = _pulse_starts(events, n_events)
+    except FileError as flaw:
+        measurement.notes.append(f"{flaw}, so its frames are not pulses")
         return
-    times = _list(events, ("event_time_zero", "pulse_time"), "iuf")
-    start = _pulse_starts(index[()], n_events)
-    if times is not None and len(start) == len(times) + 1 > 1 and start[-1] == n_events:
+    try:
+        steps = _steps_ns(events)
+    except FileError as flaw:
+        measurement.notes.append(str(flaw))
+        steps = np.empty(0)
+    if len(start) == len(steps) + 2 and start[-1] == n_events:
         start = start[:-1]  # It was the last pulse's end.
     measurement.frame_clock = start
-    measurement.frame_ns = _pulse_ns(times, len(start), measurement.notes)
+    measurement.frame_ns = _pulse_ns(steps, len(start), measurement.notes)
 
 
 def _bank_ids(events: EventGroup) -> NDArray[Any] | None:
@@ -111,6 +127,8 @@ def read_nexus(path: Path, choice: Choice) -> Measurement:
         if times is None:
             raise FileError(f"{events.paths[0]} has no {TIMES[0]}")
         n_events, n_ids = len(times), 0 if ids is None else len(ids)
+        if n_events == 0:
+            raise FileError(f"{events.paths[0]} holds no events")
         if n_ids == 0:
             notes.append("it has no event_id, so all its events are of one pixel")
         elif n_ids != n_events:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .measurement import FileError
+from .measurement import FOR_HISTOGRAMS, FileError
 
 # Each field's name, and what SNS called it before the standard.
 TIMES = ("event_time_offset", "event_time_of_flight")
@@ -90,7 +90,7 @@ def choose(file: Any, wanted: str | None, notes: list[str]) -> EventGroup:
     """The group that `wanted` names or holds; by default, the only detector with events."""
     groups, broken = _walk(file)
     if not groups:
-        raise FileError("; ".join(["it has no NXevent_data group", *broken[:_LISTED]]))
+        raise FileError(f"it has no NXevent_data group; {_some(broken) or FOR_HISTOGRAMS}")
     if wanted is None:
         filled = [events for events in groups if events.has_events()] or groups[:1]
         chosen = [events for events in filled if events.is_detector()] or filled

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._outliers import Extremes
-from .measurement import BLOCK, Choice, Events, FileError, Measurement
+from .measurement import BLOCK, FOR_HISTOGRAMS, Choice, Events, FileError, Measurement
 
 _LONG_NS = 10e9
 
@@ -23,7 +23,7 @@ def _load(path: Path) -> tuple[list[NDArray[Any] | None], bool]:
             return [arrays["arr_0"], arrays["arr_1"], arrays.get("arr_2"), None], False
         raise FileError(
             "it needs the arrays pixel and bin, or arr_0 and arr_1, "
-            f"and has {', '.join(arrays) or 'none'}"
+            f"and has {', '.join(arrays) or 'none'}; {FOR_HISTOGRAMS}"
         )
 
 

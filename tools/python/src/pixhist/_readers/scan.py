@@ -133,8 +133,8 @@ def as_image(
         column = columns.at(sync - lines.sync[line], row)
         inside = (line >= 0) & (record < lines.end[line]) & (row < rows) & (column >= 0)
         kept = inside & whole[line]
-        skipped = {
-            "photons are of other channels": int(block.photon.sum()) - len(at),
+        others = np.bincount(block.channel[block.photon & ~chosen]).tolist()
+        skipped = {f"photons are of channel {other}": n for other, n in enumerate(others)} | {
             "photons came outside the image's lines": int((~inside).sum()),
             "photons are of an incomplete first or last scan": int((inside & ~kept).sum()),
         }
