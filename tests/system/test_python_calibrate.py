@@ -157,7 +157,9 @@ def test_gains_come_from_weak_lines_among_strong_ones(measure, folder, rng):
     with pytest.raises(ValueError, match=r"may be 8.05@\d+ 17.5@\d+, or .* give their bins"):
         calibrate.gains(control, [8.05, 17.5])  # 3.7 and 8.05 have the same ratio.
 
-    found = calibrate.gains(control, [17.5, 5.9, 8.9])
+    shares = []
+    found = calibrate.gains(control, [17.5, 5.9, 8.9], progress=lambda n, of: shares.append(n / of))
+    assert shares == sorted(shares) and len(shares) > PIXELS and shares.index(1) == len(shares) - 1
     assert failures(found) == {
         "no counts": [0],
         "fewer than two lines stand out": [3],
@@ -169,7 +171,7 @@ def test_gains_come_from_weak_lines_among_strong_ones(measure, folder, rng):
 
     low, high = (f"{kev}@{40 * kev * np.median(gain):.0f}" for kev in (5.9, 17.5))
     log = run(daemons, "gains", folder / "gains.csv", "--line", low, "--line", high)
-    assert "Pixels not done: 4" in log and "Line 5.9: in 12 pixels" in log
+    assert "Pixels not done: 4" in log and "Line 5.9: in 12 pixels" in log and "100%" in log
     put_in_force(log)
     assert_allclose(control.get("peaks").value[found.done, 0], 8.05, atol=0.03)
 

@@ -144,14 +144,14 @@ def test_nexus_pulses_are_frames_and_its_unit_stays_text(folder):
     assert "scale=1000.0 -s calibration.offset=499.5 -s calibration.unit=ns____x_\n" in printed
     with pytest.raises(FileError, match=r"--group must name .*: entry/a, entry/b"):
         read(path)
-    with pytest.raises(FileError, match="event_index must rise"):
-        read(write_nexus(folder / "bad.nxs", event_index=[0, 4, 2]))
+    notes = read(write_nexus(folder / "bad.nxs", event_index=[0, 4, 2])).notes
+    assert notes[0].startswith("event_index does not rise")
 
 
 @pytest.mark.parametrize(
     ("arrays", "cause"),
     [
-        ({"x": [1]}, "needs the arrays pixel and bin"),
+        ({"x": [1]}, "needs the arrays pixel and bin.*send_histograms"),
         ({"pixel": [1, 2], "bin": [1]}, "one length"),
         ({"pixel": [], "bin": []}, "no events"),
         ({"pixel": [-1], "bin": [1]}, "from 0 up"),
@@ -181,6 +181,18 @@ def test_a_daemon_that_lacks_the_files_settings_is_reported(daemon, start_daemon
     assert "events_foreign 1, events_out_of_range 1" in log
     other = ("--to", daemon.ingest[0], "--control", start_daemon().control, "--timeout", 1)
     assert "received 0 of 3 events" in run_play(*play, *other, status=1).stderr
+
+
+def test_a_file_that_is_binned_unlike_the_daemon_gets_a_warning(start_daemon, folder):
+    path = write_nexus(folder / "a.nxs")
+    settings = {"detector.rows": 1, "detector.columns": 3, "detector.bins": 16}
+    settings |= {"calibration.scale": 1000, "calibration.offset": 499.5}
+    daemon = start_daemon(settings | {"calibration.unit": "ns; $(x)"})
+    play = (path, "--bins", 16, *endpoints(daemon))
+    assert "Warning" not in run_play(*play).stderr
+    log = run_play(*play, "--range", "0..31999", "--columns", 1).stderr
+    assert "has calibration.scale=1000.0, and this file needs 2000.0" in log
+    assert "has detector.columns=3, and this file needs 1" in log
 
 
 def test_failures_have_a_message_and_an_exit_status(folder):
@@ -216,8 +228,20 @@ def test_histograms_too_large_for_a_slot_take_several_frames(start_daemon):
     with pixhist.Sender(daemon.ingest[0]) as sender:
         with pytest.warns(UserWarning, match="in 2 frames"):
             sender.send_histograms(np.full((1, 16), 1_100_000), last=True)
-        daemon.wait_for(frames_published=2)
-    assert_array_equal(daemon.snapshot().valid, 1_100_000)
+        with pixhist.Control(daemon.control, timeout=PATIENCE_S) as control:
+            control.wait_for(sender)
+            assert_array_equal(control.snapshot().valid, 1_100_000)
+
+
+def test_waiting_for_a_frame_that_went_elsewhere_times_out(start_daemon):
+    here, there = start_daemon(), start_daemon()
+    with pixhist.Sender(there.ingest[0], run=0) as sender, pixhist.Control(here.control) as control:
+        with pytest.raises(ValueError, match="not sent a whole frame"):
+            control.wait_for(sender)
+        sender.send_histograms([[1]])
+        control.timeout = 0.3
+        with pytest.raises(TimeoutError):
+            control.wait_for(sender)
 
 
 @pytest.mark.parametrize(

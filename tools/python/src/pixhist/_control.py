@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from collections.abc import Mapping
 from typing import Any, Literal, overload
 
@@ -13,10 +14,12 @@ from ._connection import Connection, Endpoints, Key, Socket, milliseconds
 from ._join import join, join_calibrations, the_same
 from ._maps import CountMap, MeanMap, PhasorMap, Points
 from ._results import Exposure, Frame, build
+from ._sender import Sender
 from ._topics import look_up
 from ._wire import Fields, ProtocolError, decode
 
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:5712"
+_POLL_S = 0.02
 
 _MAP_SETTINGS = {
     "map/counts": ("windows", "unit"),
@@ -87,6 +90,21 @@ class Control(Connection):
         for endpoint in self.endpoints:
             self._ask(endpoint, command="set", values=dict(values))
 
+    def wait_for(self, sender: Sender) -> None:
+        """Returns once the sum has the last frame that `sender` sent, or a later one of its run."""
+        if sender.sent is None:
+            raise ValueError("the sender has not sent a whole frame")
+        run, frame = sender.sent
+        began = time.monotonic()
+        for endpoint, status in zip(self.endpoints, self.statuses(), strict=True):
+            pixel = status["config"]["detector"]["first_pixel"]
+            while not self._has_summed(endpoint, pixel, run, frame):
+                if self.timeout is not None and time.monotonic() > began + self.timeout:
+                    raise TimeoutError(
+                        f"{endpoint} has not summed frame {frame} of run {run} in {self.timeout} s"
+                    )
+                time.sleep(_POLL_S)
+
     def snapshot(self) -> Exposure:
         """Every histogram of the sum, as of a recent frame."""
         shards = [self._fetch(endpoint, command="snapshot") for endpoint in self.endpoints]
@@ -140,6 +158,13 @@ class Control(Connection):
             if 0 <= pixel - config["detector"]["first_pixel"] < config["detector"]["pixel_count"]:
                 return [endpoint]
         raise CommandError(f"{topic}: no shard has pixel {pixel}")
+
+    def _has_summed(self, endpoint: str, pixel: int, run: int, frame: int) -> bool:
+        try:
+            newest = self._fetch(endpoint, command="get", topic=f"hist/{pixel}")
+        except CommandError:  # There is no sum yet.
+            return False
+        return bool(newest["run"] == run and newest["frame"] >= frame)
 
     def _open(self, endpoint: str) -> Socket:
         return self._connect(zmq.REQ, endpoint, {})

@@ -142,6 +142,7 @@ class Sender(Connection):
         self.endpoint = endpoint
         self.run = time.time_ns() // 1000 if run is None else run
         self.frame = 0  # The next one.
+        self.sent: tuple[int, int] | None = None  # The run and the number of the last whole frame.
         self.first_pixel = first_pixel
         self._part = 0
         self._timeout = timeout
@@ -280,6 +281,7 @@ class Sender(Connection):
             headers.append(self._header(layout, piece, frame, time_ns, flags, first_part))
         for header, piece in zip(headers, pieces, strict=True):
             self._push(header, piece)
+        self.sent = self.sent if more else (int(self.run), int(frame))
         if more:
             self.frame, self._part = frame, first_part + final.part + 1
         elif last:

@@ -11,7 +11,7 @@ import numpy as np
 from .._control import DEFAULT_ENDPOINT, Control
 from ..calibrate import Gains, Mask, Outcome, gains, mask, offsets
 from ..calibrate._mask import DEFAULT_FACTOR
-from .common import Commands, Parser, number
+from .common import Commands, Parser, Progress, number
 
 _LISTED = 8
 _SURE_LINES = 4
@@ -68,7 +68,8 @@ def _offsets(control: Control, options: argparse.Namespace) -> Outcome:
 
 def _gains(control: Control, options: argparse.Namespace) -> Outcome:
     near = {value: position for value, position in options.line if position is not None}
-    return gains(control, [value for value, _ in options.line], near=near)
+    values = [value for value, _ in options.line]
+    return gains(control, values, near=near, progress=Progress("step").show)
 
 
 def _mask(control: Control, options: argparse.Namespace) -> Outcome:

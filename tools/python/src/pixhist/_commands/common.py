@@ -1,10 +1,14 @@
 """What the commands share: options, and lines for the user."""
 
 import argparse
+import math
 import os
 import sys
+import time
 from collections.abc import Callable
 from typing import NoReturn, TypeAlias
+
+_BAR_WIDTH = 30
 
 
 class Parser(argparse.ArgumentParser):
@@ -42,3 +46,21 @@ def number(kind: Callable[[str], float], low: float, high: float) -> Callable[[s
 
 def say(text: str, end: str = "\n") -> None:
     print(text, end=end, file=sys.stderr, flush=True)
+
+
+class Progress:
+    """A bar on a terminal, and elsewhere a line now and then."""
+
+    def __init__(self, label: str) -> None:
+        self._label = label
+        self._live = sys.stderr.isatty()
+        self._period = 0.1 if self._live else 5.0
+        self._shown = -math.inf
+
+    def show(self, done: int, total: int) -> None:
+        if done < total and time.monotonic() < self._shown + self._period:
+            return
+        self._shown = time.monotonic()
+        bar = "#" * (_BAR_WIDTH * done // total)
+        text = f"[{bar:.<{_BAR_WIDTH}}] {done / total:4.0%}  {self._label} {done} of {total}"
+        say(text, "\r" if self._live and done < total else "\n")

@@ -4,9 +4,9 @@ import argparse
 import contextlib
 import math
 import re
-import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +16,13 @@ from .._playlist import DEFAULT_FRAME_MS, MAX_BINS, MAX_PIXELS, MIN_BINS, Playli
 from .._readers import FORMATS, Choice, read
 from .._receipt import LOSSES, Receipt
 from .._sender import DEFAULT_ENDPOINT, Sender
-from .common import Commands, number, say
+from .common import Commands, Progress, number, say
 
-_BAR_WIDTH = 30
+_UNCALIBRATED: dict[str, Any] = {
+    "calibration.scale": 1,
+    "calibration.offset": 0,
+    "calibration.unit": "",
+}
 
 
 def _limits(text: str) -> tuple[float, float]:
@@ -26,7 +30,7 @@ def _limits(text: str) -> tuple[float, float]:
         low, high = map(float, text.split(".."))
         if -1e30 < low < high < 1e30:
             return low, high
-    raise argparse.ArgumentTypeError(f"{text!r} is not a rising range, such as 0..20000")
+    raise argparse.ArgumentTypeError(f"{text!r} is not a rising range, such as 0..19999")
 
 
 def register(commands: Commands) -> None:
@@ -63,30 +67,29 @@ def _daemon_options(playlist: Playlist) -> str:
     return " ".join(f"-s {word}" for word in words)
 
 
-class _Progress:
-    """A bar on a terminal, and elsewhere a line now and then."""
-
-    def __init__(self, n_frames: int, label: str) -> None:
-        self._label = label
-        self._n_frames = n_frames
-        self._live = sys.stderr.isatty()
-        self._period = 0.1 if self._live else 5.0
-        self._shown = -math.inf
-
-    def show(self, done: int) -> None:
-        if done < self._n_frames and time.monotonic() < self._shown + self._period:
-            return
-        self._shown = time.monotonic()
-        bar = "#" * (_BAR_WIDTH * done // self._n_frames)
-        count = f"{self._label} {done} of {self._n_frames}"
-        text = f"[{bar:.<{_BAR_WIDTH}}] {done / self._n_frames:4.0%}  {count}"
-        say(text, "\r" if self._live and done < self._n_frames else "\n")
+def _compare(playlist: Playlist, config: dict[str, Any]) -> None:
+    """Says where the daemon takes the file's pixels or bins for others. No counter shows that."""
+    found = _UNCALIBRATED | {
+        f"{group}.{key}": value
+        for group in config
+        for key, value in config[group].items()
+        if value is not None
+    }
+    needed: dict[str, Any] = _UNCALIBRATED | playlist.settings
+    names = ["detector.rows", "detector.columns", "maps.period"]
+    # A file of curves, or another unit, is the user's own calibration.
+    if "calibration.file" not in found and found["calibration.unit"] == needed["calibration.unit"]:
+        names += ["calibration.scale", "calibration.offset"]
+    for name in names:
+        has, needs = found.get(name), needed.get(name)
+        if has is not None and needs is not None and not math.isclose(has, needs, rel_tol=1e-4):
+            say(f"Warning: the daemon has {name}={has}, and this file needs {needs}")
 
 
 def _send(playlist: Playlist, sender: Sender, speed: float) -> tuple[int, int]:
     """Returns how many events it sent, and how many of them were invalid."""
     n_frames, n_events, n_invalid = len(playlist.time_ns), 0, 0
-    progress = _Progress(n_frames, "frame")
+    progress = Progress("frame")
     began = 0.0
     for done, (pixel, words, time_ns) in enumerate(playlist.frames(), 1):
         if speed and done > 1:
@@ -96,14 +99,16 @@ def _send(playlist: Playlist, sender: Sender, speed: float) -> tuple[int, int]:
             began = time.monotonic()
         n_events += len(words)
         n_invalid += int(np.count_nonzero(words >> 8 * words.itemsize - 1))
-        progress.show(done)
+        progress.show(done, n_frames)
     return n_events, n_invalid
 
 
 def _check_arrival(n_frames: int, n_events: int, receipt: Receipt, patience: float) -> None:
-    progress = _Progress(n_frames, "the daemon has done")
-    rise = receipt.collect(n_events, patience, lambda done: progress.show(min(done, n_frames - 1)))
-    progress.show(n_frames)
+    progress = Progress("the daemon has done")
+    rise = receipt.collect(
+        n_events, patience, lambda done: progress.show(min(done, n_frames - 1), n_frames)
+    )
+    progress.show(n_frames, n_frames)
     if losses := ", ".join(f"{name} {rise[name]:,}" for name in LOSSES if rise[name]):
         raise ValueError(f"the daemon counted {losses}: does it have the settings above?")
     say(f"The daemon binned {rise['events_binned']:,} events")
@@ -139,13 +144,13 @@ def _play(options: argparse.Namespace) -> None:
     say(f"The daemon for this file: pixhistd {_daemon_options(playlist)}")
     keys = {"server_key": options.server_key, "key": options.key}
     to = options.to or DEFAULT_ENDPOINT
-    control = options.control or ("off" if options.to else DEFAULT_CONTROL)
+    control_at = options.control or ("off" if options.to else DEFAULT_CONTROL)
     with contextlib.ExitStack() as clients:
         receipt = None
-        if control != "off":
-            receipt = Receipt(
-                clients.enter_context(Control(control, timeout=options.timeout, **keys))
-            )
+        if control_at != "off":
+            control = clients.enter_context(Control(control_at, timeout=options.timeout, **keys))
+            _compare(playlist, control.status()["config"])
+            receipt = Receipt(control)
         sender = clients.enter_context(Sender(to, timeout=options.timeout, **keys))
         n_events, n_invalid = _send(playlist, sender, options.speed)
         for reason, count in (+playlist.left_out).items():
