@@ -7,6 +7,7 @@ add_library(pixhist_kernels STATIC
     cpu/analyse.c
     cpu/backend.c
     cpu/events_by_pixel.c
+    cpu/lists.c
     cpu/maps.c
     cpu/peak_search.c
     cpu/prefix_sums.c

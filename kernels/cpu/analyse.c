@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "kernels/cpu/lists.h"
 #include "kernels/cpu/maps.h"
 #include "kernels/cpu/readout.h"
 
@@ -238,14 +239,21 @@ void cpu_analyse(struct cpu *cpu, const struct job *job, struct change change,
     if (pass.upkeep.empties || pass.upkeep.from_counts) {
         cpu_tallies_clear(&analysis->tallies, pass.upkeep.maps);
     }
-    thread_pool_run(cpu->threads, cpu_n_tiles(cpu), analyse_tile, &pass);
+    if (change.adds_lists) {
+        cpu_add_lists(cpu, job, pass.upkeep.from_counts ? 0 : pass.upkeep.maps, outcomes);
+    }
+    if (!change.adds_lists || pass.searches || pass.upkeep.from_counts) {
+        thread_pool_run(cpu->threads, cpu_n_tiles(cpu), analyse_tile, &pass);
+    }
     if (pass.searches && analysis->spec.pool_reach) {
         thread_pool_run(cpu->threads, cpu_n_tiles(cpu), search_pooled_tile, &pass);
     }
     if (pass.searches) {
         memset(analysis->stale, false, n_pixels);
     }
-    outcomes[OUTCOME_BINNED] = pass.n_binned;
-    outcomes[OUTCOME_IGNORED] = pass.n_ignored;
-    outcomes[OUTCOME_OUT_OF_RANGE] = pass.n_out_of_range;
+    if (!change.adds_lists) {
+        outcomes[OUTCOME_BINNED] = pass.n_binned;
+        outcomes[OUTCOME_IGNORED] = pass.n_ignored;
+        outcomes[OUTCOME_OUT_OF_RANGE] = pass.n_out_of_range;
+    }
 }

@@ -6,6 +6,7 @@
 /* The frames that join the sum and leave it. Either may be NULL. */
 struct change {
     const struct events_by_pixel *added, *expired;
+    bool adds_lists; /* The job's batch joins it unsorted; see lists.h. */
 };
 
 /* Brings the job's sum and analysis up to date, and sets the outcomes that the words decide. */

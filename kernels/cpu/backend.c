@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "kernels/cpu/analyse.h"
+#include "kernels/cpu/lists.h"
 #include "kernels/cpu/maps.h"
 #include "kernels/cpu/readout.h"
 #include "kernels/cpu/spectrum.h"
@@ -207,7 +208,6 @@ static struct events_by_pixel take_frame(struct cpu *cpu, const struct job *job,
         }
         sum->n_frames++;
     }
-    batch_fetch(job->batch);
     by_pixel_fill(&cpu->frame, &cpu->base.config, job->batch, job->analysis->spec.mask,
                   cpu->cursors, cpu->threads, outcomes);
     return expired;
@@ -278,13 +278,17 @@ static int submit(struct backend *backend, uint32_t stream, const struct job *jo
         job->sum->n_frames = 0;
     }
     if (job->batch) {
+        batch_fetch(job->batch);
+    }
+    const bool adds_lists = cpu_lists_suffice(job), sorts = job->batch && !adds_lists;
+    if (sorts) {
         expired = take_frame(cpu, job, outcomes);
     } else if (job->restart || !cpu->frame.start) {
         cpu->frame = by_pixel_within(cpu->frame_block, &backend->config);
         memset(cpu->frame.start, 0, (backend->config.shard.count + 1) * sizeof(uint32_t));
     }
-    const struct change change = {job->batch || job->sum->window == 1 ? &cpu->frame : NULL,
-                                  expired.start ? &expired : NULL};
+    const struct change change = {sorts || job->sum->window == 1 ? &cpu->frame : NULL,
+                                  expired.start ? &expired : NULL, adds_lists};
     cpu_analyse(cpu, job, change, outcomes);
     read_out(cpu, job, stream);
     return 0;

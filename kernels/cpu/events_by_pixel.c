@@ -9,6 +9,10 @@
 
 #define NO_CURSOR UINT32_MAX /* The pixel holds counts, not a list. */
 
+enum {
+    LIST_LOOK_AHEAD = 24, /* Events by which a list's scattered places are asked for early. */
+};
+
 struct sorting {
     struct events_by_pixel *frame;
     const struct backend_config *config;
@@ -36,16 +40,6 @@ struct events_by_pixel by_pixel_within(void *block, const struct backend_config 
     uint32_t *start = block;
     return (struct events_by_pixel){cells_per_pixel(config), start,
                                     start + config->shard.count + 1};
-}
-
-/* The task's own pixels that a segment covers. Both count from the shard's first. */
-static struct pixel_range covered_by(const struct sorting *sorting, const struct segment *segment,
-                                     struct pixel_range own)
-{
-    const struct pixel_range wide = {sorting->config->shard.first + own.first, own.count};
-    const struct pixel_range overlap =
-        pixel_overlap(wide, segment->first_pixel, segment->pixel_count);
-    return (struct pixel_range){own.first + overlap.first, overlap.count};
 }
 
 static enum outcome outcome_of(const struct sorting *sorting, const struct segment *segment,
@@ -96,7 +90,7 @@ static void count_task(void *context, uint32_t task, uint32_t worker)
     uint32_t outcomes[N_OUTCOMES] = {0};
     memset(sorting->cursors + own.first, 0, own.count * sizeof(uint32_t));
     for (uint32_t i = 0; i < sorting->batch->n_segments; i++) {
-        const struct pixel_range pixels = covered_by(sorting, &segments[i], own);
+        const struct pixel_range pixels = pixels_covered(sorting->config->shard, own, &segments[i]);
         if (pixels.count) {
             count_segment(sorting, &segments[i], pixels, outcomes);
         }
@@ -154,10 +148,16 @@ static void place_list(const struct sorting *sorting, struct segment segment,
     const uint32_t *list = (const uint32_t *)(data + segment.table_offset);
     const uint32_t shard_first = sorting->config->shard.first;
     uint32_t *cursors = sorting->cursors, *entries = sorting->frame->entries;
+    const struct sorting own = *sorting;
     for (uint32_t i = 0; i < segment.event_count; i++) {
         const uint32_t pixel = list[i] - shard_first;
+        const uint32_t later =
+            list[MIN(i + LIST_LOOK_AHEAD, segment.event_count - 1)] - shard_first;
+        if (later - pixels.first < pixels.count && cursors[later] != NO_CURSOR) {
+            __builtin_prefetch(entries + cursors[later], 1);
+        }
         if (pixel - pixels.first >= pixels.count ||
-            outcome_of(sorting, &segment, pixel) != OUTCOME_BINNED) {
+            outcome_of(&own, &segment, pixel) != OUTCOME_BINNED) {
             continue;
         }
         const uint32_t cell = word_cell(&format, segment_word(data, &segment, i));
@@ -202,7 +202,7 @@ static void place_task(void *context, uint32_t task, uint32_t worker)
         }
     }
     for (uint32_t i = 0; i < sorting->batch->n_segments; i++) {
-        const struct pixel_range pixels = covered_by(sorting, &segments[i], own);
+        const struct pixel_range pixels = pixels_covered(sorting->config->shard, own, &segments[i]);
         if (pixels.count) {
             place_segment(sorting, &segments[i], pixels);
         }

@@ -35,6 +35,16 @@ static inline struct pixel_range pixel_part(uint64_t n_pixels, uint32_t n_parts,
     return (struct pixel_range){first, (uint32_t)(n_pixels * (part + 1) / n_parts) - first};
 }
 
+/* Those of a task's own pixels that a segment covers. Both count from the shard's first. */
+static inline struct pixel_range pixels_covered(struct pixel_range shard, struct pixel_range own,
+                                                const struct segment *segment)
+{
+    const struct pixel_range wide = {shard.first + own.first, own.count};
+    const struct pixel_range overlap =
+        pixel_overlap(wide, segment->first_pixel, segment->pixel_count);
+    return (struct pixel_range){own.first + overlap.first, overlap.count};
+}
+
 /* A frame's events_by_pixel needs a block of this size, but touches only as much as its events
  * need. */
 size_t by_pixel_bytes(const struct backend_config *config);

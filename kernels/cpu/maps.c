@@ -48,6 +48,16 @@ void cpu_tally_events(const struct tallies *tallies, unsigned maps,
     }
 }
 
+void cpu_tally_cells(const struct tallies *tallies, unsigned maps, const uint32_t *pixels,
+                     const uint32_t *cells, uint32_t n_events, uint32_t n_bins)
+{
+    for (uint32_t i = 0; maps && i < n_events; i++) {
+        if (cells[i] < n_bins) {
+            tally(tallies, maps, pixels[i], cells[i], 1);
+        }
+    }
+}
+
 void cpu_tally_counts(const struct tallies *tallies, unsigned maps, uint32_t pixel,
                       const uint64_t *counts, uint32_t n_bins)
 {

@@ -35,13 +35,15 @@ static void test_a_bin_saturates_and_is_flagged(void **state)
                                         .n_spectra = 1,
                                         .regions = {{0, 0, 0, 1}}};
     const uint32_t bin_counts[] = {300, 60000};
-    for (size_t i = 0; i < 2; i++) {
-        struct rig_setup setup = rig_setup_of(1, 2, bin_counts[i]);
+    for (size_t i = 0; i < 4; i++) {
+        struct rig_setup setup = rig_setup_of(1, 2, bin_counts[i % 2]);
+        struct traffic traffic = in_one_bin(2, 100);
+        traffic.layout = i < 2 ? PIXHIST_BY_PIXEL : PIXHIST_LIST;
         setup.window = 0;
         struct rig *rig = rig_create(&setup);
-        rig_seed(rig, 1, 0, bin_counts[i] / 3, &(uint64_t){UINT32_MAX - 100}, 1);
+        rig_seed(rig, 1, 0, bin_counts[i % 2] / 3, &(uint64_t){UINT32_MAX - 100}, 1);
         for (uint32_t frame = 0; frame < 2; frame++) { /* To the limit, then past it. */
-            rig_send(rig, in_one_bin(2, 100));
+            rig_send(rig, traffic);
             rig_submit(rig, &read_out);
             assert_int_equal(rig_settle(rig)->saturated[1], frame);
             assert_int_equal(rig_settle(rig)->saturated[0], false);
