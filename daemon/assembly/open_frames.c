@@ -298,11 +298,20 @@ struct frame *open_frames_find(const struct open_frames *frames, const struct he
     return *place_of(frames, message->position.number);
 }
 
+/* A frame that waited for a lost message goes out with all those behind it, and they fill the ring
+ * however fast compute is. So compute gets as long for a frame as that frame was open. */
+static bool is_behind(const struct open_frames *frames)
+{
+    const struct frame *oldest = ring_oldest_finished(frames->ring);
+    return oldest &&
+           frames->real_ns - oldest->finished_ns >= oldest->finished_ns - oldest->first_ns;
+}
+
 /* With "drop", a frame may open without a slot, to be discarded. What is in the backlog is safe. */
 static bool has_room(const struct open_frames *frames, const struct held *message)
 {
     return ring_n_free_slots(frames->ring) || frames->is_flushing ||
-           (frames->config.drop && frames->is_behind && !message->is_stored);
+           (frames->config.drop && !message->is_stored && is_behind(frames));
 }
 
 bool open_frames_can_open(const struct open_frames *frames, const struct held *message)
@@ -342,8 +351,6 @@ struct frame *open_frames_open(struct open_frames *frames, const struct held *me
     frame->number = number;
     frame->first_ns = message->received_ns;
     frames->n_open++;
-    frames->is_behind =
-        !message->is_stored && ring_n_finished(frames->ring) > frames->config.n_slots / 2;
     if (!frame->batch.data) {
         open_frames_count(frames, FRAMES_DROPPED, 1, "compute is behind", &message->events.header);
     }

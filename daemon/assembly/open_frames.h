@@ -42,7 +42,6 @@ struct open_frames {
     bool last_is_out;
     bool has_doubts;   /* A held message may be out of step. */
     bool is_overruled; /* Most pixels have moved on: nothing before them waits any longer. */
-    bool is_behind;    /* Compute was, when the last frame opened: so this is no mere burst. */
     bool is_flushing;
     uint64_t origin_ns, n_early; /* The clock cut: when frame 0 began, and how many closed early. */
 };

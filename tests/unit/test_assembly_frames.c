@@ -269,6 +269,24 @@ static void test_drop_discards_new_frames_while_compute_is_behind(void **state)
     assert_counter(FRAMES_SKIPPED, 0);
 }
 
+static void test_drop_gives_compute_time_for_the_frames_behind_a_lost_message(void **state)
+{
+    (void)state;
+    rig_start(DROP);
+    send(LEFT);
+    for (uint64_t frame = 1; frame < 5; frame++) {
+        rig_pass_ms(1);
+        send(.frame = frame);
+    }
+    rig_pass_ms(3);
+    assert_waits(.frame = 5);
+    assert_counter(FRAMES_DROPPED, 0);
+    rig_pass_ms(1);
+    send(.frame = 5);
+    assert_counter(FRAMES_DROPPED, 1);
+    assert_out("0[..mm] 1 2 3 4");
+}
+
 static void test_a_flush_lets_everything_out(void **state)
 {
     (void)state;
@@ -346,6 +364,7 @@ int main(void)
         cmocka_unit_test(test_parts_may_come_in_any_order_of_frames_within_the_ring),
         cmocka_unit_test(test_drop_lets_the_oldest_frame_out_early),
         cmocka_unit_test(test_drop_discards_new_frames_while_compute_is_behind),
+        cmocka_unit_test(test_drop_gives_compute_time_for_the_frames_behind_a_lost_message),
         cmocka_unit_test(test_a_flush_lets_everything_out),
         cmocka_unit_test(test_the_clock_cuts_frames_and_leaves_out_empty_ones),
         cmocka_unit_test(test_a_repeated_chunk_is_a_duplicate_and_another_break_is_flagged),
