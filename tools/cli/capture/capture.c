@@ -37,6 +37,7 @@ struct lane {
     struct net_socket *pull;       /* It has this... */
     struct udp_receiver *receiver; /* ...or this. */
     struct push_socket *push;      /* NULL unless it forwards. */
+    size_t largest_bytes;          /* Of its messages so far: the room to ask for. */
 };
 
 struct capture {
@@ -131,6 +132,7 @@ static void take_part(struct capture *capture, uint16_t lane, const void *data, 
     const struct capture_record record = {now_ns - capture->start_ns, (uint32_t)bytes, lane,
                                           has_more};
     if (capture->lanes[lane].push) {
+        capture->lanes[lane].largest_bytes = MAX(capture->lanes[lane].largest_bytes, bytes);
         push_socket_send(capture->lanes[lane].push, data, bytes, has_more ? ZMQ_SNDMORE : 0);
     }
     if (!capture->write_failed) {
@@ -197,7 +199,7 @@ static bool take_round(struct capture *capture)
     for (uint32_t i = 0; i < n_lanes; i++) {
         const struct lane *lane = &capture->lanes[i];
         const bool has_room =
-            !lane->push || pixhist_sender_has_room(push_socket_sender(lane->push), 0, 0);
+            !lane->push || pixhist_sender_has_room(push_socket_sender(lane->push), lane->largest_bytes, 0);
         items[i] = lane->pull ? (zmq_pollitem_t){.socket = net_socket_handle(lane->pull)}
                               : (zmq_pollitem_t){.fd = udp_receiver_fd(lane->receiver)};
         items[i].events = has_room ? ZMQ_POLLIN : 0;
