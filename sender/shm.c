@@ -18,9 +18,6 @@
 
 enum {
     REDIAL_MS = 10,
-    /* Frames that are being computed give their room back within this time. If none comes back, the
-     * frames may be waiting for this sender or another, and it goes on in the copy area. */
-    RING_PATIENCE_MS = 2,
     NOTICES_BUFFER_BYTES = 16 << 20, /* The system grants as much of it as it allows. */
 };
 
@@ -36,6 +33,7 @@ struct connection {
     uint64_t heads[SHM_N_AREAS];     /* The positions after their last messages. */
     uint64_t n_sent, n_sent_by_ring; /* The second is what the first was after the ring's last. */
     uint64_t stuck_ns, stuck_at;     /* Since when the ring has been full, and freed up to where. */
+    uint32_t patience_ms;
     struct shm_notice claimed;
 };
 
@@ -117,6 +115,7 @@ static int map(struct pixhist_sender *sender, const struct shm_welcome *welcome,
                          strerror(errno));
     }
     connection->mapping = (struct mapping){memory, bytes};
+    connection->patience_ms = welcome->patience_ms;
     memcpy(connection->areas, welcome->areas, sizeof(connection->areas));
     return 0;
 }
@@ -161,6 +160,13 @@ static int read_welcome(struct pixhist_sender *sender)
     return result;
 }
 
+/* Returns what poll() says of the socket: POLLHUP once the daemon has gone. */
+static int watch(const struct connection *connection, short event, int wait_ms)
+{
+    struct pollfd item = {connection->socket, event, 0};
+    return poll(&item, 1, wait_ms) > 0 ? item.revents : 0;
+}
+
 /* Waits until the daemon has something to say, but no longer than that, and acts on it. A change of
  * the receipt that follows this call will end the next one. */
 static int listen_to_daemon(struct pixhist_sender *sender, int wait_ms)
@@ -173,14 +179,16 @@ static int listen_to_daemon(struct pixhist_sender *sender, int wait_ms)
             return result;
         }
     }
-    if (poll(&(struct pollfd){connection->socket, POLLIN, 0}, 1, wait_ms) <= 0) {
+    const int events = watch(connection, POLLIN, wait_ms);
+    if (!events) {
         return 0;
     }
     if (!connection->mapping.memory) {
         return read_welcome(sender);
     }
     char wake_ups[256];
-    const ssize_t n_bytes = recv(connection->socket, wake_ups, sizeof(wake_ups), 0);
+    const ssize_t n_bytes =
+        events & POLLHUP ? 0 : recv(connection->socket, wake_ups, sizeof(wake_ups), 0);
     if (n_bytes == 0 || (n_bytes < 0 && errno != EAGAIN && errno != EINTR)) {
         if (sender->has_claim) {
             return -EPIPE; /* The caller may still write to its room; the commit moves that. */
@@ -192,6 +200,9 @@ static int listen_to_daemon(struct pixhist_sender *sender, int wait_ms)
 
 static int await(struct pixhist_sender *sender)
 {
+    if (connection_of(sender)->mapping.memory) {
+        listen_to_daemon(sender, 0); /* It may have gone since the last message. */
+    }
     int result = 0;
     for (const uint64_t since_ns = clock_now_ns();
          !result && !connection_of(sender)->mapping.memory;) {
@@ -231,7 +242,7 @@ static bool ring_is_stuck(struct connection *connection)
         connection->stuck_at = freed;
     }
     return has_read_ring(connection) &&
-           now_ns - connection->stuck_ns >= RING_PATIENCE_MS * NS_PER_MS;
+           now_ns - connection->stuck_ns >= connection->patience_ms * NS_PER_MS;
 }
 
 static bool find_room(struct connection *connection, size_t bytes, struct shm_notice *notice)
@@ -247,9 +258,9 @@ static bool find_room(struct connection *connection, size_t bytes, struct shm_no
 
 static int nap_ms(const struct connection *connection)
 {
-    const bool may_get_stuck = connection->mapping.memory && clock_now_ns() - connection->stuck_ns <
-                                                                 2 * NS_PER_MS * RING_PATIENCE_MS;
-    return may_get_stuck ? RING_PATIENCE_MS : SENDER_NAP_MS;
+    const bool may_get_stuck =
+        clock_now_ns() - connection->stuck_ns < 2 * NS_PER_MS * connection->patience_ms;
+    return may_get_stuck ? (int)MIN(connection->patience_ms, SENDER_NAP_MS) : SENDER_NAP_MS;
 }
 
 static bool is_too_large(const struct connection *connection, size_t bytes)
@@ -295,11 +306,6 @@ static int claim(struct pixhist_sender *sender, size_t bytes, void **message)
     }
 }
 
-static bool can_notify(const struct connection *connection, int wait_ms)
-{
-    return poll(&(struct pollfd){connection->socket, POLLOUT, 0}, 1, wait_ms) > 0;
-}
-
 /* A claim that would fail does not wait either. */
 static bool has_room(struct pixhist_sender *sender, size_t bytes, uint32_t wait_ms)
 {
@@ -310,7 +316,10 @@ static bool has_room(struct pixhist_sender *sender, size_t bytes, uint32_t wait_
         const uint64_t left_ms = now_ns < end_ns ? howmany(end_ns - now_ns, NS_PER_MS) : 0;
         const int nap = (int)MIN(left_ms, (uint64_t)nap_ms(connection));
         if (find_room(connection, bytes, &(struct shm_notice){0})) {
-            return can_notify(connection, (int)MIN(left_ms, INT32_MAX));
+            const int events = watch(connection, POLLOUT, (int)MIN(left_ms, INT32_MAX));
+            if (!(events & POLLHUP)) {
+                return events != 0;
+            }
         }
         if (has_listened && !left_ms) {
             return false;
@@ -339,7 +348,7 @@ static int notify(struct pixhist_sender *sender, size_t bytes)
         if (result) {
             return result;
         }
-        can_notify(connection, SENDER_NAP_MS);
+        watch(connection, POLLOUT, SENDER_NAP_MS);
     }
     connection->heads[notice.area] = notice.position + roundup(bytes, SHM_ALIGN);
     connection->n_sent++;

@@ -1,5 +1,6 @@
 /* The transport for tcp:// and ipc://: a ZeroMQ PUSH socket, with an I/O thread to itself. */
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <linux/sockios.h>
 #include <poll.h>
@@ -235,7 +236,7 @@ static int hold_connection(struct pixhist_sender *sender)
 {
     const struct push *push = sender->state;
     while (push->connection >= 0) {
-        const int copy = dup(push->connection);
+        const int copy = fcntl(push->connection, F_DUPFD_CLOEXEC, 0);
         if (!read_events(sender)) {
             return copy;
         }

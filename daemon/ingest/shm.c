@@ -182,7 +182,7 @@ static int open_lane(struct lane **out, const struct lane_config *config, struct
     *lane = (struct shm_lane){
         .base.transport = &SHM_TRANSPORT,
         .endpoint = {name, config->assembly, config->shm_pool, config->index,
-                     .max_message_bytes = config->max_message_bytes},
+                     .max_message_bytes = config->max_message_bytes, .drops = config->drops},
         .listener = -1,
         .wake_fd = -1,
     };

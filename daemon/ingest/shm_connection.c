@@ -18,6 +18,9 @@ enum {
     HELLO_PATIENCE_S = 5,
     COUNTS_BYTES = 256 << 10, /* A delivery ends once its tables of counts pass this. */
     STOP_CHECK_MS = 20,
+    /* Frames that are being computed give their room back within this time. If none comes back, the
+     * frames may be waiting for this sender or another, and it goes on in the copy area. */
+    RING_PATIENCE_MS = 2,
 };
 
 struct connection {
@@ -125,7 +128,8 @@ static int greet(struct connection *connection, struct error *error)
     if (err) {
         return err;
     }
-    struct shm_welcome welcome = {0};
+    /* A sender that waited for its ring would follow compute's pace, and nothing would be dropped. */
+    struct shm_welcome welcome = {.patience_ms = endpoint->drops ? 0 : RING_PATIENCE_MS};
     memcpy(welcome.areas, shm_memory_view(connection->memory)->areas, sizeof(welcome.areas));
     send_welcome(connection->socket, &welcome, fd);
     close(fd);

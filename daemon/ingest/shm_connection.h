@@ -11,6 +11,7 @@ struct shm_endpoint {
     struct shm_pool *pool;
     uint8_t index;
     size_t max_message_bytes;
+    bool drops;
     _Atomic bool is_stopping;
     struct log_limit malformed_limit, refused_limit, lost_limits[2];
 };

@@ -12,6 +12,7 @@ struct lane_config {
     uint8_t index; /* Among the lanes. */
     const char *endpoint;
     bool connects;  /* Otherwise it binds. */
+    bool drops;     /* ingest.overload: no sender is to wait for compute. */
     uint32_t queue; /* Messages that may wait on each connection. */
     size_t max_message_bytes;
     size_t udp_buffer_bytes;

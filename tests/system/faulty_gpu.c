@@ -20,6 +20,18 @@ static int fail_to_read(struct backend *backend, struct bulk_buffer *buffer, siz
     return fail_to_create(backend, NULL, false, error);
 }
 
+static int fail_to_share(struct backend *backend, void *memory, size_t bytes, struct error *error)
+{
+    (void)backend, (void)memory, (void)bytes;
+    return error_set(error, ENOMEM, "the GPU cannot map the ring");
+}
+
+static void never_unshare(struct backend *backend, void *memory)
+{
+    (void)backend, (void)memory;
+    abort();
+}
+
 int backend_create_cuda(struct backend **out, const struct backend_config *config,
                         struct error *error)
 {
@@ -32,6 +44,9 @@ int backend_create_cuda(struct backend **out, const struct backend_config *confi
     ops = *(*out)->ops;
     if (fault && strcmp(fault, "buffer_create") == 0) {
         ops.buffer_create = fail_to_create;
+    } else if (fault && strcmp(fault, "share") == 0) {
+        ops.share = fail_to_share;
+        ops.unshare = never_unshare;
     } else {
         ops.buffer_read = fail_to_read;
     }

@@ -11,15 +11,18 @@ import numpy as np
 import pixhist as package
 import pytest
 from harness import (
+    BY_PIXEL,
     LAST,
     LAYOUTS,
     MORE,
     PIXELS,
     Events,
+    FrontEnd,
     assert_ledger,
     histogram,
     pixhist,
     pixhistd,
+    program,
     wait_until,
 )
 from harness.shared_memory import COPY_AREA, RING, SharedFrontEnd, shared_mappings
@@ -96,6 +99,7 @@ def test_a_message_stays_in_the_ring_until_its_frame_is_computed(start, endpoint
     peaks = daemon.subscribe("peaks")
     first, second, third = Events.random(rng).modules(6)
     with SharedFrontEnd(endpoint) as front_end:
+        assert front_end.patience_ms == 2
         front_end.send(first.encode())
         front_end.send(second.encode(), COPY_AREA)
         wait_until(lambda: front_end.receipt == (2, 0, front_end.heads[COPY_AREA]))
@@ -106,6 +110,28 @@ def test_a_message_stays_in_the_ring_until_its_frame_is_computed(start, endpoint
         front_end.send(third.encode())
         histogram(first + second + third).assert_totals(peaks.receive())
         front_end.wait_until_free()
+
+
+def test_a_ring_that_the_back_end_cannot_share_is_copied(start_daemon, endpoint, rng):
+    if not program("pixhistd_faulty_gpu").exists():
+        pytest.skip("pixhistd_faulty_gpu is built only with the tests")
+    daemon = start_daemon(
+        {"ingest.bind": [endpoint], "compute.backend": "cuda"},
+        wrapper=["sh", "-c", 'exec "$0"_faulty_gpu "$@"'],
+        env={"FAULT": "share"},
+    )
+    peaks = daemon.subscribe("peaks")
+    first, second = Events.random(rng).modules(8)
+    with SharedFrontEnd(endpoint) as front_end:
+        front_end.send(first.encode())
+        front_end.wait_until_free()  # Though its frame is still open.
+        front_end.memory[front_end.offsets[RING] :] = bytes(
+            len(front_end.memory) - front_end.offsets[RING]
+        )
+        front_end.send(second.encode())
+        histogram(first + second).assert_totals(peaks.receive())
+    daemon.wait_for_line("are copied, since the GPU cannot map the ring")
+    wait_until(lambda: shared_mappings(daemon.pid) == 0, "the memory to come back")
 
 
 @pytest.mark.parametrize("ring_bytes", [64, 1000, 5000, None])
@@ -147,6 +173,7 @@ def test_frames_without_events_and_frames_cut_by_the_clock_give_their_room_back(
         sender.send(np.zeros((PIXELS, 0), np.uint16))
         sender.send_list([], [], PIXELS)
     with SharedFrontEnd(endpoint, 1 << 20) as front_end:
+        assert front_end.patience_ms == 0
         for chunk in range(2, 302):
             front_end.send(events.encode(frame=chunk))
         front_end.wait_until_free()
@@ -167,6 +194,23 @@ def test_a_capture_is_replayed_through_shared_memory(start, start_pixhist, endpo
     pixhist("replay", path, "--to", endpoint)
     assert_ledger(daemon.settle(5), events_binned=5 * len(events))
     assert_array_equal(daemon.snapshot().valid, 5 * histogram(events).valid)
+
+
+def test_a_capture_forwards_one_lane_while_the_memory_of_another_is_full(
+    start, start_pixhist, endpoint, folder, rng
+):
+    daemon = start({"frames.ring": 2, "ingest.shared_mib": 1})
+    taps = [f"ipc://{folder}/tap{lane}" for lane in range(2)]
+    binds = [f"--bind={tap}" for tap in taps]
+    capture = start_pixhist("capture", folder / "run.pxc", *binds, "--to", endpoint)
+    halves = Events.random(rng, HALVES[0], per_pixel=40_000), Events.random(rng, HALVES[1])
+    with FrontEnd(taps[0]) as ahead, FrontEnd(taps[1]) as behind:
+        ahead.send(*(halves[0].encode(BY_PIXEL, frame=frame) for frame in range(12)))
+        daemon.wait_for(messages_received=2)
+        behind.send(*(halves[1].encode(frame=frame) for frame in range(12)))
+        counters = daemon.settle(24)
+    capture.stop()
+    assert_ledger(counters, events_binned=12 * sum(map(len, halves)), frames_incomplete=0)
 
 
 def test_a_module_that_runs_ahead_is_held_back_and_blocks_no_other(start, endpoint, rng):

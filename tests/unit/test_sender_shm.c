@@ -155,6 +155,31 @@ static void test_a_claim_outlasts_its_daemon_and_goes_to_the_next(void **state)
     assert_int_equal(pixhist_sender_close(sender, NULL), 0);
 }
 
+static void test_a_sender_without_patience_does_not_wait_for_its_ring(void **state)
+{
+    (void)state;
+    static const char message[RING_BYTES];
+    assert_int_equal(pixhist_sender_send(sender, message, RING_BYTES, NULL), 0);
+    receipt->n_read = 1;
+    assert_true(pixhist_sender_has_room(sender, 1, 0));
+    assert_int_equal(pixhist_sender_close(sender, NULL), 0);
+}
+
+static void test_an_idle_sender_sees_that_its_daemon_has_gone(void **state)
+{
+    (void)state;
+    const uint8_t *first = memory;
+    assert_int_equal(send(peer, "", 1, 0), 1); /* A wake-up lies before the end of the socket. */
+    close(peer);
+    assert_int_equal(pixhist_sender_await(sender, NULL), 0);
+    assert_ptr_not_equal(memory, first);
+    assert_true(pixhist_sender_has_room(sender, 1, 0));
+    close(peer);
+    peer = -1;
+    assert_false(pixhist_sender_has_room(sender, 1, 0));
+    assert_int_equal(pixhist_sender_close(sender, NULL), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -164,6 +189,8 @@ int main(void)
             test_the_copy_area_is_used_once_the_daemon_has_read_a_full_ring, start, stop),
         cmocka_unit_test_setup_teardown(test_a_claim_outlasts_its_daemon_and_goes_to_the_next,
                                         start, stop),
+        cmocka_unit_test_setup_teardown(test_a_sender_without_patience_does_not_wait_for_its_ring, start, stop),
+        cmocka_unit_test_setup_teardown(test_an_idle_sender_sees_that_its_daemon_has_gone, start, stop),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -32,7 +32,7 @@ class SharedFrontEnd:
         with contextlib.suppress(BrokenPipeError):
             self.socket.send(greeting or hello(ring_bytes))
         welcome, self.fds, _, _ = socket.recv_fds(self.socket, 256, 1)
-        magic, errno, *extents, cause = struct.unpack("<4sIQQQQ216s", welcome)
+        magic, errno, *extents, cause, self.patience_ms = struct.unpack("<4sIQQQQ212sI", welcome)
         assert magic == b"PXHM"
         self.refusal = cause.rstrip(b"\0").decode() if errno else None
         self.offsets, self.sizes = extents[::2], extents[1::2]

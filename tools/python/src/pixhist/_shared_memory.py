@@ -12,10 +12,10 @@ from collections.abc import Sequence
 
 _MAGIC, _VERSION, _ALIGN = b"PXHM", 1, 64
 _HELLO = struct.Struct("<4sIQ")
-_WELCOME = struct.Struct("<4sIQQQQ216s")
+_WELCOME = struct.Struct("<4sIQQQQ212sI")
 _NOTICE = struct.Struct("<QII")
 _RING, _COPY_AREA = 0, 1
-_REDIAL_S, _RING_PATIENCE_S = 0.01, 0.002
+_REDIAL_S, _FIRST_NAP_S = 0.01, 0.002
 _NOTICES_BUFFER_BYTES = 16 << 20
 
 
@@ -45,7 +45,10 @@ def _release(receipt: memoryview, memory: mmap.mmap, own: socket.socket) -> None
 class _Connection:
     """One daemon's memory. BrokenPipeError says that this daemon has gone."""
 
-    def __init__(self, own: socket.socket, fd: int, extents: Sequence[int]) -> None:
+    def __init__(
+        self, own: socket.socket, fd: int, extents: Sequence[int], patience_ms: int
+    ) -> None:
+        self._patience = patience_ms / 1000
         self._socket = own
         self._offsets, self._sizes = extents[::2], extents[1::2]
         self._memory = mmap.mmap(fd, self._offsets[_COPY_AREA] + self._sizes[_COPY_AREA])
@@ -80,10 +83,10 @@ class _Connection:
         freed, now = self._receipt[1 + _RING], time.monotonic()
         if not self._stuck or self._stuck[0] != freed:
             self._stuck = freed, now
-        return self._receipt[0] >= self._n_sent_by_ring and now - self._stuck[1] >= _RING_PATIENCE_S
+        return self._receipt[0] >= self._n_sent_by_ring and now - self._stuck[1] >= self._patience
 
     def _claim(self, n_bytes: int, deadline: _Deadline) -> tuple[int, int]:
-        longest = _RING_PATIENCE_S
+        longest = _FIRST_NAP_S
         while True:
             room = self._fit(_RING, n_bytes)
             if not room and (n_bytes > self._sizes[_RING] or self._ring_is_stuck()):
@@ -141,11 +144,11 @@ class SharedMemory:
                     f"what listens at {self._endpoint} does not speak shm://; "
                     "is it an ipc:// endpoint?"
                 )
-            _, refusal, *extents, cause = _WELCOME.unpack(welcome)
+            _, refusal, *extents, cause, patience_ms = _WELCOME.unpack(welcome)
             if refusal or not fds:
                 text = cause.partition(b"\0")[0].decode(errors="replace")
                 raise ConnectionError(f"{self._endpoint} refuses this sender: {text}")
-            return _Connection(own, fds[0], extents)
+            return _Connection(own, fds[0], extents, patience_ms)
 
     def _connect(self, deadline: _Deadline) -> _Connection:
         absent = FileNotFoundError, ConnectionRefusedError, ConnectionResetError, BlockingIOError
