@@ -35,8 +35,9 @@ struct shm_welcome {
     char magic[4];
     uint32_t refusal; /* 0, or an errno. */
     struct shm_extent areas[SHM_N_AREAS];
-    char cause[212];      /* Of a refusal; ends with a zero. */
-    uint32_t patience_ms; /* How long to wait for a full ring to move, before using the copy area. */
+    char cause[212]; /* Of a refusal; ends with a zero. */
+    uint32_t
+        patience_ms; /* How long to wait for a full ring to move, before using the copy area. */
 };
 
 /* A position counts an area's bytes over all laps. No message goes past the area's end. */

@@ -128,7 +128,8 @@ static int greet(struct connection *connection, struct error *error)
     if (err) {
         return err;
     }
-    /* A sender that waited for its ring would follow compute's pace, and nothing would be dropped. */
+    /* A sender that waited for its ring would follow compute's pace, and nothing would be dropped.
+     */
     struct shm_welcome welcome = {.patience_ms = endpoint->drops ? 0 : RING_PATIENCE_MS};
     memcpy(welcome.areas, shm_memory_view(connection->memory)->areas, sizeof(welcome.areas));
     send_welcome(connection->socket, &welcome, fd);

@@ -280,6 +280,7 @@ def test_mistakes_get_a_cause(folder, path):
         (1, ["replay", whole, "--to", "nonsense"], "nonsense"),
         (64, ["capture", path, "--bind", here, "--to", here], "capture itself listens"),
         (64, ["capture", path, "--bind", here, "--to", there, "--to", there], "give --to once"),
+        (64, ["capture", path, "--bind", f"shm://{folder}/here"], "an ipc:// lane"),
         (64, ["capture", path, "--bind", here, "--ingest-key", path], "--allow"),
     ]:
         assert cause in pixhist(*arguments, status=status).stderr

@@ -189,8 +189,10 @@ int main(void)
             test_the_copy_area_is_used_once_the_daemon_has_read_a_full_ring, start, stop),
         cmocka_unit_test_setup_teardown(test_a_claim_outlasts_its_daemon_and_goes_to_the_next,
                                         start, stop),
-        cmocka_unit_test_setup_teardown(test_a_sender_without_patience_does_not_wait_for_its_ring, start, stop),
-        cmocka_unit_test_setup_teardown(test_an_idle_sender_sees_that_its_daemon_has_gone, start, stop),
+        cmocka_unit_test_setup_teardown(test_a_sender_without_patience_does_not_wait_for_its_ring,
+                                        start, stop),
+        cmocka_unit_test_setup_teardown(test_an_idle_sender_sees_that_its_daemon_has_gone, start,
+                                        stop),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

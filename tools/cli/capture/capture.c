@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "proto/shm.h"
 #include "support/clock.h"
 #include "support/net/endpoint.h"
 #include "support/net/udp_receiver.h"
@@ -198,8 +199,8 @@ static bool take_round(struct capture *capture)
     bool is_held_back = false;
     for (uint32_t i = 0; i < n_lanes; i++) {
         const struct lane *lane = &capture->lanes[i];
-        const bool has_room =
-            !lane->push || pixhist_sender_has_room(push_socket_sender(lane->push), lane->largest_bytes, 0);
+        const bool has_room = !lane->push || pixhist_sender_has_room(push_socket_sender(lane->push),
+                                                                     lane->largest_bytes, 0);
         items[i] = lane->pull ? (zmq_pollitem_t){.socket = net_socket_handle(lane->pull)}
                               : (zmq_pollitem_t){.fd = udp_receiver_fd(lane->receiver)};
         items[i].events = has_room ? ZMQ_POLLIN : 0;
@@ -277,8 +278,12 @@ static int check_options(struct capture_options *options)
             return options_refuse("capture", "a udp:// lane can only be given with --bind");
         }
     }
-    for (size_t i = 0; options->ingest_key && i < options->bind.count; i++) {
-        if (endpoint_is_udp(options->bind.text[i])) {
+    for (size_t i = 0; i < options->bind.count; i++) {
+        if (strncmp(options->bind.text[i], SHM_SCHEME, strlen(SHM_SCHEME)) == 0) {
+            return options_refuse("capture", "a lane can't be shm://; let the front end send to an "
+                                             "ipc:// lane, and give shm:// to --to");
+        }
+        if (options->ingest_key && endpoint_is_udp(options->bind.text[i])) {
             return options_refuse("capture", "UDP has no CURVE, so it can't have --ingest-key");
         }
     }
