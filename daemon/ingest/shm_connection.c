@@ -29,6 +29,7 @@ struct connection {
     struct lane_id lane;
     struct shm_memory *memory;
     uint8_t *counts; /* Room for COUNTS_BYTES and one more table of any size. */
+    bool said_last;  /* In its newest message. */
 };
 
 /* ---- The handshake ---- */
@@ -176,6 +177,7 @@ static void gather(struct connection *connection, const struct shm_notice *notic
         if (check(connection, notices[i], connection->counts + counts_bytes, message)) {
             const struct pixhist_header *header = &message->events.header;
             counts_bytes += header->layout == PIXHIST_COUNTED ? pixhist_table_bytes(header) : 0;
+            connection->said_last = header->flags & PIXHIST_LAST;
             delivery->notice_of[delivery->n_messages++] = i;
         }
     }
@@ -244,7 +246,9 @@ static void read_messages(struct connection *connection)
 static void report_departure(const struct connection *connection)
 {
     struct shm_endpoint *endpoint = connection->endpoint;
-    const bool has_finished = assembly_lane_left(endpoint->assembly, connection->lane, true);
+    /* The assembly no longer knows, if the next sender has begun on the same pixels. */
+    const bool has_finished =
+        assembly_lane_left(endpoint->assembly, connection->lane, true) || connection->said_last;
     log_limited_as(has_finished ? LOG_INFO : LOG_WARNING, &endpoint->lost_limits[has_finished],
                    COUNTERS[CONNECTIONS_LOST].name,
                    has_finished ? "a front end on %s has left after LAST"
@@ -254,7 +258,7 @@ static void report_departure(const struct connection *connection)
 
 void shm_connection_serve(struct shm_endpoint *endpoint, int socket, struct lane_id lane)
 {
-    struct connection connection = {endpoint, socket, lane, NULL, NULL};
+    struct connection connection = {.endpoint = endpoint, .socket = socket, .lane = lane};
     struct error error;
     const int err = greet(&connection, &error);
     if (!err) {

@@ -292,6 +292,17 @@ def test_a_run_without_last_is_unfinished_once_its_sender_leaves(start, endpoint
     wait_until(lambda: shared_mappings(daemon.pid) == 0, "the memory to come back")
 
 
+def test_leaving_after_last_is_no_warning_once_the_next_sender_has_begun(start, endpoint, rng):
+    daemon = start()
+    with SharedFrontEnd(endpoint) as first, SharedFrontEnd(endpoint) as second:
+        for run, front_end in enumerate([first, second]):
+            front_end.send(Events.random(rng).encode(run=run, flags=LAST))
+            front_end.wait_until_read()
+        first.close()
+        daemon.wait_for_line("connections_lost")
+        assert "has left after LAST" in daemon.log
+
+
 def test_senders_say_what_keeps_them_from_sending(start, endpoint, folder):
     words = np.zeros((PIXELS, 1), np.uint16)
     with (
