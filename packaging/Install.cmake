@@ -23,8 +23,10 @@ macro(install_filled template destination name)
 endmacro()
 
 install_filled(pixhist.pc.in "${libdir}/pkgconfig" pixhist.pc)
-install_filled(systemd/pixhist-kafka@.service.in "${prefix}/lib/systemd/system"
-               pixhist-kafka@.service)
+foreach(bridge kafka epics)
+    install_filled(systemd/pixhist-bridge@.service.in "${prefix}/lib/systemd/system"
+                   pixhist-${bridge}@.service)
+endforeach()
 
 set(description "pixhist histogram daemon")
 set(config_name pixhistd)
@@ -37,8 +39,6 @@ set(config_name %i)
 set(identifier pixhistd@%i)
 set(folder pixhist-%i)
 install_filled(systemd/pixhistd.service.in "${prefix}/lib/systemd/system" pixhistd@.service)
-install_filled(systemd/pixhist-epics@.service.in "${prefix}/lib/systemd/system"
-               pixhist-epics@.service)
 
 if(EXISTS "$ENV{DESTDIR}${config_dir}/pixhistd.conf")
     message(STATUS "Keeping: $ENV{DESTDIR}${config_dir}/pixhistd.conf")

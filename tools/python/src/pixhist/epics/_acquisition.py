@@ -3,7 +3,7 @@
 A reset alone can't give that, since frames that are open or waiting join the new sum. So it first
 waits until the daemon has caught up with its input. Then it goes one of two ways:
 
-- By block, if frames keep coming. It lets those in the ring pass, resets, and takes a block of N.
+- By block, if frames keep coming. It lets the older ones pass, resets, and takes a block of N.
   The daemon then works out the costly results once for each image.
 - By frame, if none are coming, since the front end may be about to send just N; and if gaps in the
   numbers make blocks short. It takes every frame's result, and passes over no fresh frame.
@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._control import CommandError
-from ._feed import Feed, Results
+from ._feed import Feed, Results, fetch
 from ._images import COUNTS
 from ._link import Link
 from ._pickers import BlockPicker, FramePicker
@@ -62,7 +62,7 @@ class Acquisition:
         self._settings: dict[str, Any] = {}
         self._feed: Feed | None = None
         self._picker: BlockPicker | FramePicker | None = None
-        self._n_before_block = 0
+        self._n_before_block = self._n_at_fetch = 0
         self._arming = self._arm(self._n_published())
 
     @property
@@ -101,7 +101,7 @@ class Acquisition:
         picker = self._picker
         images: list[Results] = []
         deadline = time.monotonic() + _STEP_S
-        while len(images) < limit and (results := self._feed.receive(deadline)):
+        while len(images) < limit and (results := self._receive(self._feed, deadline)):
             counts = results[COUNTS]
             if isinstance(picker, BlockPicker):
                 images += [results] if picker.is_image(counts) else []
@@ -115,6 +115,17 @@ class Acquisition:
                 if is_unbounded and len(images) < limit and picker.needs_reset(counts):
                     self._link.control.reset()
         return images
+
+    def _receive(self, feed: Feed, deadline: float) -> Results | None:
+        """A burst can overflow the queue of results, so the sum is fetched once it is over."""
+        if time.monotonic() >= deadline:
+            return None
+        results = feed.receive(deadline)
+        is_over = self._status["state"] == "idle" and self._n_published() != self._n_at_fetch
+        if results or not (is_over and isinstance(self._picker, FramePicker) and self.progress):
+            return results
+        self._n_at_fetch = self._n_published()
+        return fetch(self._link.control, self.plan.topics)
 
     def _n_published(self) -> int:
         return self._status["counters"]["frames_published"]
@@ -138,12 +149,20 @@ class Acquisition:
             n_calm = n_calm + 1 if 2 * ring["used"] <= ring["size"] else 0
             self.is_behind = n_calm == 0 and time.monotonic() >= deadline
 
-    def _arm_by_block(self) -> Iterator[None]:
+    def _let_older_frames_pass(self) -> Iterator[None]:
+        """Frames go out in order, whether they have waited in the ring or in the backlog."""
+        start_ns = time.time_ns() + round(self.plan.frame_s * 1e9)
         yield from _until(time.monotonic() + self.plan.frame_s)
         yield
-        n_stale = self._n_published() + self._status["ring"]["used"]
-        while self._n_published() < n_stale and self._status["ring"]["used"]:
+        cheapest = f"hist/{setting(self._status, 'detector.first_pixel')}"
+        while (
+            self._status["state"] != "idle"
+            and self._link.control.get(cheapest).received_ns <= start_ns
+        ):
             yield
+
+    def _arm_by_block(self) -> Iterator[None]:
+        yield from self._let_older_frames_pass()
         self._settings = self._link.set_up(self._status, "block", self.plan.n_frames, _BLOCK_RATE)
         self._link.control.reset()
         self._link.control.get(COUNTS)  # Its reply follows all results of the old sum.

@@ -2,17 +2,14 @@
 
 from typing import Any
 
+from .._receipt import LOSSES
 from ._pvs import MAJOR, NO_ALARM, Alarm, Pv, PvTable
 from ._settings import camel_case
 
 _LOSSES = (
     "datagrams_lost",
     "messages_malformed",
-    "events_foreign",
-    "events_late",
-    "events_dropped",
-    "events_duplicate",
-    "events_out_of_range",
+    *LOSSES,
     "frames_incomplete",
     "frames_skipped",
     "frames_dropped",

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import zmq
 
 from .._connection import Connection, Key, milliseconds
+from .._control import CommandError, Control
 from .._wire import Fields, decode
 
 # Each topic's result for one sum.
@@ -17,6 +18,15 @@ _QUEUE = 64
 def sum_of(result: Fields) -> tuple[int, ...]:
     """The same for all results that describe one sum."""
     return tuple(result[key] for key in ("instance", "run", "frame", "frames", "received_ns"))
+
+
+def fetch(control: Control, topics: Sequence[str]) -> Results | None:
+    """The daemon's sum as it stands; None if it has none, or if it changes meanwhile."""
+    try:
+        results = {topic: vars(control.get(topic)) for topic in topics}
+    except CommandError:
+        return None
+    return results if len(set(map(sum_of, results.values()))) == 1 else None
 
 
 class Feed(Connection):

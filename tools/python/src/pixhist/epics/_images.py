@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._control import CommandError, Control
+from .._control import Control
 from .._maps import CountMap, Spectrum
 from .._results import build
 from .._topics import look_up
-from ._feed import Results, sum_of
+from ._feed import Results, fetch, sum_of
 from ._pvs import IMAGE, INVALID, NO_ALARM, Alarm, PvTable, Setpoint, time_stamp
 from ._settings import setting
 
@@ -118,12 +118,8 @@ class Images:
         """Shows the last image under new choices or settings, if the daemon still has its sum."""
         if self.is_live or not self._results:
             return
-        control = self._ask()
-        try:
-            results = {topic: vars(control.get(topic)) for topic in self.topics()}
-        except CommandError:  # A daemon that has started anew has no sum.
-            return
-        if {sum_of(result) for result in results.values()} == {sum_of(self._results[COUNTS])}:
+        results = fetch(self._ask(), self.topics())
+        if results and sum_of(results[COUNTS]) == sum_of(self._results[COUNTS]):
             self._results = results
             self._post_results(self._counter.value)
 

@@ -36,7 +36,8 @@ class FramePicker:
 
     A frame is *fresh* if its first message came after `start_ns`, in Unix time on the bridge's
     host. A sum is an image if it has N frames and the latest N were fresh. They are counted by the
-    results' `sequence`, as their own numbers may have gaps or start again.
+    results' `sequence`, as their own numbers may have gaps or start again. A result that
+    was fetched has none, and counts only if it continues a sum that is known to be fresh.
     """
 
     def __init__(self, n_frames: int, period_ns: int, start_ns: int) -> None:
@@ -46,9 +47,12 @@ class FramePicker:
         self._start_ns = self._began_ns = start_ns
         self._clock_lead_ns = 0
         self._first_fresh: int | None = None
+        self._fresh_sum: tuple[int, int] | None = None  # Its run and first frame.
         self._spoilt: tuple[int, int, int] | None = None
 
     def is_image(self, result: Fields, now_ns: int) -> bool:
+        if result["sequence"] is None:
+            return self._is_fetched_image(result)
         # A result that comes from the future shows that the daemon's clock leads by that much.
         sent_ns = result["received_ns"] + result["latency_ns"]
         self._clock_lead_ns = max(self._clock_lead_ns, sent_ns - now_ns)
@@ -60,11 +64,24 @@ class FramePicker:
             self._first_fresh, self._began_ns = result["sequence"], received_ns
         n_fresh = result["sequence"] - self._first_fresh + 1
         self.progress = min(n_fresh, result["frames"])
-        if not self.progress == result["frames"] == self._n_frames:
+        is_fresh = self.progress == result["frames"]
+        self._fresh_sum = (result["run"], result["first_frame"]) if is_fresh else None
+        return is_fresh and self._takes_image()
+
+    def _is_fetched_image(self, result: Fields) -> bool:
+        if not self.progress or self._fresh_sum != (result["run"], result["first_frame"]):
+            return False
+        self.progress = result["frames"]
+        if self.progress == self._n_frames:  # Results of its frames may still be on their way.
+            self._start_ns = result["received_ns"] - self._clock_lead_ns
+        return self._takes_image()
+
+    def _takes_image(self) -> bool:
+        if self.progress != self._n_frames:
             return False
         self._first_fresh, self.progress = None, 0
         if self._period_ns:
-            self._start_ns = self._began_ns + self._period_ns
+            self._start_ns = max(self._start_ns, self._began_ns + self._period_ns)
         return True
 
     def needs_reset(self, result: Fields) -> bool:

@@ -96,9 +96,11 @@ class Pv:
         elif self._choices and not 0 <= given[field] < len(self._choices):
             operation.done(error=f"the choices are {', '.join(self._choices)}")
         else:
-            value = self._choices[given[field]] if self._choices else given[field]
             try:
+                value = self._choices[given[field]] if self._choices else given[field]
                 self._table.puts.put_nowait((self._handler, Put(value, operation.done)))
+            except UnicodeDecodeError:
+                operation.done(error="the text is not UTF-8")
             except queue.Full:
                 operation.done(error="too many puts are waiting")
 

@@ -295,7 +295,11 @@ class Bridge:
     def end(self, run: Run, pieces: list[Piece]) -> None:
         """The next run would empty the sum, so it waits until this one's results are taken."""
         self._daemon.send(run.stop_ns, pieces, last=True)
-        self._daemon.drain()
+        newest = self._daemon.drain()
+        if newest and newest.frames <= newest.frame:
+            why = f"the daemon's sum has {newest.frames:,} of its {newest.frame + 1:,} frames"
+            why += ", by a reset or histogram.window"
+            self._doubts.add(Doubt(run.start_ns, run.start_ns, why))
         while not self._reporter.publish_sum(run.id):
             self._daemon.drain()
         status = self._status() | {"state": "stopped"}

@@ -6,23 +6,22 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
-import zmq
 
-from .._connection import Connection, Key
 from .._control import CommandError, Control
+from .._receipt import LOSSES
 from .._results import Result
 from .._sender import _HEADER, _LAST, _VERSION, _Layout
 from ._ev44 import Detector, Piece
+from ._front_end import connect
 from ._ledger import Ledger
 from ._settings import Settings
 
-_QUEUED_FRAMES = 8
 _SLOT_SPARE_BYTES = 4096
 _STATUS_S = 1.0
 _POLL_S = 0.02
 _LOST_AFTER_S = 10.0
 _NO_RUN = 2**64 - 1
-_LOSSES = ("events_late", "events_dropped", "events_duplicate", "events_foreign")
+_LOSSES = set(LOSSES) - {"events_out_of_range"}  # No replay would bring those into the sum.
 # What the bridge's words and frame numbers take for granted.
 _NEEDED: dict[str, list[object]] = {
     "events.bin_shift": [0],
@@ -48,26 +47,6 @@ def _check_settings(config: dict[str, Any]) -> None:
             raise ValueError(f"the daemon has {name} = {value}, and the bridge needs {allowed[0]}")
 
 
-class _FrontEnd(Connection):
-    """Unlike Sender, it makes one message of a frame, which no pause of the bridge can split."""
-
-    def __init__(self, endpoint: str, server_key: Key | None, key: Key | None) -> None:
-        super().__init__(server_key, key)
-        options: dict[int, int | bytes] = {
-            zmq.IMMEDIATE: 1,
-            zmq.SNDHWM: _QUEUED_FRAMES,
-            zmq.SNDTIMEO: 100,
-        }
-        self._socket = self._connect(zmq.PUSH, endpoint, options)
-
-    def offer(self, message: bytes) -> bool:
-        try:
-            self._socket.send(message, copy=False)
-        except zmq.Again:
-            return False
-        return True
-
-
 class Daemon:
     """`idle` is called all through each wait, which has no limit, and may raise to end it."""
 
@@ -80,7 +59,7 @@ class Daemon:
         )
         self.status: dict[str, Any] | None = None  # None while it does not answer.
         self._to, self._ledger, self._idle = settings.to, ledger, idle
-        self._front_end = _FrontEnd(self._to, *self._keys)
+        self._front_end = connect(self._to, *self._keys)
         self._at_start: dict[str, Any] | None = None
         self._n_sent = self._lost_earlier = 0
         self._progress = (0, 0.0)  # The messages that it had, and since when.
@@ -139,7 +118,7 @@ class Daemon:
 
     def _give_up(self, why: str) -> NoReturn:
         self._front_end.close()  # With the frames in its queue.
-        self._front_end = _FrontEnd(self._to, *self._keys)
+        self._front_end = connect(self._to, *self._keys)
         raise SumLostError(why)
 
     @property
@@ -182,8 +161,8 @@ class Daemon:
         self._ledger.counters["frames_sent"] += 1
         self._ledger.counters["events_sent"] += n_events
 
-    def drain(self) -> None:
-        """Waits until the sum has all that was sent."""
+    def drain(self) -> Result | None:
+        """Waits until all that was sent is binned, and returns some result of the sum."""
         while True:
             self.check()
             if self._rise("messages_received") >= self._n_sent:
@@ -191,7 +170,7 @@ class Daemon:
                 if self._is_idle or (
                     newest and (newest.run, newest.frame + 1) == (self._run, self._frame)
                 ):
-                    return
+                    return newest
             self._pause()
 
     def _newest(self) -> Result | None:
@@ -214,9 +193,8 @@ class Daemon:
         what = (shard.start, len(shard), n_events, _Layout.LIST, word_bytes, flags, 0)
         header = _HEADER.pack(b"PXHE", _VERSION, _HEADER.size, *when, *what)
         arrays = [piece.pixels.data for piece in pieces] + [piece.words.data for piece in pieces]
-        message = b"".join([header, *arrays])
         began = time.monotonic()
-        while not self._front_end.offer(message):
+        while not self._front_end.offer([memoryview(header), *arrays]):
             if time.monotonic() > began + _STATUS_S:
                 self._ledger.warn("held", f"waiting for {self._to} to take events")
             self._idle()

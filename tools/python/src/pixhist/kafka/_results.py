@@ -58,15 +58,14 @@ def _spectrum(name: str, spectrum: Spectrum, bin_ns: float) -> bytes:
 def _describe_sum(control: Control, name: str, run: int, bin_ns: float) -> list[bytes]:
     """One da00 for each result, the count image last; or none, if the sum is not of this run."""
     has_whole_window = "all" in control.status()["config"]["maps"]["windows"]
-    spectrum: Spectrum = control.get("spectrum/all")
+    # The sum may grow meanwhile. The image is taken first, so that if it is the last, all are.
+    peaks = None if has_whole_window else control.get("peaks")
     maps = control.get("map/counts")
-    totals: Result
-    counts: NDArray[Any]
-    if has_whole_window and "all" in maps.names:
-        totals, counts = maps, maps.counts[:, maps.names.index("all")]
-    else:
-        totals = peaks = control.get("peaks")
-        counts = peaks.valid
+    if not peaks and "all" not in maps.names:  # The windows have just been changed.
+        return _describe_sum(control, name, run, bin_ns)
+    totals = peaks or maps
+    counts = peaks.valid if peaks else maps.counts[:, maps.names.index("all")]
+    spectrum: Spectrum = control.get("spectrum/all")
     if any(result.run != run for result in (spectrum, maps, totals)):
         return []
     return [

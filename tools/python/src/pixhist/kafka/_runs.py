@@ -1,6 +1,7 @@
 """The runs that pl72 and 6s4t messages describe. A pulse belongs to one by its time alone."""
 
 import bisect
+import collections
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from ._schemas import BadMessageError, unpack
 
 NEVER = 2**63  # Later than any pulse.
 _REMEMBERED = 100_000
+_REMEMBERED_STOPS = 1000
 
 
 @dataclass(eq=False)
@@ -32,6 +34,9 @@ class Stop(NamedTuple):
     name: str
     job_id: str
 
+    def is_of(self, run: Run) -> bool:
+        return run.job_id == self.job_id if self.job_id else self.name in ("", run.name)
+
 
 def _nanoseconds(time_ms: int, otherwise: int) -> int:
     if time_ms * 10**6 >= NEVER:
@@ -53,10 +58,14 @@ def decode(value: bytes, sent_ns: int) -> Run | Stop | None:
 
 
 class Runs:
-    """In the order of their starts, and without overlap, since the daemon has one sum."""
+    """In the order of their starts, and without overlap, since the daemon has one sum.
+
+    Messages in different partitions may be read in any order, above all after an outage.
+    """
 
     def __init__(self, *runs: Run) -> None:
         self._runs = list(runs)
+        self._early_stops: collections.deque[Stop] = collections.deque(maxlen=_REMEMBERED_STOPS)
 
     @property
     def latest(self) -> Run | None:
@@ -72,23 +81,31 @@ class Runs:
         return run if run and time_ns < run.stop_ns else None
 
     def start(self, run: Run) -> bool:
-        """Ends the run before it and replaces any later ones. False if it is known already."""
+        """Ends the run before it, and replaces later ones that it corrects. False if it is known."""
         known = self.begun_by(run.start_ns)
         if known and (known.start_ns, known.job_id) == (run.start_ns, run.job_id):
             return False
+        following: list[Run] = []
         while self._runs and self._runs[-1].start_ns >= run.start_ns:
-            replaced = self._runs.pop()
-            replaced.stop_ns = replaced.start_ns
+            later = self._runs.pop()
+            if later.start_ns > run.start_ns and later.announced_ns > run.announced_ns:
+                following.insert(0, later)
+            else:
+                later.stop_ns = later.start_ns
         if self._runs:
             self._runs[-1].stop_ns = min(self._runs[-1].stop_ns, run.start_ns)
-        self._runs.append(run)
+        ends = [stop.stop_ns for stop in self._early_stops if stop.is_of(run)]
+        ends += [later.start_ns for later in following]
+        run.stop_ns = min([run.stop_ns, *(end for end in ends if end > run.start_ns)])
+        self._runs += [run, *following]
         del self._runs[:-_REMEMBERED]
         return True
 
     def stop(self, stop: Stop) -> bool:
-        """The earliest stop of a run holds. False if there is no such run."""
+        """The earliest stop of a run holds. False if its start is yet to come, or gone."""
         for run in reversed(self._runs):
-            if run.job_id == stop.job_id if stop.job_id else stop.name in ("", run.name):
+            if stop.is_of(run):
                 run.stop_ns = max(min(run.stop_ns, stop.stop_ns), run.start_ns)
                 return True
+        self._early_stops.append(stop)
         return False
