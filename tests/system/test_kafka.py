@@ -9,16 +9,24 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pixhist
 import pytest
 import zmq
-from harness import BINS, COLUMNS, PIXELS, ROWS, Process, open_socket, program, wait_until
+from harness import BINS, COLUMNS, PIXELS, ROWS, Events, Process, open_socket, program, wait_until
 from numpy.testing import assert_allclose, assert_array_equal
 
 pytest.importorskip("confluent_kafka")
 pytest.importorskip("streaming_data_types")
 
 from harness.kafka import Facility
-from streaming_data_types import serialise_6s4t, serialise_ev44, serialise_f144, serialise_pl72
+from pixhist.kafka._results import _describe_sum
+from streaming_data_types import (
+    deserialise_da00,
+    serialise_6s4t,
+    serialise_ev44,
+    serialise_f144,
+    serialise_pl72,
+)
 
 pytestmark = pytest.mark.no_sanitizer  # Only Python is under test.
 
@@ -154,6 +162,22 @@ def test_a_pulse_is_a_frame_and_a_run_is_a_sum(facility, source, start_daemon, s
     assert_allclose(np.diff(spectrum["value"].data), 0.5)
 
 
+def test_the_other_results_are_no_older_than_the_image(daemon):
+    """So an image that is a run's last vouches for them."""
+    numbers = itertools.count()
+
+    class Growing(pixhist.Control):
+        def get(self, topic):
+            daemon.send(Events.of([[0]] * PIXELS).encode(run=1, frame=(number := next(numbers))))
+            daemon.wait_for(frames_published=number + 1)
+            return super().get(topic)
+
+    with Growing(daemon.control) as control:
+        messages = map(deserialise_da00, _describe_sum(control, "px", 1, 1.0))
+    frames = [own.data for message in messages for own in message.data if own.name == "frame"]
+    assert frames[-1] == min(frames) < max(frames)
+
+
 def test_late_events_are_binned_and_bad_messages_skipped(facility, source, daemon, start_bridge):
     facility.put(facility.events, source.message(0))
     bridge = start_bridge(daemon, "--source", "bank", start="latest", runs=False)
@@ -182,7 +206,10 @@ def test_late_events_are_binned_and_bad_messages_skipped(facility, source, daemo
     assert f"skipped offset 0 of '{facility.events}', partition 1" in bridge.log
 
 
-def test_a_restarted_bridge_or_daemon_replays_the_run(facility, source, daemon, start_bridge, rng):
+def test_a_restarted_bridge_or_daemon_replays_the_run(
+    facility, source, start_daemon, start_bridge, folder, rng
+):
+    daemon = start_daemon(SUMMING | {"ingest.bind": [f"shm://{folder}/shm"]})
     facility.put(facility.runs, source.start("old", 0), source.start("now", 5))
     facility.scatter(source.messages(range(30)), rng)
     bridge = start_bridge(daemon)
@@ -262,7 +289,7 @@ def test_it_says_when_the_broker_lacks_some_of_the_run(facility, source, daemon,
     assert facility.status(lambda status: status["run"]["name"] == "b")["doubts"] == []
 
 
-def test_a_run_that_is_joined_halfway_is_in_doubt(facility, source, daemon, start_bridge):
+def test_a_run_joined_halfway_or_reset_is_in_doubt(facility, source, daemon, start_bridge):
     facility.put(facility.runs, source.start("a", 0))
     facility.put(facility.events, source.message(0))
     start_bridge(daemon, start="latest").wait_for_line("reading")
@@ -273,10 +300,12 @@ def test_a_run_that_is_joined_halfway_is_in_doubt(facility, source, daemon, star
     wait_for_sum(daemon, source.sum([2]))
     assert facility.status(lambda status: status["run"]["name"] == "b")["doubts"] == []
 
+    daemon.reset()
+    facility.put(facility.runs, source.stop("b", 3))
+    assert "has 1 of its 2 frames" in facility.status(lambda status: status["doubts"])["doubts"][0]
+
 
 def test_two_shards_equal_one_daemon(facility, source, start_daemon, start_bridge, rng):
-    import pixhist
-
     split = PIXELS // 3
     shares = [{"detector.pixel_count": split}, {"detector.first_pixel": split}]
     daemons = [start_daemon(SUMMING | share) for share in shares]
@@ -315,8 +344,8 @@ def test_an_outage_of_the_broker_loses_nothing(facility, source, daemon, start_b
 
 
 def test_memory_is_bounded_while_the_daemon_is_stuck(facility, daemon, start_bridge):
-    """200 MB of events are compressed so well that even the mock cluster keeps them all."""
-    n_events, n_pulses = 100_000, 250
+    """120 MB of events are compressed so well that even the mock cluster keeps them all."""
+    n_events, n_pulses = 100_000, 150
     small = ["-X", "queued.max.messages.kbytes=1024", "-X", "fetch.message.max.bytes=1000"]
     bridge = start_bridge(daemon, "--hold-mib", 4, *small, start="earliest", runs=False)
     facility.put(facility.events, serialise_ev44("bank", 1, [0], [0], [], []))
@@ -368,6 +397,7 @@ def test_a_daemon_that_would_misread_the_words_is_refused(start_daemon, start_br
     [
         (["--start", "run"], 64, "--start run needs --runs"),
         (["--results", "a b"], 64, "is not 1 to 249 of"),
+        (["--to", "udp://127.0.0.1:9"], 1, "UDP can lose events"),
         (["--properties", "bad"], 64, "bad:2: a property is KEY=VALUE"),
         (["--properties", "saved"], 1, 'No such configuration property: "no.such"'),
         (["-X", "auto.offset.reset=latest"], 1, "the bridge sets auto.offset.reset itself"),

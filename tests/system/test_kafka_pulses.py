@@ -1,6 +1,7 @@
 """The Kafka bridge's decoding, runs and framing, in simulated time and without a broker."""
 
 import collections
+import itertools
 import math
 
 import numpy as np
@@ -85,6 +86,16 @@ def test_starts_and_stops_make_runs_that_do_not_overlap():
     assert runs.stop(Stop(1000, "c", "")) and not runs.stop(Stop(15, "", "another"))
     found = [run and run.start_ns for run in map(runs.at, [9, 10, 19, 20, 29, 30, 50, 999, 1000])]
     assert found == [None, 10, 10, 20, 20, None, 50, 50, None]
+
+
+def test_starts_and_stops_may_be_read_in_any_order():
+    for order in itertools.permutations(range(5)):
+        notices = [Run(start, job_id=str(start), announced_ns=start) for start in (10, 20, 40)]
+        notices += [Stop(30, "", "20"), Stop(50, "", "40")]
+        runs = Runs()
+        for notice in (notices[index] for index in order):
+            (runs.stop if isinstance(notice, Stop) else runs.start)(notice)
+        assert [runs.at(start).stop_ns for start in (10, 20, 40)] == [20, 30, 50], order
 
 
 def test_times_are_milliseconds_and_zero_is_when_it_was_sent():

@@ -103,14 +103,42 @@ def marks(bridge):
     return np.repeat(range(BINS), np.rint(bridge["Spectrum_RBV"] / PIXELS).astype(int)).tolist()
 
 
+def send_until_done(daemon, put, numbers, **fields):
+    def send_and_look():
+        number = next(numbers)
+        daemon.send(marked(number % BINS).encode(frame=number, **fields))
+        return wait([put], timeout=0.02).done
+
+    wait_until(send_and_look)
+    put.result()
+
+
+@contextlib.contextmanager
+def paused(process):
+    process.signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        process.signal(signal.SIGCONT)
+
+
+def open_frames(daemon, numbers, **fields):
+    """Sends a half of each frame, and returns the other halves."""
+    halves = [
+        [half.encode(frame=n, **fields) for half in marked(n).modules(PIXELS // 2)] for n in numbers
+    ]
+    daemon.send(*(left for left, _ in halves))
+    daemon.wait_for_sent()
+    return [right for _, right in halves]
+
+
 def trigger_on_a_backlog(daemon, bridge, numbers):
     """The frames are open at the trigger, and end one by one. Returns the put once it is armed."""
-    halves = [[half.encode(frame=n) for half in marked(n).modules(PIXELS // 2)] for n in numbers]
-    daemon.send(*(left for left, _ in halves))
-    n_published = daemon.wait_for_sent()["frames_published"]
+    rights = open_frames(daemon, numbers)
+    n_published = daemon.counters()["frames_published"]
     put = bridge.trigger()
     bridge.wait_for("DetectorState_RBV", "Initializing")
-    for _, right in halves:
+    for right in rights:
         assert bridge["Acquire_RBV"] == "Done"
         daemon.send(right)
         n_published = daemon.wait_for(frames_published=n_published + 1)["frames_published"]
@@ -186,11 +214,9 @@ def test_frames_that_were_open_or_queued_at_the_trigger_stay_out(start_daemon, s
     daemon = start_daemon(DETECTOR | {"frames.ring": 4})
     bridge = start_bridge(daemon, "--catch-up", PATIENCE_S)
     bridge["NumExposures"] = 3
-    left, right = marked(0).modules(PIXELS // 2)
-    daemon.send(left.encode(frame=0))
-    daemon.wait_for_sent()
+    rights = open_frames(daemon, [0])
     put = bridge.arm()
-    daemon.send(right.encode(frame=0))
+    daemon.send(*rights)
     send_marked(daemon, range(1, 6))
     put.result(PATIENCE_S)
     assert marks(bridge) == [1, 2, 3]
@@ -213,36 +239,38 @@ def test_frames_that_were_open_or_queued_at_the_trigger_stay_out(start_daemon, s
     first.result(PATIENCE_S), second.result(PATIENCE_S)
     assert (marks(bridge), bridge["Run_RBV"]) == ([0, 1, 2], 1)
 
+    # A run that starts above frame 0 waits in the backlog, while the ring is empty.
+    rights = open_frames(daemon, range(3, 7), run=1)
+    put = bridge.trigger()
+    bridge.wait_for("DetectorState_RBV", "Initializing")
+    with paused(bridge.process):
+        daemon.send(*rights)
+        send_marked(daemon, [50, 51], run=9)
+        daemon.wait_for_sent()
+    time.sleep(0.1)  # Time enough to arm too early.
+    send_until_done(daemon, put, itertools.count(52), run=9)
+    assert bridge["FirstFrame_RBV"] >= 52
+
 
 def test_an_image_has_n_frames_though_their_numbers_have_gaps(start_daemon, start_bridge):
     daemon = start_daemon(DETECTOR | {"frames.ring": 4, "publish.rate": 7})
     bridge = start_bridge(daemon, "--catch-up", PATIENCE_S)
     bridge["NumExposures"] = 3
     put = trigger_on_a_backlog(daemon, bridge, range(4))
-    numbers = itertools.count(4, 2)
-
-    def send_and_look():
-        number = next(numbers)
-        daemon.send(marked(number % BINS).encode(frame=number))
-        return wait([put], timeout=0.05).done
-
-    wait_until(send_and_look)
-    put.result()
+    send_until_done(daemon, put, itertools.count(4, 2))
     first = bridge["FirstFrame_RBV"]
     assert marks(bridge) == sorted((first + step) % BINS for step in (0, 2, 4))
     assert daemon.status()["config"]["publish"]["rate"] == 7
 
 
 def test_images_too_long_for_a_sliding_window_are_exact_too(start_daemon, start_bridge):
-    daemon = start_daemon(DETECTOR | LARGE_SLOTS)
+    daemon = start_daemon(DETECTOR | LARGE_SLOTS | {"publish.queue": 16})
     bridge = start_bridge(daemon)
     bridge["NumExposures"], bridge["NumImages"], bridge["ImageMode"] = 3, 2, "Multiple"
-    left, right = marked(0).modules(PIXELS // 2)
-    daemon.send(left.encode(frame=0))
-    daemon.wait_for_sent()
+    rights = open_frames(daemon, [0])
     put = bridge.arm()
     assert daemon.status()["config"]["histogram"]["window"] == 0
-    daemon.send(right.encode(frame=0))
+    daemon.send(*rights)
     for n_images, numbers in enumerate([[1, 2, 3], [4, 5, 6]], 1):
         daemon.wait_for(frames_published=numbers[0])
         wait_until(lambda: daemon.get("map/counts").frames == 0, "the bridge's reset")
@@ -250,6 +278,15 @@ def test_images_too_long_for_a_sliding_window_are_exact_too(start_daemon, start_
         bridge.wait_for("ArrayCounter_RBV", n_images)
         assert marks(bridge) == numbers
     put.result(PATIENCE_S)
+
+    # The results of a burst overflow their queue, the last one among them.
+    bridge["NumExposures"], bridge["ImageMode"] = 400, "Single"
+    put = bridge.arm()
+    with paused(bridge.process):
+        daemon.send(*(marked(9).encode(frame=number) for number in range(7, 407)))
+        daemon.settle()
+    put.result(PATIENCE_S)
+    assert marks(bridge) == [9] * 400
 
 
 def test_a_daemon_that_stays_behind_gives_an_image_with_an_alarm(start_daemon, start_bridge):
@@ -336,6 +373,7 @@ def test_live_settings_have_read_backs_and_bad_puts_change_nothing(start_daemon,
         ("AcquireTime", math.nan, "not from 0"),
         ("Window", "Cu", "there are Fe, 5..6"),
         ("SpectrumRegion", "0-2,0-7", "within 0-1,0-7"),
+        ("Calibration:Unit", b"\xb5m", "not UTF-8"),
         ("SpectrumRegion", "top", "within 0-1,0-7"),
     ]:
         shown = bridge[name]

@@ -33,6 +33,16 @@ def test_a_result_that_was_lost_does_not_count_as_fresh():
     assert images_of_a_sliding_window(FramePicker(3, 0, 45 * MS), [2, 5, 6, 9]) == [9]
 
 
+def test_a_fetched_sum_counts_once_and_only_if_its_start_was_fresh():
+    fetched = result(7, 3) | {"sequence": None}
+    assert not FramePicker(3, 0, 45 * MS).is_image(fetched, 99 * MS)
+    for start_ms, is_image in [(45, True), (55, False)]:
+        picker = FramePicker(3, 0, start_ms * MS)
+        assert not any(picker.is_image(result(k, k - 4), 99 * MS) for k in (5, 6))
+        assert picker.is_image(fetched, 99 * MS) == is_image
+        assert images_of_a_sliding_window(picker, range(7, 11)) == [10 if is_image else 8]
+
+
 def test_the_period_spaces_the_images():
     assert images_of_a_sliding_window(FramePicker(3, 95 * MS, 5 * MS), range(30)) == [3, 13, 23]
     picker = BlockPicker(2, 95 * MS)

@@ -16,7 +16,10 @@ from types import SimpleNamespace
 
 from .process import PATIENCE_S, TESTS, Process, wait_until
 
-PYTHONPATH = f"{TESTS.parent}/tools/python/src:{TESTS}/system"
+ENVIRONMENT = {
+    "PYTHONPATH": f"{TESTS.parent}/tools/python/src:{TESTS}/system",
+    "OPENBLAS_NUM_THREADS": "1",
+}
 LOOPBACK = {"EPICS_PVA_ADDR_LIST": "127.0.0.1", "EPICS_PVA_AUTO_ADDR_LIST": "NO"}
 
 
@@ -141,4 +144,4 @@ def network():
 def _start(enter, *arguments, **variables):
     """Runs Python."""
     words = [f"{name}={value}" for name, value in variables.items()]
-    return Process([*enter, *words, sys.executable, *arguments], {"PYTHONPATH": PYTHONPATH})
+    return Process([*enter, *words, sys.executable, *arguments], ENVIRONMENT)

@@ -49,4 +49,6 @@ class _Shared:
 def connect(endpoint: str, server_key: Key | None, key: Key | None) -> _Socket | _Shared:
     if endpoint.startswith("udp://"):
         raise ValueError("UDP can lose events; give --to a tcp://, ipc:// or shm:// endpoint")
-    return _Shared(endpoint) if endpoint.startswith("shm://") else _Socket(endpoint, server_key, key)
+    return (
+        _Shared(endpoint) if endpoint.startswith("shm://") else _Socket(endpoint, server_key, key)
+    )

@@ -81,7 +81,7 @@ class Runs:
         return run if run and time_ns < run.stop_ns else None
 
     def start(self, run: Run) -> bool:
-        """Ends the run before it, and replaces later ones that it corrects. False if it is known."""
+        """Ends the run before it, and replaces later ones that were sent first. False if known."""
         known = self.begun_by(run.start_ns)
         if known and (known.start_ns, known.job_id) == (run.start_ns, run.job_id):
             return False
