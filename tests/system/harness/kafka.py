@@ -5,6 +5,7 @@ import ctypes
 import json
 import os
 import re
+import time
 import uuid
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from streaming_data_types import deserialise_da00, deserialise_x5f2
 from .process import PATIENCE_S, wait_until
 
 QUIET = {"log_level": 0, "reconnect.backoff.max.ms": 200}
+# The mock's thread misses a call that comes before it is asleep again, which costs a second.
+_NAP_S = 0.005
 
 
 def _librdkafka():
@@ -43,10 +46,12 @@ class MockCluster:
         self.brokers = library.rd_kafka_mock_cluster_bootstraps(self._cluster).decode()
 
     def close(self):
+        time.sleep(_NAP_S)
         self._library.rd_kafka_mock_cluster_destroy(self._cluster)
         self._library.rd_kafka_destroy(self._owner)
 
     def _call(self, name, *arguments):
+        time.sleep(_NAP_S)
         assert getattr(self._library, f"rd_kafka_mock_{name}")(self._cluster, *arguments) == 0
 
     def create(self, topic, n_partitions):
