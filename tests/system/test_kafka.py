@@ -249,7 +249,9 @@ def test_a_frame_lost_on_the_way_is_replayed(facility, source, daemon, start_bri
 
 
 def test_the_sum_does_not_depend_on_when_a_message_comes(facility, source, daemon, start_bridge):
-    start_bridge(daemon).wait_for_line("no run's start")
+    bridge = start_bridge(daemon)
+    bridge.wait_for_line("reading")
+    assert "no run's start" in bridge.log
     facility.put(facility.events, *source.messages(range(10)))
     facility.status(events_outside_run=1500)
     facility.put(facility.runs, source.start("a", 2))  # After its first pulses.
