@@ -10,6 +10,8 @@ enum {
 };
 
 struct sink {
+    struct parcel parcel;
+    struct framer *framer;
     struct hit_frame frame;
     uint32_t pixels[FRAME_HITS], words[FRAME_HITS], n_pixels;
     bool is_claimed, has_ended;
@@ -41,6 +43,15 @@ static void commit(void *context)
     }
 }
 
+static struct parcel *follow(void *context, struct parcel *parcel)
+{
+    struct sink *sink = context;
+    if (parcel) {
+        framer_follow(sink->framer, parcel);
+    }
+    return &sink->parcel;
+}
+
 static void decode_in_pieces(struct tpx3_decoder *decoder, struct timeline *timeline,
                              const uint8_t *data, size_t bytes, size_t piece)
 {
@@ -65,19 +76,23 @@ static uint64_t play(uint8_t choices, const uint8_t *data, size_t bytes, size_t 
     struct tpx3_decoder decoder = {
         .settings = {choices & 1 ? 4 : 1, choices & 2, choices >> 2 & 3, choices & 16}};
     const struct slices_settings settings = {
-        .binning = {choices & 32 ? MEASURE_TOT : MEASURE_TOF, N_BINS, choices & 64 ? 0.1 : 1e5},
-        .frame_ms = choices & 128 ? 250.5 : 1e5,
+        .framing = {.binning = {choices & 32 ? MEASURE_TOT : MEASURE_TOF, N_BINS,
+                                choices & 64 ? 0.1 : 1e5},
+                    .frame_ms = choices & 128 ? 250.5 : 1e5,
+                    .frame_hits = FRAME_HITS},
         .hold_ms = 2,
-        .frame_hits = FRAME_HITS,
     };
     const uint32_t side = tpx3_side(&decoder.settings);
-    struct sink sink = {.n_pixels = side * side};
+    struct sink sink = {.n_pixels = side * side, .framer = calloc(1, sizeof(struct framer))};
+    REQUIRE(sink.framer);
+    framer_init(sink.framer, &settings.framing, (struct frame_sink){claim, commit, &sink});
     struct timeline timeline = {
-        .slices = slices_create(&settings, (struct frame_sink){claim, commit, &sink})};
+        .slices = slices_create(&settings, (struct parcel_post){follow, &sink, 1})};
     REQUIRE(timeline.slices);
     decode_in_pieces(&decoder, &timeline, data, bytes, piece);
     timeline_finish(&timeline);
     slices_destroy(timeline.slices);
+    free(sink.framer);
 
     const struct tpx3_tally *tally = &decoder.tally;
     REQUIRE(sink.n_hits == tally->n_hits && !sink.is_claimed && (sink.has_ended || !sink.n_hits));

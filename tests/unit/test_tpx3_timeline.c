@@ -21,6 +21,8 @@ struct rig {
     size_t n_stamps;
     struct tpx3_stamp stamps[MAX_STAMPS];
 
+    struct parcel parcel;
+    struct framer framer;
     struct hit_frame frame;
     uint32_t pixels[MAX_STAMPS], words[MAX_STAMPS];
     size_t n_frames, n_hits, n_last;
@@ -33,7 +35,7 @@ static void reset(struct rig *rig)
 {
     memset(rig, 0, sizeof(*rig));
     rig->settings = (struct slices_settings){
-        {MEASURE_TOF, N_BINS, 1e6}, 10, 5, .frame_hits = MAX_STAMPS, .held_hits = MAX_STAMPS};
+        {{MEASURE_TOF, N_BINS, 1e6}, 10, MAX_STAMPS}, .hold_ms = 5, .held_hits = MAX_STAMPS};
 }
 
 static int make_rig(void **state)
@@ -59,7 +61,7 @@ static struct hit_frame *claim(void *context)
 static void commit(void *context)
 {
     struct rig *rig = context;
-    assert_in_range(rig->frame.n_hits, 0, rig->settings.frame_hits);
+    assert_in_range(rig->frame.n_hits, 0, rig->settings.framing.frame_hits);
     for (size_t i = 0; i < rig->frame.n_hits; i++) {
         rig->word_of[rig->pixels[i]] = rig->words[i];
         rig->frame_ns_of[rig->pixels[i]] = rig->frame.time_ns;
@@ -67,6 +69,15 @@ static void commit(void *context)
     rig->n_frames++;
     rig->n_hits += rig->frame.n_hits;
     rig->n_last += rig->frame.is_last;
+}
+
+static struct parcel *follow(void *context, struct parcel *parcel)
+{
+    struct rig *rig = context;
+    if (parcel) {
+        framer_follow(&rig->framer, parcel);
+    }
+    return &rig->parcel;
 }
 
 static size_t add(struct rig *rig, enum tpx3_kind kind, int64_t ticks)
@@ -93,8 +104,9 @@ static size_t add_hits(struct rig *rig, int64_t ticks, int count)
 /* In pieces of many sizes. Every hit must come out, and the last frame be marked. */
 static void play(struct rig *rig)
 {
+    framer_init(&rig->framer, &rig->settings.framing, (struct frame_sink){claim, commit, rig});
     struct timeline timeline = {
-        .slices = slices_create(&rig->settings, (struct frame_sink){claim, commit, rig})};
+        .slices = slices_create(&rig->settings, (struct parcel_post){follow, rig, 1})};
     size_t n_hits = 0;
     for (size_t done = 0, piece = 0; done < rig->n_stamps; done += piece++) {
         timeline_add(&timeline, rig->stamps + done, MIN(piece, rig->n_stamps - done));
@@ -132,8 +144,8 @@ static void test_disorder_within_the_hold_changes_no_bin_and_no_frame(void **sta
         const int64_t step = (int64_t[]){2, 300, 3 * MS, S / 4, 5 * S}[seed % 5];
         const int64_t frame_ticks = (int64_t[]){MS / 4, 10 * MS, 1000 * MS}[seed % 3];
         reset(rig);
-        rig->settings.binning.bin_ns = bin_fine * 25.0 / 96;
-        rig->settings.frame_ms = (double)frame_ticks / MS;
+        rig->settings.framing.binning.bin_ns = bin_fine * 25.0 / 96;
+        rig->settings.framing.frame_ms = (double)frame_ticks / MS;
         const int64_t disorder = MIN(20 * step, 5 * MS - 2);
         int64_t now = WRAP - MIN(300 * step, 10 * S) - disorder;
         for (size_t i = 0; i < ARRAY_SIZE(fine); i++) {
@@ -203,7 +215,7 @@ static void test_a_long_silence_gets_only_so_many_frames(void **state)
     play(rig);
     assert_int_equal(rig->word_of[hit], BINNING_OUT_OF_RANGE);
     assert_int_equal(rig->frame_ns_of[hit], UINT64_C(3000000000000));
-    assert_in_range(rig->n_frames, SLICES_MAX_EMPTY_FRAMES, SLICES_MAX_EMPTY_FRAMES + 2);
+    assert_in_range(rig->n_frames, FRAMER_MAX_EMPTY_FRAMES, FRAMER_MAX_EMPTY_FRAMES + 2);
 }
 
 static void test_a_clock_that_starts_anew_needs_a_new_edge(void **state)
@@ -225,8 +237,8 @@ static void test_more_hits_than_there_is_room_for_all_come_out(void **state)
 {
     struct rig *rig = *state;
     rig->settings.held_hits = 0;
-    rig->settings.frame_hits = 1000;
-    rig->settings.binning = (struct binning_settings){MEASURE_TOT, 1000, 25};
+    rig->settings.framing.frame_hits = 1000;
+    rig->settings.framing.binning = (struct binning_settings){MEASURE_TOT, 1000, 25};
     for (uint32_t i = 0; i < MAX_STAMPS; i++) {
         rig->stamps[add(rig, TPX3_HIT, 7)].tot = i % TPX3_TOT_VALUES;
     }

@@ -1,7 +1,8 @@
 """Times `pixhist feed tpx3` on a generated quad at the camera's limit of 120 million hits/s.
 
 `decode` reads, decodes, sorts and bins on one core, beside tpx3awkward if that is installed.
-`daemon` feeds a daemon of its own flat out, and checks the histogram that results.
+`daemon` feeds a daemon of its own flat out, checks the histogram that results, and shows the
+busiest threads of both.
 Needs numpy; `daemon` also needs pyzmq and cbor2.
 """
 
@@ -32,6 +33,8 @@ DISORDER_TICKS = 54_000  # 1.35 ms, the most that a measured quad has shown.
 CHUNK_WORDS = 1119  # As Serval's.
 PEER_HITS = 5 * BLOCK_HITS
 PATIENCE_MS = 120_000
+
+Threads = dict[tuple[str, str], float]  # CPU seconds, by number and name.
 
 
 @dataclass(frozen=True)
@@ -83,22 +86,49 @@ def write_stream(path: Path, hits: float, measure: str, n_bins: int) -> Stream:
     return Stream(path, n_blocks * BLOCK_HITS, options, histogram)
 
 
-def timed(*command: object) -> tuple[float, float, str]:
-    """Its wall time, its CPU time and its output."""
+@dataclass(frozen=True)
+class Run:
+    wall_s: float
+    cpu_s: float
+    threads: Threads
+    output: str
 
+
+def read_threads(pid: int) -> Threads:
+    found = {}
+    with contextlib.suppress(OSError):  # They end at any moment.
+        for task in Path(f"/proc/{pid}/task").iterdir():
+            name, _, rest = (task / "stat").read_text().partition("(")[2].rpartition(")")
+            found[task.name, name] = sum(map(int, rest.split()[11:13])) / os.sysconf("SC_CLK_TCK")
+    return found
+
+
+def timed(*command: object) -> Run:
     def cpu_s() -> float:
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
         return usage.ru_utime + usage.ru_stime
 
-    began, cpu_before = time.monotonic(), cpu_s()
-    done = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, text=True, check=False)
-    if done.returncode:
-        sys.exit(f"{done.stdout}{command[0]} failed with status {done.returncode}")
-    return time.monotonic() - began, cpu_s() - cpu_before, done.stdout
+    began, cpu_before, output = time.monotonic(), cpu_s(), None
+    threads: Threads = {}
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as process:
+        while output is None:
+            try:
+                output = process.communicate(timeout=0.03)[0]
+            except subprocess.TimeoutExpired:
+                threads |= read_threads(process.pid)
+    if process.returncode:
+        sys.exit(f"{output}{command[0]} failed with status {process.returncode}")
+    return Run(time.monotonic() - began, cpu_s() - cpu_before, threads, output)
 
 
 def show(name: str, hits: int, wall_s: float, cpu_s: float) -> None:
     print(f"{name:<28}{hits / wall_s / 1e6:12.1f}{hits / cpu_s / 1e6:16.1f}", flush=True)
+
+
+def show_threads(whose: str, threads: Threads, hits: int, wall_s: float) -> None:
+    busiest = sorted(threads.items(), key=lambda item: -item[1])[:6]
+    shares = [f"{name} {s / wall_s:.0%} ({s / hits * 1e9:.1f})" for (_, name), s in busiest if s]
+    print(f"  {whose} threads, share of a core (ns a hit): {', '.join(shares)}", flush=True)
 
 
 def time_peer(stream: Stream) -> None:
@@ -118,10 +148,10 @@ def time_peer(stream: Stream) -> None:
 def decode(stream: Stream, options: argparse.Namespace) -> None:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     for _ in range(options.repeats):
-        wall_s, cpu_s, output = timed(options.bin / "pixhist", *stream.options, "--check")
-        if not output.startswith(f"read {stream.hits} hits") or "out of order" in output:
-            sys.exit(f"{output}That is not what the stream holds.")
-        show("pixhist feed --check", stream.hits, wall_s, cpu_s)
+        run = timed(options.bin / "pixhist", *stream.options, "--check")
+        if not run.output.startswith(f"read {stream.hits} hits") or "out of order" in run.output:
+            sys.exit(f"{run.output}That is not what the stream holds.")
+        show("pixhist feed --check", stream.hits, run.wall_s, run.cpu_s)
     time_peer(stream)
 
 
@@ -132,10 +162,10 @@ def free_endpoints(count: int) -> list[str]:
 
 
 @contextlib.contextmanager
-def running(*command: object) -> Iterator[None]:
+def running(*command: object) -> Iterator[int]:
     with subprocess.Popen(list(map(str, command))) as process:
         try:
-            yield
+            yield process.pid
         finally:
             process.terminate()
 
@@ -148,10 +178,10 @@ def feed_daemon(stream: Stream, options: argparse.Namespace) -> None:
     ingest = options.to or ingest
     pixhist = options.bin / "pixhist"
     own = [f"ingest.bind={ingest}", f"publish.bind={publish}", f"control.bind={control}"]
-    settings = timed(pixhist, *stream.options, "--settings")[2].split()
+    settings = timed(pixhist, *stream.options, "--settings").output.split()
     settings += [f"--set={setting}" for setting in [*own, "publish.rate=10", *options.set]]
     with (
-        running(options.bin / "pixhistd", *settings),
+        running(options.bin / "pixhistd", *settings) as daemon,
         zmq.Context() as context,
         context.socket(zmq.REQ) as requests,
         context.socket(zmq.SUB) as maps,
@@ -168,11 +198,15 @@ def feed_daemon(stream: Stream, options: argparse.Namespace) -> None:
         status = json.loads(ask(command="status")[0])
         for _ in range(options.repeats):
             ends = [f"--to={ingest}", f"--control={control}", "--speed=0"]
-            wall_s, cpu_s, output = timed(pixhist, *stream.options, *ends)
+            before = read_threads(daemon)
+            run = timed(pixhist, *stream.options, *ends)
+            spent = {key: s - before.get(key, 0) for key, s in read_threads(daemon).items()}
             _, elements = cbor2.loads(ask(command="get", topic="sum/all")[1])["valid"].value
             if not np.array_equal(np.frombuffer(elements.value, "<u8"), stream.histogram):
-                sys.exit(f"{output}The daemon's histogram is not the stream's.")
-            show(f"into pixhistd ({status['backend']})", stream.hits, wall_s, cpu_s)
+                sys.exit(f"{run.output}The daemon's histogram is not the stream's.")
+            show(f"into pixhistd ({status['backend']})", stream.hits, run.wall_s, run.cpu_s)
+            show_threads("the feeder's", run.threads, stream.hits, run.wall_s)
+            show_threads("the daemon's", spent, stream.hits, run.wall_s)
         print(f"Every bin is exact. The daemon ran on {status['device']}.")
 
 

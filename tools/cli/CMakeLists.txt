@@ -21,6 +21,8 @@ add_library(pixhist_cli STATIC
     feed/binning.c
     feed/feed.c
     feed/frame_sender.c
+    feed/framer.c
+    feed/group.c
     feed/handoff.c
     feed/pipeline.c
     feed/receipt.c

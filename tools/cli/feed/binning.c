@@ -3,10 +3,15 @@
 #include <stdlib.h>
 
 #include "support/numbers.h"
+#include "tools/cli/feed/bulk.h"
 
 /* Taken off an edge's time, so that rounding never puts a hit that lies exactly on a
  * border into the lower bin. It is 5 fs. */
 #define NUDGE 0.02
+
+enum {
+    FEW_EDGES = 4, /* In a slice. Up to here it is faster to try each than to search. */
+};
 
 void binning_add_edge(struct binning *binning, uint32_t time)
 {
@@ -56,8 +61,8 @@ void binning_sort_edges(struct binning *binning)
 }
 
 /* Gives each hit its bin as a real number, which is below 0 if no edge came before. */
-static void find_flights(const struct binning *binning, const struct slice_hit *hits, size_t n_hits,
-                         double scale, double *restrict bins)
+BULK_LOOP void find_flights(const struct binning *binning, const struct slice_hit *hits,
+                            size_t n_hits, double scale, double *restrict bins)
 {
     for (size_t i = 0; i < n_hits; i++) {
         const uint32_t time = hits[i].value;
@@ -69,9 +74,30 @@ static void find_flights(const struct binning *binning, const struct slice_hit *
     }
 }
 
+/* The same for a slice with few edges. */
+BULK_LOOP void try_edges(const struct binning *binning, const struct slice_hit *hits, size_t n_hits,
+                         double scale, double *restrict bins)
+{
+    int32_t edges[FEW_EDGES];
+    for (uint32_t n = 0; n < FEW_EDGES; n++) {
+        edges[n] = n < binning->n_edges ? (int32_t)binning->edges[n] : INT32_MAX;
+    }
+    for (size_t i = 0; i < n_hits; i++) {
+        int32_t latest = -1;
+        for (uint32_t n = 0; n < FEW_EDGES; n++) {
+            latest = edges[n] <= (int32_t)hits[i].value ? edges[n] : latest;
+        }
+        bins[i] = latest - NUDGE;
+    }
+    const double earlier = binning->origins[0];
+    for (size_t i = 0; i < n_hits; i++) {
+        bins[i] = ((int32_t)hits[i].value - (bins[i] < -1 ? earlier : bins[i])) * scale;
+    }
+}
+
 /* The same where all hits count from one origin. */
-static void scale_values(const struct slice_hit *hits, size_t n_hits, double origin, double scale,
-                         double *restrict bins)
+BULK_LOOP void scale_values(const struct slice_hit *hits, size_t n_hits, double origin,
+                            double scale, double *restrict bins)
 {
     for (size_t i = 0; i < n_hits; i++) {
         bins[i] = ((int32_t)hits[i].value - origin) * scale;
@@ -79,7 +105,7 @@ static void scale_values(const struct slice_hit *hits, size_t n_hits, double ori
 }
 
 /* In two loops, so that each is compiled without branches: the hits' order is random. */
-static void to_words(struct binning *binning, double *bins, size_t n_hits, uint32_t *words)
+BULK_LOOP void to_words(struct binning *binning, double *bins, size_t n_hits, uint32_t *words)
 {
     const int32_t n_bins = (int32_t)binning->settings.n_bins;
     for (size_t i = 0; i < n_hits; i++) {
@@ -96,8 +122,8 @@ static void to_words(struct binning *binning, double *bins, size_t n_hits, uint3
     binning->tally.n_out_of_range += n_out_of_range;
 }
 
-void binning_bin(struct binning *binning, const struct slice_hit *hits, size_t n_hits,
-                 uint32_t *pixels, uint32_t *words)
+BULK_LOOP void bin_hits(struct binning *binning, const struct slice_hit *hits, size_t n_hits,
+                        uint32_t *pixels, uint32_t *words)
 {
     const struct binning_settings *settings = &binning->settings;
     const double per_tick = TPX3_TICK_NS / settings->bin_ns;
@@ -108,14 +134,32 @@ void binning_bin(struct binning *binning, const struct slice_hit *hits, size_t n
                                                     : BINNING_MAX_SLICE + 2 / per_fine;
     if (settings->measure == MEASURE_TOT) {
         scale_values(hits, n_hits, -NUDGE / TPX3_FINE_PER_TICK, per_tick, bins);
-    } else if (binning->n_edges) {
+    } else if (binning->n_edges > FEW_EDGES) {
         find_flights(binning, hits, n_hits, per_fine, bins);
+    } else if (binning->n_edges) {
+        try_edges(binning, hits, n_hits, per_fine, bins);
     } else {
         scale_values(hits, n_hits, binning->origins[0], per_fine, bins);
     }
     to_words(binning, bins, n_hits, words);
     for (size_t i = 0; i < n_hits; i++) {
         pixels[i] = hits[i].pixel;
+    }
+}
+
+WITH_AVX2 static void bin_hits_with_avx2(struct binning *binning, const struct slice_hit *hits,
+                                         size_t n_hits, uint32_t *pixels, uint32_t *words)
+{
+    bin_hits(binning, hits, n_hits, pixels, words);
+}
+
+void binning_bin(struct binning *binning, const struct slice_hit *hits, size_t n_hits,
+                 uint32_t *pixels, uint32_t *words)
+{
+    if (has_avx2()) {
+        bin_hits_with_avx2(binning, hits, n_hits, pixels, words);
+    } else {
+        bin_hits(binning, hits, n_hits, pixels, words);
     }
 }
 

@@ -73,7 +73,7 @@ static int open_source(struct feed *feed, const char *name, struct error *error)
 
 static void format_settings(const struct feed *feed, char text[SETTINGS_BYTES])
 {
-    const struct binning_settings *binning = &feed->slices.binning;
+    const struct binning_settings *binning = &feed->slices.framing.binning;
     const uint32_t side = tpx3_side(&feed->tpx3);
     /* A bin's value is its middle. A ToT is a whole number of ticks, with nothing in between. */
     const double offset_ns =
@@ -102,7 +102,7 @@ static int ask_daemon(struct feed *feed, struct error *error)
     const int result = receipt_open(&feed->receipt, error);
     const uint32_t side = tpx3_side(&feed->tpx3);
     if (result || (daemon->rows == side && daemon->columns == side &&
-                   daemon->n_bins >= feed->slices.binning.n_bins)) {
+                   daemon->n_bins >= feed->slices.framing.binning.n_bins)) {
         return result;
     }
     char settings[SETTINGS_BYTES];
@@ -115,7 +115,7 @@ static int ask_daemon(struct feed *feed, struct error *error)
 
 static int open_daemon(struct feed *feed, struct error *error)
 {
-    const uint32_t side = tpx3_side(&feed->tpx3), n_bins = feed->slices.binning.n_bins;
+    const uint32_t side = tpx3_side(&feed->tpx3), n_bins = feed->slices.framing.binning.n_bins;
     int result = feed->receipt.control.endpoint ? ask_daemon(feed, error) : 0;
     if (!result) {
         result =
@@ -125,7 +125,7 @@ static int open_daemon(struct feed *feed, struct error *error)
         const size_t slot_bytes = feed->receipt.slot_bytes;
         const size_t capacity =
             frame_sender_capacity(&feed->sender, slot_bytes ? slot_bytes : DEFAULT_SLOT_BYTES);
-        feed->slices.frame_hits = MIN(feed->slices.frame_hits, capacity);
+        feed->slices.framing.frame_hits = MIN(feed->slices.framing.frame_hits, capacity);
     }
     return result;
 }
@@ -171,7 +171,7 @@ static void send_frames(struct feed *feed, struct pipeline *pipeline, struct sum
         if (!feed->check && !frame_sender_send(&feed->sender, frame)) {
             stop_request();
         }
-        summary->span_ns = time_ns + (uint64_t)(feed->slices.frame_ms * NS_PER_MS);
+        summary->span_ns = time_ns + (uint64_t)(feed->slices.framing.frame_ms * NS_PER_MS);
         progress.n_hits += frame->n_hits;
         show_progress(&progress, &feed->source, summary->span_ns);
     }
@@ -217,7 +217,7 @@ static int run_feed(struct feed *feed)
         return status;
     }
     struct summary summary = {
-        .source = feed->source.name, .tpx3 = feed->tpx3, .binning = feed->slices.binning};
+        .source = feed->source.name, .tpx3 = feed->tpx3, .binning = feed->slices.framing.binning};
     send_frames(feed, pipeline, &summary);
     int status = command_status(pipeline_finish(pipeline, &summary.tally, &error), &error);
     status |= summary_of_stream(&summary) ? EXIT_SUCCESS : EXIT_FAILURE;
@@ -247,7 +247,7 @@ static int check_operands(const struct feed *feed, const struct text_list *opera
 static int parse(struct feed *feed, int argc, char **argv, struct text_list *operands)
 {
     static const char *const MEASURES[] = {"tof", "tot", NULL};
-    struct binning_settings *binning = &feed->slices.binning;
+    struct binning_settings *binning = &feed->slices.framing.binning;
     int measure = MEASURE_TOF, edge = TPX3_TDC1_RISING;
     uint64_t n_bins = 1024, n_chips = 0, gap = 0;
     const char *control = NULL;
@@ -263,7 +263,8 @@ static int parse(struct feed *feed, int argc, char **argv, struct text_list *ope
         option_uint("gap", &gap, 0, 512, "empty pixels between a quad's chips"),
         option_flag("column-phase", &feed->tpx3.has_column_phase,
                     "add each double column's clock delay, of up to 25 ns"),
-        option_real("frame-ms", &feed->slices.frame_ms, 0.1, 1e6, "by the detector's clock"),
+        option_real("frame-ms", &feed->slices.framing.frame_ms, 0.1, 1e6,
+                    "by the detector's clock"),
         option_real("hold-ms", &feed->slices.hold_ms, 1, 200,
                     "how far hits and edges may be out of order"),
         option_real("speed", &feed->speed, 0, 1e6,
@@ -320,9 +321,8 @@ int feed_main(int argc, char **argv)
     struct feed feed = {
         .push.timeout_s = 30,
         .speed = -1,
-        .slices = {.frame_ms = 100,
+        .slices = {.framing = {.frame_ms = 100, .frame_hits = MAX_FRAME_HITS},
                    .hold_ms = 20,
-                   .frame_hits = MAX_FRAME_HITS,
                    .held_hits = HELD_HITS},
     };
     struct text_list operands = {0};
@@ -330,7 +330,7 @@ int feed_main(int argc, char **argv)
     if (status != OPTIONS_PARSED) {
         return status;
     }
-    warn_of_comb(&feed.slices.binning);
+    warn_of_comb(&feed.slices.framing.binning);
     struct error error;
     status = command_status(open_source(&feed, operands.text[1], &error), &error);
     if (status == EXIT_SUCCESS && feed.prints_settings) {

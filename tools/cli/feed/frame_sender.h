@@ -1,6 +1,6 @@
 /* frame_sender.h - sends frames of hits to the daemon as one run of list messages. */
 #pragma once
-#include "tools/cli/feed/slices.h"
+#include "tools/cli/feed/framer.h"
 #include "tools/cli/push_socket.h"
 
 struct frame_sender {

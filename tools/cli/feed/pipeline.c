@@ -5,58 +5,108 @@
 #include <string.h>
 
 #include "support/thread.h"
+#include "tools/cli/feed/bulk.h"
 #include "tools/cli/feed/handoff.h"
 #include "tools/cli/stop.h"
 
 enum {
-    READ_BYTES = 4 * TPX3_MAX_UNUSED_BYTES, /* With its stamps, it fits a core's cache. */
-    N_BATCHES = 16,
+    READ_BYTES = 1 << 19,
+    N_PIECES = 4,
+    N_BATCHES = 6,
+    N_PARCELS = 8,
     N_FRAMES = 3,
+    N_THREADS = 4,
+};
+
+/* What was read follows room for the bytes that the decoder has left over. */
+struct piece {
+    size_t n_read;
+    uint8_t bytes[TPX3_MAX_UNUSED_BYTES + READ_BYTES];
 };
 
 struct batch {
     size_t n_stamps;
-    struct tpx3_stamp stamps[READ_BYTES / TPX3_WORD_BYTES];
+    struct tpx3_stamp stamps[(TPX3_MAX_UNUSED_BYTES + READ_BYTES) / TPX3_WORD_BYTES];
 };
 
 struct pipeline {
-    struct thread reader;
+    struct thread threads[N_THREADS];
+
     struct source *source;
-    uint8_t bytes[READ_BYTES];
-    struct tpx3_decoder decoder;
     int result;
     struct error error;
+    struct handoff read;
+    struct piece pieces[N_PIECES];
 
+    struct tpx3_decoder decoder;
+    uint8_t unused[TPX3_MAX_UNUSED_BYTES];
     struct handoff decoded;
     struct batch batches[N_BATCHES];
 
-    struct thread sorter;
     struct timeline timeline;
+    struct handoff sorted;
+    struct parcel parcels[N_PARCELS];
 
+    struct framer framer;
     struct handoff framed;
     struct hit_frame frames[N_FRAMES];
     bool holds_frame;
 };
 
-static void *read_and_decode(void *argument)
+/* The last piece is empty. */
+static void *run_reader(void *argument)
 {
     struct pipeline *pipeline = argument;
-    size_t n_bytes = 0;
-    for (bool is_end = false; !is_end;) {
-        const ssize_t n_read = source_read(pipeline->source, pipeline->bytes + n_bytes,
-                                           READ_BYTES - n_bytes, &pipeline->error);
-        is_end = n_read <= 0;
-        pipeline->result = n_read < 0 ? (int)n_read : 0;
-        n_bytes += is_end ? 0 : n_read;
+    for (ssize_t n_read = 1; n_read > 0; handoff_commit(&pipeline->read)) {
+        struct piece *piece = &pipeline->pieces[handoff_claim(&pipeline->read)];
+        n_read = source_read(pipeline->source, piece->bytes + TPX3_MAX_UNUSED_BYTES, READ_BYTES,
+                             &pipeline->error);
+        pipeline->result = (int)MIN(n_read, 0);
+        piece->n_read = MAX(n_read, 0);
+    }
+    handoff_close(&pipeline->read);
+    return NULL;
+}
+
+static void *run_decoder(void *argument)
+{
+    struct pipeline *pipeline = argument;
+    size_t n_unused = 0;
+    for (size_t i; handoff_take(&pipeline->read, &i); handoff_release(&pipeline->read)) {
+        struct piece *piece = &pipeline->pieces[i];
+        uint8_t *bytes = piece->bytes + TPX3_MAX_UNUSED_BYTES - n_unused;
+        memcpy(bytes, pipeline->unused, n_unused);
+        n_unused += piece->n_read;
         struct batch *batch = &pipeline->batches[handoff_claim(&pipeline->decoded)];
-        const size_t n_used = tpx3_decode(&pipeline->decoder, pipeline->bytes, n_bytes, is_end,
+        const size_t n_used = tpx3_decode(&pipeline->decoder, bytes, n_unused, !piece->n_read,
                                           batch->stamps, &batch->n_stamps);
         handoff_commit(&pipeline->decoded);
-        n_bytes -= n_used;
-        memmove(pipeline->bytes, pipeline->bytes + n_used, n_bytes);
+        n_unused -= n_used;
+        memcpy(pipeline->unused, bytes + n_used, n_unused);
     }
     pipeline->decoder.tally.is_cut &= !stop_requested(); /* That cut is the user's own. */
     handoff_close(&pipeline->decoded);
+    return NULL;
+}
+
+static struct parcel *exchange_parcel(void *context, struct parcel *parcel)
+{
+    struct pipeline *pipeline = context;
+    if (parcel) {
+        handoff_commit(&pipeline->sorted);
+    }
+    return &pipeline->parcels[handoff_claim(&pipeline->sorted)];
+}
+
+static void *run_sorter(void *argument)
+{
+    struct pipeline *pipeline = argument;
+    for (size_t i; handoff_take(&pipeline->decoded, &i); handoff_release(&pipeline->decoded)) {
+        const struct batch *batch = &pipeline->batches[i];
+        timeline_add(&pipeline->timeline, batch->stamps, batch->n_stamps);
+    }
+    timeline_finish(&pipeline->timeline);
+    handoff_close(&pipeline->sorted);
     return NULL;
 }
 
@@ -71,16 +121,46 @@ static void commit_frame(void *context)
     handoff_commit(&((struct pipeline *)context)->framed);
 }
 
-static void *sort_and_bin(void *argument)
+static void *run_framer(void *argument)
 {
     struct pipeline *pipeline = argument;
-    for (size_t i; handoff_take(&pipeline->decoded, &i); handoff_release(&pipeline->decoded)) {
-        const struct batch *batch = &pipeline->batches[i];
-        timeline_add(&pipeline->timeline, batch->stamps, batch->n_stamps);
+    for (size_t i; handoff_take(&pipeline->sorted, &i); handoff_release(&pipeline->sorted)) {
+        framer_follow(&pipeline->framer, &pipeline->parcels[i]);
     }
-    timeline_finish(&pipeline->timeline);
     handoff_close(&pipeline->framed);
     return NULL;
+}
+
+static void join_threads(struct pipeline *pipeline)
+{
+    for (size_t i = 0; i < N_THREADS; i++) {
+        thread_join(&pipeline->threads[i]);
+    }
+}
+
+/* From the last to the first, so that nothing is read unless all have started. */
+static int start_threads(struct pipeline *pipeline, struct error *error)
+{
+    const struct {
+        const char *name;
+        void *(*run)(void *);
+        struct handoff *output;
+    } stages[N_THREADS] = {
+        {"framer", run_framer, &pipeline->framed},
+        {"sorter", run_sorter, &pipeline->sorted},
+        {"decoder", run_decoder, &pipeline->decoded},
+        {"reader", run_reader, &pipeline->read},
+    };
+    for (size_t i = 0; i < N_THREADS; i++) {
+        const int result = thread_start(&pipeline->threads[i], stages[i].name,
+                                        (struct core_list){0}, stages[i].run, pipeline, error);
+        if (result) {
+            handoff_close(stages[i].output);
+            join_threads(pipeline);
+            return result;
+        }
+    }
+    return 0;
 }
 
 static void destroy(struct pipeline *pipeline)
@@ -96,40 +176,35 @@ static void destroy(struct pipeline *pipeline)
 static bool allocate(struct pipeline *pipeline, const struct slices_settings *settings)
 {
     for (struct hit_frame *frame = pipeline->frames; frame < pipeline->frames + N_FRAMES; frame++) {
-        frame->pixels = malloc(settings->frame_hits * sizeof(*frame->pixels));
-        frame->words = malloc(settings->frame_hits * sizeof(*frame->words));
+        frame->pixels = bulk_calloc(settings->framing.frame_hits, sizeof(*frame->pixels));
+        frame->words = bulk_calloc(settings->framing.frame_hits, sizeof(*frame->words));
         if (!frame->pixels || !frame->words) {
             return false;
         }
     }
     pipeline->timeline.slices =
-        slices_create(settings, (struct frame_sink){claim_frame, commit_frame, pipeline});
+        slices_create(settings, (struct parcel_post){exchange_parcel, pipeline, N_PARCELS});
     return pipeline->timeline.slices;
 }
 
 int pipeline_start(struct pipeline **out, struct source *source, const struct tpx3_settings *tpx3,
                    const struct slices_settings *slices, struct error *error)
 {
-    struct pipeline *pipeline = calloc(1, sizeof(*pipeline));
+    struct pipeline *pipeline = bulk_calloc(1, sizeof(*pipeline));
     if (!pipeline) {
         return error_set(error, ENOMEM, "out of memory");
     }
     pipeline->source = source;
     pipeline->decoder.settings = *tpx3;
+    pipeline->read = (struct handoff)HANDOFF_INITIALIZER(N_PIECES);
     pipeline->decoded = (struct handoff)HANDOFF_INITIALIZER(N_BATCHES);
+    pipeline->sorted = (struct handoff)HANDOFF_INITIALIZER(N_PARCELS);
     pipeline->framed = (struct handoff)HANDOFF_INITIALIZER(N_FRAMES);
-    const struct core_list anywhere = {0};
-    int result = allocate(pipeline, slices) ? 0 : error_set(error, ENOMEM, "out of memory");
-    if (!result) {
-        result = thread_start(&pipeline->sorter, "sorter", anywhere, sort_and_bin, pipeline, error);
-    }
-    if (!result) {
-        result =
-            thread_start(&pipeline->reader, "reader", anywhere, read_and_decode, pipeline, error);
-    }
+    framer_init(&pipeline->framer, &slices->framing,
+                (struct frame_sink){claim_frame, commit_frame, pipeline});
+    const int result = allocate(pipeline, slices) ? start_threads(pipeline, error)
+                                                  : error_set(error, ENOMEM, "out of memory");
     if (result) {
-        handoff_close(&pipeline->decoded);
-        thread_join(&pipeline->sorter);
         destroy(pipeline);
         return result;
     }
@@ -149,10 +224,9 @@ const struct hit_frame *pipeline_take(struct pipeline *pipeline)
 
 int pipeline_finish(struct pipeline *pipeline, struct pipeline_tally *tally, struct error *error)
 {
-    thread_join(&pipeline->reader);
-    thread_join(&pipeline->sorter);
+    join_threads(pipeline);
     *tally = (struct pipeline_tally){pipeline->decoder.tally, pipeline->timeline.tally,
-                                     pipeline->timeline.slices->binning.tally};
+                                     pipeline->framer.binning.tally};
     const int result = pipeline->result;
     if (result) {
         *error = pipeline->error;

@@ -1,5 +1,5 @@
-/* pipeline.h - takes a Timepix3 stream to frames on three threads, in fixed memory: one reads and
- * decodes, one sorts the hits by time and bins them, and the caller's takes the frames. */
+/* pipeline.h - takes a Timepix3 stream to frames, in fixed memory. Its threads read, decode, sort
+ * the hits by time, and bin them into frames, which the caller's thread takes. */
 #pragma once
 #include "tools/cli/feed/source.h"
 #include "tools/cli/feed/timeline.h"

@@ -4,25 +4,23 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "support/numbers.h"
+#include "tools/cli/feed/bulk.h"
 
-#define TICKS_PER_MS (1e6 / TPX3_TICK_NS)
-
-struct slices *slices_create(const struct slices_settings *settings, struct frame_sink sink)
+struct slices *slices_create(const struct slices_settings *settings, struct parcel_post post)
 {
     struct slices *slices = calloc(1, sizeof(*slices));
     if (!slices) {
         return NULL;
     }
-    /* A slice is a whole fraction of a frame, and at most a millisecond. */
-    slices->frame_slices = (uint32_t)ceil(settings->frame_ms);
-    slices->slice_ticks = (uint32_t)round(settings->frame_ms * TICKS_PER_MS / slices->frame_slices);
-    slices->n_slices = (uint32_t)ceil(settings->hold_ms * TICKS_PER_MS / slices->slice_ticks) + 1;
-    slices->frame_hits = settings->frame_hits;
-    slices->binning.settings = settings->binning;
-    slices->sink = sink;
-    slices->n_blocks = settings->held_hits / SLICES_BLOCK_HITS + 2 * (size_t)slices->n_slices;
-    slices->blocks = malloc(slices->n_blocks * sizeof(*slices->blocks));
+    slices->slice_ticks = framer_slice_ticks(&settings->framing);
+    slices->n_slices =
+        (uint32_t)ceil(settings->hold_ms * TPX3_TICKS_PER_MS / slices->slice_ticks) + 1;
+    slices->measure = settings->framing.binning.measure;
+    slices->post = post;
+    slices->parcel = post.exchange(post.context, NULL);
+    slices->n_blocks = settings->held_hits / FRAMER_BLOCK_HITS + 2 * (size_t)slices->n_slices;
+    slices->blocks = bulk_calloc(slices->n_blocks + post.n_parcels * FRAMER_PARCEL_STEPS,
+                                 sizeof(*slices->blocks));
     slices->hits = calloc(slices->n_slices, sizeof(*slices->hits));
     slices->edges = calloc(slices->n_slices, sizeof(*slices->edges));
     if (!slices->blocks || !slices->hits || !slices->edges) {
@@ -42,12 +40,42 @@ void slices_destroy(struct slices *slices)
     }
 }
 
+/* ---- Parcels ---- */
+
+void slices_post(struct slices *slices)
+{
+    if (!slices->parcel->n_steps) {
+        return;
+    }
+    struct parcel *parcel = slices->post.exchange(slices->post.context, slices->parcel);
+    for (; parcel->n_steps; parcel->n_steps--) {
+        struct hit_block *block = parcel->steps[parcel->n_steps - 1].block;
+        if (block) {
+            block->next = slices->free_blocks;
+            slices->free_blocks = block;
+        }
+    }
+    slices->parcel = parcel;
+}
+
+static void add_step(struct slices *slices, struct step step)
+{
+    slices->parcel->steps[slices->parcel->n_steps++] = step;
+    if (slices->parcel->n_steps == FRAMER_PARCEL_STEPS) {
+        slices_post(slices);
+    }
+}
+
 void slices_start(struct slices *slices, uint64_t ticks)
 {
-    const int64_t first = (int64_t)(ticks / slices->slice_ticks) - (slices->n_slices - 1);
-    const int64_t per_frame = slices->frame_slices;
-    slices->start_ticks = (uint64_t)first * slices->slice_ticks;
-    slices->slices_done = (uint32_t)((first % per_frame + per_frame) % per_frame);
+    const uint64_t first = ticks / slices->slice_ticks - (slices->n_slices - 1);
+    slices->start_ticks = first * slices->slice_ticks;
+    add_step(slices, (struct step){.kind = STEP_START, .count = first});
+}
+
+void slices_add_stray(struct slices *slices, struct slice_hit hit)
+{
+    add_step(slices, (struct step){.kind = STEP_STRAY, .hit = hit});
 }
 
 /* ---- Lists ---- */
@@ -68,123 +96,33 @@ bool slices_extend(struct slices *slices, struct hit_list *list)
     *(list->last ? &list->last->next : &list->first) = block;
     list->last = block;
     list->next = block->hits;
-    list->end = block->hits + SLICES_BLOCK_HITS;
+    list->end = block->hits + FRAMER_BLOCK_HITS;
     return true;
 }
 
-/* Empties the oldest slice's list into `take`, and moves the others up. */
-static void release_list(struct slices *slices, struct hit_list *lists,
-                         void (*take)(struct slices *, const struct slice_hit *, size_t))
+/* Hands over the oldest slice's list, and moves the others up. */
+static void release_list(struct slices *slices, struct hit_list *lists, enum step_kind kind)
 {
     for (struct hit_block *block = lists->first, *next; block; block = next) {
         next = block->next;
-        take(slices, block->hits, next ? SLICES_BLOCK_HITS : lists->next - block->hits);
-        block->next = slices->free_blocks;
-        slices->free_blocks = block;
+        const size_t count = next ? FRAMER_BLOCK_HITS : lists->next - block->hits;
+        add_step(slices, (struct step){.kind = kind, .count = count, .block = block});
         slices->n_blocks_held--;
     }
     memmove(lists, lists + 1, (slices->n_slices - 1) * sizeof(*lists));
     lists[slices->n_slices - 1] = (struct hit_list){0};
 }
 
-/* ---- Frames ---- */
-
-static void next_frame(struct slices *slices)
-{
-    if (slices->frame) {
-        slices->sink.commit(slices->sink.context);
-    }
-    const uint64_t ticks =
-        slices->start_ticks - (uint64_t)slices->slices_done * slices->slice_ticks;
-    slices->frame = slices->sink.claim(slices->sink.context);
-    slices->frame->time_ns = (int64_t)ticks < 0 ? 0 : ticks * TPX3_TICK_NS;
-    slices->frame->is_last = false;
-    slices->frame->n_hits = 0;
-}
-
-/* A frame ends only when the next begins, so that the last one can be marked. */
-static void begin_slice(struct slices *slices)
-{
-    if (slices->slices_done == slices->frame_slices) {
-        slices->slices_done = 0;
-        if (slices->frame) {
-            next_frame(slices);
-        }
-    }
-}
-
-static struct hit_frame *frame_with_room(struct slices *slices)
-{
-    if (!slices->frame || slices->frame->n_hits == slices->frame_hits) {
-        next_frame(slices);
-    }
-    return slices->frame;
-}
-
-static void take_hits(struct slices *slices, const struct slice_hit *hits, size_t n_hits)
-{
-    while (n_hits) {
-        struct hit_frame *frame = frame_with_room(slices);
-        const size_t n = MIN(n_hits, slices->frame_hits - frame->n_hits);
-        binning_bin(&slices->binning, hits, n, frame->pixels + frame->n_hits,
-                    frame->words + frame->n_hits);
-        frame->n_hits += n;
-        hits += n;
-        n_hits -= n;
-    }
-}
-
-static void take_edges(struct slices *slices, const struct slice_hit *edges, size_t n_edges)
-{
-    if (!slices->frame) {
-        next_frame(slices);
-    }
-    for (size_t i = 0; i < n_edges; i++) {
-        binning_add_edge(&slices->binning, edges[i].value);
-    }
-}
-
-void slices_add_stray(struct slices *slices, struct slice_hit hit)
-{
-    if (slices->binning.settings.measure == MEASURE_TOT) {
-        take_hits(slices, &hit, 1);
-        return;
-    }
-    struct hit_frame *frame = frame_with_room(slices);
-    frame->pixels[frame->n_hits] = hit.pixel;
-    frame->words[frame->n_hits++] = BINNING_INVALID;
-}
-
 /* ---- Moving on ---- */
-
-static void pass(struct slices *slices, uint64_t count)
-{
-    slices->start_ticks += count * slices->slice_ticks;
-    binning_pass(&slices->binning, count * slices->slice_ticks * TPX3_FINE_PER_TICK);
-}
 
 static void release_slice(struct slices *slices)
 {
-    begin_slice(slices);
-    release_list(slices, slices->edges, take_edges);
-    binning_sort_edges(&slices->binning);
-    release_list(slices, slices->hits, take_hits);
-    pass(slices, 1);
-    slices->slices_done++;
-}
-
-static void pass_silence(struct slices *slices, uint64_t count)
-{
-    const uint64_t n_frames = count / slices->frame_slices;
-    const uint64_t n_unsent = n_frames - MIN(n_frames, SLICES_MAX_EMPTY_FRAMES);
-    pass(slices, n_unsent * slices->frame_slices);
-    for (count -= n_unsent * slices->frame_slices; count;) {
-        begin_slice(slices);
-        const uint32_t step = (uint32_t)MIN(count, slices->frame_slices - slices->slices_done);
-        pass(slices, step);
-        slices->slices_done += step;
-        count -= step;
-    }
+    add_step(slices, (struct step){.kind = STEP_BEGIN_SLICE});
+    release_list(slices, slices->edges, STEP_EDGES);
+    add_step(slices, (struct step){.kind = STEP_SORT_EDGES});
+    release_list(slices, slices->hits, STEP_HITS);
+    add_step(slices, (struct step){.kind = STEP_END_SLICE});
+    slices->start_ticks += slices->slice_ticks;
 }
 
 void slices_advance(struct slices *slices, uint64_t count)
@@ -192,22 +130,28 @@ void slices_advance(struct slices *slices, uint64_t count)
     for (; count && slices->n_blocks_held; count--) {
         release_slice(slices);
     }
-    pass_silence(slices, count);
+    if (count) {
+        add_step(slices, (struct step){.kind = STEP_SILENCE, .count = count});
+        slices->start_ticks += count * slices->slice_ticks;
+    }
 }
 
-void slices_drain(struct slices *slices)
+static void drain(struct slices *slices)
 {
     while (slices->n_blocks_held) {
         release_slice(slices);
     }
 }
 
+void slices_restart(struct slices *slices)
+{
+    drain(slices);
+    add_step(slices, (struct step){.kind = STEP_FORGET_EDGES});
+}
+
 void slices_finish(struct slices *slices)
 {
-    slices_drain(slices);
-    if (slices->frame) {
-        slices->frame->is_last = true;
-        slices->sink.commit(slices->sink.context);
-        slices->frame = NULL;
-    }
+    drain(slices);
+    add_step(slices, (struct step){.kind = STEP_FINISH});
+    slices_post(slices);
 }

@@ -1,38 +1,21 @@
-/* slices.h - holds hits and edges back in a window of consecutive slices of time, and makes frames
- * of the slices that leave it. So hits meet their edge and their frame whatever order they came in.
+/* slices.h - holds hits and edges back in a window of consecutive slices of time, and hands those
+ * that leave it to a framer. So hits meet their edge and their frame whatever order they came in.
  * Its memory is fixed. Slice 0 is the oldest. */
 #pragma once
-#include "tools/cli/feed/binning.h"
+#include "tools/cli/feed/framer.h"
 
-enum {
-    SLICES_BLOCK_HITS = BINNING_MAX_HITS,
-    SLICES_MAX_EMPTY_FRAMES = 10000, /* For one silence; the rest of it gets none. */
-};
-
-struct hit_frame {
-    uint64_t time_ns; /* When it begins, by the detector's clock. */
-    bool is_last;
-    size_t n_hits;
-    uint32_t *pixels, *words;
-};
-
-/* Lends the frames that are to be filled, one at a time, and gets each back. */
-struct frame_sink {
-    struct hit_frame *(*claim)(void *context);
-    void (*commit)(void *context);
+/* The way to the framer. `exchange` takes a parcel, or NULL at first. It returns one of `n_parcels`
+ * that is empty, or that the framer has followed. */
+struct parcel_post {
+    struct parcel *(*exchange)(void *context, struct parcel *parcel);
     void *context;
+    size_t n_parcels;
 };
 
 struct slices_settings {
-    struct binning_settings binning;
-    double frame_ms, hold_ms;
-    size_t frame_hits; /* A frame that has so many ends early, and another takes the rest. */
-    size_t held_hits;  /* Room in the window, beside a block for each slice. */
-};
-
-struct hit_block {
-    struct hit_block *next;
-    struct slice_hit hits[SLICES_BLOCK_HITS];
+    struct framing framing;
+    double hold_ms;
+    size_t held_hits; /* Room in the window, beside a block for each slice. */
 };
 
 /* `next` and `end` bound the room in the last block. */
@@ -45,22 +28,20 @@ struct slices {
     uint32_t n_slices, slice_ticks;
     uint64_t start_ticks;          /* Of slice 0. It may wrap below 0. */
     struct hit_list *hits, *edges; /* One for each slice. */
-    struct binning binning;
+    enum measure measure;
 
-    struct hit_block *blocks, *free_blocks;
+    struct hit_block *blocks, *free_blocks; /* Beside `n_blocks`, enough to fill all parcels. */
     size_t n_blocks, n_blocks_touched, n_blocks_held;
 
-    struct frame_sink sink;
-    struct hit_frame *frame; /* NULL until the first hit or edge. */
-    size_t frame_hits;
-    uint32_t frame_slices, slices_done; /* In a frame, and in this one so far. */
+    struct parcel_post post;
+    struct parcel *parcel;
 };
 
 /* Returns NULL without memory. */
-struct slices *slices_create(const struct slices_settings *settings, struct frame_sink sink);
+struct slices *slices_create(const struct slices_settings *settings, struct parcel_post post);
 void slices_destroy(struct slices *slices); /* Accepts NULL. */
 
-/* Before all else: puts the time in the newest slice. Frames begin at multiples of their length. */
+/* Before all else: puts the time in the newest slice. */
 void slices_start(struct slices *slices, uint64_t ticks);
 
 /* Gives a full list of `hits` or `edges` more room. Returns false if there is none left. */
@@ -72,8 +53,11 @@ void slices_add_stray(struct slices *slices, struct slice_hit hit);
 /* Moves the window on by so many slices. */
 void slices_advance(struct slices *slices, uint64_t count);
 
-/* Moves it on until it holds nothing. */
-void slices_drain(struct slices *slices);
+/* Moves it on until it holds nothing. Later hits wait for a new edge. */
+void slices_restart(struct slices *slices);
 
-/* Drains it and commits the last frame, unless there never was a hit or an edge. */
+/* Hands over now what has left the window, which otherwise waits until it fills a parcel. */
+void slices_post(struct slices *slices);
+
+/* Hands over all, and ends the last frame. */
 void slices_finish(struct slices *slices);

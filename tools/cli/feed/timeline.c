@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "support/numbers.h"
+#include "tools/cli/feed/group.h"
 
 #define TICKS_PER_S (INT64_C(1000000000) / TPX3_TICK_NS)
 #define WRAP_TICKS (INT64_C(1) << TPX3_CLOCK_BITS)
@@ -68,8 +69,7 @@ static int count_votes(const struct tpx3_stamp *stamp, const struct tpx3_stamp *
 static void restart(struct timeline *timeline, const struct tpx3_stamp *stamp)
 {
     struct slices *slices = timeline->slices;
-    slices_drain(slices);
-    binning_forget_edges(&slices->binning);
+    slices_restart(slices);
     timeline->skew_ticks = full_ticks(stamp) - hold_ticks(slices) - slices->start_ticks;
     timeline->knows_global_time = stamp->kind == TPX3_GLOBAL_TIME;
     timeline->tally.n_restarts++;
@@ -125,11 +125,7 @@ static bool hold(struct timeline *timeline, const struct tpx3_stamp *stamp, bool
 static void place(struct timeline *timeline, const struct tpx3_stamp *stamp,
                   const struct tpx3_stamp *end)
 {
-    const bool wants_tot = timeline->slices->binning.settings.measure == MEASURE_TOT;
-    if (!timeline->has_started) {
-        slices_start(timeline->slices, full_ticks(stamp));
-        timeline->has_started = true;
-    }
+    const bool wants_tot = timeline->slices->measure == MEASURE_TOT;
     if (stamp->kind == TPX3_GLOBAL_TIME && !timeline->knows_global_time) {
         learn_global_time(timeline, stamp);
     }
@@ -142,43 +138,34 @@ static void place(struct timeline *timeline, const struct tpx3_stamp *stamp,
     }
 }
 
-/* Does what place() does for the usual stamp: a hit in the window, whose list has room. Returns the
- * first that is not so. */
-static const struct tpx3_stamp *place_quickly(const struct timeline *timeline,
-                                              const struct tpx3_stamp *stamp,
-                                              const struct tpx3_stamp *end)
+/* Returns how many it has placed, which is fewer than `count` if the window has moved. */
+static size_t place_group(struct timeline *timeline, const struct tpx3_stamp *stamps, size_t count,
+                          const struct tpx3_stamp *end)
 {
-    const struct slices *slices = timeline->slices;
-    const bool wants_tot = slices->binning.settings.measure == MEASURE_TOT;
-    const uint32_t start = (uint32_t)window_start(timeline);
-    const uint64_t slice_fine = (uint64_t)slices->slice_ticks * TPX3_FINE_PER_TICK;
-    const uint64_t window_fine = slices->n_slices * slice_fine;
-    const uint64_t inverse = (UINT64_C(1) << 48) / slice_fine; /* Rounded down. */
-    struct hit_list *lists = slices->hits;
-    for (; stamp < end && stamp->kind == TPX3_HIT; stamp++) {
-        const uint64_t fine =
-            (uint64_t)((int64_t)wrapped(stamp->ticks - start) * TPX3_FINE_PER_TICK + stamp->fine);
-        if (fine >= window_fine) {
-            break;
+    struct slices *slices = timeline->slices;
+    const uint64_t start = window_start(timeline), start_ticks = slices->start_ticks;
+    struct group group;
+    group_locate(&group, stamps, count, slices, (uint32_t)start);
+    for (size_t i = 0; (i = group_place(&group, i, slices)) < count;) {
+        place(timeline, &stamps[i++], end);
+        if (window_start(timeline) != start || slices->start_ticks != start_ticks) {
+            return i;
         }
-        const uint64_t slice = fine * inverse >> 48, time = fine - slice * slice_fine;
-        struct hit_list *list = &lists[slice];
-        if (time >= slice_fine || list->next == list->end) {
-            break;
-        }
-        *list->next++ = (struct slice_hit){stamp->pixel, wants_tot ? stamp->tot : (uint32_t)time};
     }
-    return stamp;
+    return count;
 }
 
 /* Places the first `count` of the stamps. */
 static void place_all(struct timeline *timeline, const struct tpx3_stamp *stamps, size_t count,
                       size_t n_stamps)
 {
-    const struct tpx3_stamp *end = stamps + count;
-    for (const struct tpx3_stamp *stamp = stamps;
-         (stamp = place_quickly(timeline, stamp, end)) < end; stamp++) {
-        place(timeline, stamp, stamps + n_stamps);
+    if (count && !timeline->has_started) {
+        slices_start(timeline->slices, full_ticks(stamps));
+        timeline->has_started = true;
+    }
+    for (size_t done = 0; done < count;) {
+        done += place_group(timeline, stamps + done, MIN(count - done, GROUP_STAMPS),
+                            stamps + n_stamps);
     }
 }
 
@@ -199,6 +186,7 @@ void timeline_add(struct timeline *timeline, const struct tpx3_stamp *stamps, si
     if (n_stamps > n_first) { /* Those that wait now are the first of `stamps`. */
         place_most(timeline, stamps, n_stamps);
     }
+    slices_post(timeline->slices);
 }
 
 void timeline_finish(struct timeline *timeline)

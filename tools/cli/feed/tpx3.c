@@ -3,12 +3,14 @@
 #include <string.h>
 
 #include "support/numbers.h"
+#include "tools/cli/feed/bulk.h"
 
 enum {
     CHIP_SIDE = 256,
     QUAD_CHIPS = 4,
     MAGIC_BYTES = 4,
     SOUND_WORDS = 8, /* So many of known types in a row are taken to be no noise. */
+    GROUP_WORDS = 32,
     FINE_PER_HIT_STEP = 6,
     FINE_PER_TDC_STEP = 12,
 };
@@ -69,19 +71,53 @@ static struct placement place_chip(const struct tpx3_settings *settings, uint32_
     return chip < settings->n_chips ? quad[chip] : (struct placement){.origin = side * side};
 }
 
-static struct tpx3_stamp decode_hit(uint64_t word, struct placement chip, bool has_column_phase)
+/* Returns how many of the first words are hits. */
+BULK_LOOP size_t count_hits(const uint8_t *words, size_t n_words)
 {
-    const uint32_t double_column = bits(word, 53, 7);
-    const uint32_t x = 2 * double_column + bits(word, 46, 1);
-    const uint32_t y = 4 * bits(word, 47, 6) + bits(word, 44, 2);
-    const int phase = has_column_phase ? (int)((double_column - 1) % 16) + 1 : 0;
-    return (struct tpx3_stamp){
-        .ticks = bits(word, 0, 16) << 14 | bits(word, 30, 14),
-        .pixel = chip.origin + x * chip.x_step + y * chip.y_step,
-        .tot = (uint16_t)bits(word, 20, 10),
-        .fine = (int8_t)((phase - (int)bits(word, 16, 4)) * FINE_PER_HIT_STEP),
-        .kind = TPX3_HIT,
-    };
+    size_t count = 0;
+    for (; count + GROUP_WORDS <= n_words; count += GROUP_WORDS) {
+        uint64_t differences = 0;
+        for (size_t i = 0; i < GROUP_WORDS; i++) {
+            differences |= load_word(words + (count + i) * TPX3_WORD_BYTES) ^ (uint64_t)WORD_HIT
+                                                                                  << 60;
+        }
+        if (differences >> 60) {
+            break;
+        }
+    }
+    while (count < n_words && load_word(words + count * TPX3_WORD_BYTES) >> 60 == WORD_HIT) {
+        count++;
+    }
+    return count;
+}
+
+/* Decodes the words up to the first that is no hit, and returns their number. Each is taken in two
+ * parts of 32 bits, so that a vector holds more of them. */
+BULK_LOOP size_t decode_run(const uint8_t *words, size_t n_words, struct placement chip,
+                            bool has_column_phase, struct tpx3_stamp *restrict stamps)
+{
+    const size_t n_hits = count_hits(words, n_words);
+    const uint32_t phase_mask = has_column_phase ? UINT32_MAX : 0;
+    for (size_t i = 0; i < n_hits; i++) {
+        const uint64_t word = load_word(words + i * TPX3_WORD_BYTES);
+        const uint32_t low = (uint32_t)word, high = (uint32_t)(word >> 30);
+        const uint32_t address = high >> 14, double_column = address >> 9 & 127;
+        const uint32_t x = 2 * double_column + (address >> 2 & 1);
+        const uint32_t y = 4 * (address >> 3 & 63) + (address & 3);
+        const uint32_t phase = ((double_column - 1) % 16 + 1) & phase_mask;
+        const uint32_t fine = (phase - (low >> 16 & 15)) * FINE_PER_HIT_STEP;
+        stamps[i].ticks = (low & 0xFFFF) << 14 | (high & 0x3FFF);
+        stamps[i].pixel = chip.origin + x * chip.x_step + y * chip.y_step;
+        stamps[i].rest = TPX3_HIT << 24 | (fine & 0xFF) << 16 | (low >> 20) % TPX3_TOT_VALUES;
+    }
+    return n_hits;
+}
+
+WITH_AVX2 static size_t decode_run_with_avx2(const uint8_t *words, size_t n_words,
+                                             struct placement chip, bool has_column_phase,
+                                             struct tpx3_stamp *restrict stamps)
+{
+    return decode_run(words, n_words, chip, has_column_phase, stamps);
 }
 
 static bool decode_edge(struct cursor *cursor, uint64_t word)
@@ -146,14 +182,14 @@ static const uint8_t *decode_hits(struct cursor *cursor, const uint8_t *at, cons
     struct tpx3_decoder *decoder = cursor->decoder;
     const struct placement placement = place_chip(&decoder->settings, chip);
     const bool has_column_phase = decoder->settings.has_column_phase;
-    struct tpx3_stamp *stamp = cursor->stamp;
-    for (uint64_t word; at < end && (word = load_word(at)) >> 60 == WORD_HIT; at += sizeof(word)) {
-        *stamp++ = decode_hit(word, placement, has_column_phase);
-    }
-    decoder->tally.n_hits += stamp - cursor->stamp;
-    decoder->tally.n_foreign_hits += chip < decoder->settings.n_chips ? 0 : stamp - cursor->stamp;
-    cursor->stamp = stamp;
-    return at;
+    const size_t n_words = (end - at) / TPX3_WORD_BYTES;
+    const size_t n_hits =
+        has_avx2() ? decode_run_with_avx2(at, n_words, placement, has_column_phase, cursor->stamp)
+                   : decode_run(at, n_words, placement, has_column_phase, cursor->stamp);
+    decoder->tally.n_hits += n_hits;
+    decoder->tally.n_foreign_hits += chip < decoder->settings.n_chips ? 0 : n_hits;
+    cursor->stamp += n_hits;
+    return at + n_hits * TPX3_WORD_BYTES;
 }
 
 /* ---- Chunks ---- */

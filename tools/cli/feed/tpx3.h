@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #define TPX3_TICK_NS 25
+#define TPX3_TICKS_PER_MS (1e6 / TPX3_TICK_NS)
 #define TPX3_HIT_STEP_NS 1.5625
 
 enum {
@@ -39,9 +40,14 @@ struct tpx3_stamp {
         uint32_t pixel;      /* Of a hit; side x side if its chip is not in the layout. */
         uint32_t high_ticks; /* Of a global time. */
     };
-    uint16_t tot; /* A hit's time over threshold, in ticks. */
-    int8_t fine;  /* To be added to `ticks`, in fine steps. */
-    uint8_t kind; /* enum tpx3_kind */
+    union {
+        struct {
+            uint16_t tot; /* A hit's time over threshold, in ticks. */
+            int8_t fine;  /* To be added to `ticks`, in fine steps. */
+            uint8_t kind; /* enum tpx3_kind */
+        };
+        uint32_t rest; /* Those three from the low end, for loops that are to use vectors. */
+    };
 };
 
 struct tpx3_settings {
