@@ -81,6 +81,7 @@ static uint64_t play(uint8_t choices, const uint8_t *data, size_t bytes, size_t 
                     .frame_ms = choices & 128 ? 250.5 : 1e5,
                     .frame_hits = FRAME_HITS},
         .hold_ms = 2,
+        .held_hits = choices & 2 ? 4 * FRAMER_BLOCK_HITS : 0,
     };
     const uint32_t side = tpx3_side(&decoder.settings);
     struct sink sink = {.n_pixels = side * side, .framer = calloc(1, sizeof(struct framer))};

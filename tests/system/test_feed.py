@@ -1,5 +1,6 @@
 """`pixhist feed tpx3` against a decoder in numpy, from files, pipes and TCP."""
 
+import os
 import re
 import signal
 import socket
@@ -171,6 +172,37 @@ def test_a_stream_is_binned_while_it_lasts(daemon_for, start_pixhist, rng, way):
         camera.flush()
         daemon.wait_for(frames_published=2)
         camera.write(data[-1001:])
+    feeder.wait()
+    assert_sum(daemon, measurement.pixels(), measurement.flight_bins(200_000))
+
+
+def test_a_silent_camera_has_all_its_hits_binned(daemon_for, start_pixhist):
+    arguments = ["-", *SHAPE, "--bin-ns=100", "--idle-ms=20"]
+    daemon = daemon_for(*arguments)
+    feeder = start_pixhist("feed", "tpx3", *arguments, *ends(daemon), stdin=subprocess.PIPE)
+    edge, hit = 0x6F << 56 | 1 << 5, 0xB << 60
+    with feeder.popen.stdin as camera:
+        for burst in range(1, 4):
+            spidr = 100 * burst  # 41 ms apart, so that the first two share a frame.
+            camera.write(chunk(0, [hit | 4 * burst << 30 | spidr, edge | spidr << 26]))
+            camera.flush()
+            daemon.wait_for(events_binned=burst)
+    feeder.wait()
+    assert_sum(daemon, np.zeros(3, int), np.arange(1, 4))
+
+
+@pytest.mark.parametrize(("idle_ms", "overhang"), [(1, 12), (0, 0)])
+def test_a_stalled_line_changes_no_bin(daemon_for, start_pixhist, rng, idle_ms, overhang):
+    measurement = Measurement(rng, count=1500)
+    data = measurement.encode()
+    middle = data.index(b"TPX3", len(data) // 2) + overhang
+    arguments = ["-", *SHAPE, "--bin-ns=200000", "--frame-ms=10", f"--idle-ms={idle_ms}"]
+    daemon = daemon_for(*arguments)
+    feeder = start_pixhist("feed", "tpx3", *arguments, *ends(daemon), stdin=subprocess.PIPE)
+    with feeder.popen.stdin as camera:
+        for part in data[:middle], data[middle:]:
+            os.write(camera.fileno(), part)
+            daemon.wait_for(frames_published=5)
     feeder.wait()
     assert_sum(daemon, measurement.pixels(), measurement.flight_bins(200_000))
 

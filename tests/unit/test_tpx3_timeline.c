@@ -18,7 +18,7 @@ enum {
 /* A hit's pixel is its number among the stamps, by which its fate is kept. */
 struct rig {
     struct slices_settings settings;
-    size_t n_stamps;
+    size_t n_stamps, first_piece;
     struct tpx3_stamp stamps[MAX_STAMPS];
 
     struct parcel parcel;
@@ -108,7 +108,7 @@ static void play(struct rig *rig)
     struct timeline timeline = {
         .slices = slices_create(&rig->settings, (struct parcel_post){follow, rig, 1})};
     size_t n_hits = 0;
-    for (size_t done = 0, piece = 0; done < rig->n_stamps; done += piece++) {
+    for (size_t done = 0, piece = rig->first_piece; done < rig->n_stamps; done += piece++) {
         timeline_add(&timeline, rig->stamps + done, MIN(piece, rig->n_stamps - done));
     }
     timeline_finish(&timeline);
@@ -161,6 +161,40 @@ static void test_disorder_within_the_hold_changes_no_bin_and_no_frame(void **sta
             const uint64_t frame_ns = fine[i] / 96 / frame_ticks * frame_ticks * 25;
             if (rig->stamps[i].kind == TPX3_HIT &&
                 (rig->word_of[i] != true_word(rig, fine, i, bin_fine) ||
+                 rig->frame_ns_of[i] != frame_ns)) {
+                fail_msg("seed %d, hit %zu", (int)seed, i);
+            }
+        }
+    }
+}
+
+/* From a clock that starts at 0, with no to many edges in a slice and few to many slices at once.
+ */
+static void test_dense_hits_get_their_bins_and_frames(void **state)
+{
+    struct rig *rig = *state;
+    int64_t fine[3000];
+    for (uint64_t seed = 0; seed < 12; seed++) {
+        struct random random = {seed};
+        const int64_t frame_ticks = seed % 2 ? MS / 4 : MS;
+        const uint64_t disorder = (uint64_t[]){MS / 10, MS, 4 * MS}[seed % 3];
+        const size_t n_edges = (size_t[]){3, 12, 30, 200}[seed / 3];
+        reset(rig);
+        rig->first_piece = 1000;
+        rig->settings.framing.binning.bin_ns = 25;
+        rig->settings.framing.frame_ms = (double)frame_ticks / MS;
+        for (size_t i = 0; i < ARRAY_SIZE(fine); i++) {
+            const bool is_edge = i >= 1200 && i < 1200 + n_edges;
+            const int64_t ticks = 1 + 20 * (int64_t)i + (int64_t)(random_next(&random) % disorder);
+            add(rig, is_edge ? TPX3_EDGE : TPX3_HIT, ticks);
+            rig->stamps[i].fine = (int8_t)(-6 * (int)(random_next(&random) % 16));
+            fine[i] = ticks * 96 + rig->stamps[i].fine;
+        }
+        play(rig);
+        for (size_t i = 0; i < rig->n_stamps; i++) {
+            const uint64_t frame_ns = fine[i] / 96 / frame_ticks * frame_ticks * 25;
+            if (rig->stamps[i].kind == TPX3_HIT &&
+                (rig->word_of[i] != true_word(rig, fine, i, 96) ||
                  rig->frame_ns_of[i] != frame_ns)) {
                 fail_msg("seed %d, hit %zu", (int)seed, i);
             }
@@ -255,6 +289,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(test_disorder_within_the_hold_changes_no_bin_and_no_frame),
+        TEST(test_dense_hits_get_their_bins_and_frames),
         TEST(test_a_wrong_time_costs_only_its_own_stamp),
         TEST(test_global_times_bridge_a_silence_of_several_wraps),
         TEST(test_a_long_silence_gets_only_so_many_frames),

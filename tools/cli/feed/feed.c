@@ -28,6 +28,7 @@ struct feed {
     const char *to;
     struct push_socket_settings push;
     double speed;
+    uint64_t idle_ms;
     bool listens, prints_settings, check;
     struct tpx3_settings tpx3;
     struct slices_settings slices;
@@ -66,6 +67,7 @@ static int open_source(struct feed *feed, const char *name, struct error *error)
     if (!result && feed->source.is_file) {
         result = inspect_file(feed, error);
     }
+    feed->source.idle_ms = feed->idle_ms;
     feed->tpx3.n_chips = MAX(feed->tpx3.n_chips, 1);
     feed->speed = feed->check ? 0 : feed->speed >= 0 ? feed->speed : feed->source.is_file;
     return result;
@@ -267,6 +269,8 @@ static int parse(struct feed *feed, int argc, char **argv, struct text_list *ope
                     "by the detector's clock"),
         option_real("hold-ms", &feed->slices.hold_ms, 1, 200,
                     "how far hits and edges may be out of order"),
+        option_uint("idle-ms", &feed->idle_ms, 0, 3600000,
+                    "send what is held back once SOURCE is silent for so long; 0 for never"),
         option_real("speed", &feed->speed, 0, 1e6,
                     "times real time; 0 is flat out (default 1 for a file, or else 0)"),
         option_flag("listen", &feed->listens, "bind a TCP SOURCE, for a camera that connects"),
@@ -321,6 +325,7 @@ int feed_main(int argc, char **argv)
     struct feed feed = {
         .push.timeout_s = 30,
         .speed = -1,
+        .idle_ms = 500,
         .slices = {.framing = {.frame_ms = 100, .frame_hits = MAX_FRAME_HITS},
                    .hold_ms = 20,
                    .held_hits = HELD_HITS},

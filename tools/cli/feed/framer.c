@@ -155,6 +155,11 @@ static void take_step(struct framer *framer, const struct step *step)
     case STEP_FORGET_EDGES:
         binning_forget_edges(&framer->binning);
         break;
+    case STEP_PAUSE:
+        if (framer->frame && framer->frame->n_hits) {
+            next_frame(framer);
+        }
+        break;
     case STEP_FINISH:
         finish(framer);
         break;

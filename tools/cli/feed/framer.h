@@ -24,6 +24,7 @@ enum step_kind {
     STEP_SILENCE, /* Of `count` slices. */
     STEP_STRAY,   /* `hit` has a wrong time. It is invalid, unless only its ToT matters. */
     STEP_FORGET_EDGES,
+    STEP_PAUSE,  /* Commits the frame if it has hits. Another takes the rest of its time. */
     STEP_FINISH, /* Commits the last frame, unless there never was a hit or an edge. */
 };
 

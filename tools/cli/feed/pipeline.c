@@ -20,11 +20,13 @@ enum {
 
 /* What was read follows room for the bytes that the decoder has left over. */
 struct piece {
+    bool is_end, is_pause; /* After these bytes. */
     size_t n_read;
     uint8_t bytes[TPX3_MAX_UNUSED_BYTES + READ_BYTES];
 };
 
 struct batch {
+    bool is_pause; /* After these stamps. */
     size_t n_stamps;
     struct tpx3_stamp stamps[(TPX3_MAX_UNUSED_BYTES + READ_BYTES) / TPX3_WORD_BYTES];
 };
@@ -53,15 +55,20 @@ struct pipeline {
     bool holds_frame;
 };
 
-/* The last piece is empty. */
 static void *run_reader(void *argument)
 {
     struct pipeline *pipeline = argument;
-    for (ssize_t n_read = 1; n_read > 0; handoff_commit(&pipeline->read)) {
+    for (bool is_end = false, is_pause = false; !is_end; handoff_commit(&pipeline->read)) {
         struct piece *piece = &pipeline->pieces[handoff_claim(&pipeline->read)];
-        n_read = source_read(pipeline->source, piece->bytes + TPX3_MAX_UNUSED_BYTES, READ_BYTES,
-                             &pipeline->error);
+        is_pause = !is_pause && source_pauses(pipeline->source);
+        const ssize_t n_read =
+            is_pause ? 0
+                     : source_read(pipeline->source, piece->bytes + TPX3_MAX_UNUSED_BYTES,
+                                   READ_BYTES, &pipeline->error);
+        is_end = !is_pause && n_read <= 0;
         pipeline->result = (int)MIN(n_read, 0);
+        piece->is_end = is_end;
+        piece->is_pause = is_pause;
         piece->n_read = MAX(n_read, 0);
     }
     handoff_close(&pipeline->read);
@@ -78,8 +85,11 @@ static void *run_decoder(void *argument)
         memcpy(bytes, pipeline->unused, n_unused);
         n_unused += piece->n_read;
         struct batch *batch = &pipeline->batches[handoff_claim(&pipeline->decoded)];
-        const size_t n_used = tpx3_decode(&pipeline->decoder, bytes, n_unused, !piece->n_read,
-                                          batch->stamps, &batch->n_stamps);
+        /* Within a chunk, it is the line that has stalled and not the camera. */
+        batch->is_pause = piece->is_pause && tpx3_is_whole_chunk(bytes, n_unused);
+        const size_t n_used =
+            tpx3_decode(&pipeline->decoder, bytes, n_unused, piece->is_end || batch->is_pause,
+                        batch->stamps, &batch->n_stamps);
         handoff_commit(&pipeline->decoded);
         n_unused -= n_used;
         memcpy(pipeline->unused, bytes + n_used, n_unused);
@@ -104,6 +114,9 @@ static void *run_sorter(void *argument)
     for (size_t i; handoff_take(&pipeline->decoded, &i); handoff_release(&pipeline->decoded)) {
         const struct batch *batch = &pipeline->batches[i];
         timeline_add(&pipeline->timeline, batch->stamps, batch->n_stamps);
+        if (batch->is_pause) {
+            timeline_pause(&pipeline->timeline);
+        }
     }
     timeline_finish(&pipeline->timeline);
     handoff_close(&pipeline->sorted);

@@ -149,6 +149,13 @@ void slices_restart(struct slices *slices)
     add_step(slices, (struct step){.kind = STEP_FORGET_EDGES});
 }
 
+void slices_pause(struct slices *slices)
+{
+    drain(slices);
+    add_step(slices, (struct step){.kind = STEP_PAUSE});
+    slices_post(slices);
+}
+
 void slices_finish(struct slices *slices)
 {
     drain(slices);

@@ -59,5 +59,8 @@ void slices_restart(struct slices *slices);
 /* Hands over now what has left the window, which otherwise waits until it fills a parcel. */
 void slices_post(struct slices *slices);
 
+/* Hands over all, and has its frames sent. The window is then past all that it held. */
+void slices_pause(struct slices *slices);
+
 /* Hands over all, and ends the last frame. */
 void slices_finish(struct slices *slices);

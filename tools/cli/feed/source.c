@@ -67,6 +67,17 @@ static bool await(int fd, short events)
     return false;
 }
 
+bool source_pauses(const struct source *source)
+{
+    for (uint64_t left_ms = source->idle_ms; left_ms; left_ms -= MIN(left_ms, NAP_MS)) {
+        struct pollfd input = {.fd = source->fd, .events = POLLIN};
+        if (stop_requested() || poll(&input, 1, (int)MIN(left_ms, NAP_MS))) {
+            return false;
+        }
+    }
+    return source->idle_ms > 0;
+}
+
 ssize_t source_read(struct source *source, void *data, size_t bytes, struct error *error)
 {
     while (await(source->fd, POLLIN)) {

@@ -12,6 +12,7 @@ struct source {
     int fd;           /* -1 until a TCP stream is connected. */
     bool is_file;
     uint64_t file_bytes;
+    uint64_t idle_ms; /* So long without data is a pause; 0 for never. */
 };
 
 bool source_is_tcp(const char *name);
@@ -23,6 +24,9 @@ void source_close(struct source *source);
 /* Waits for the other end of a TCP stream: until it listens, or with `listens`, until it connects.
  * Other sources need nothing. */
 int source_connect(struct source *source, bool listens, struct error *error);
+
+/* Waits until there is something to read, and returns false; or else for `idle_ms`. */
+bool source_pauses(const struct source *source);
 
 /* Returns the bytes read: 0 at the end, and after a stop request. */
 ssize_t source_read(struct source *source, void *data, size_t bytes, struct error *error);

@@ -189,9 +189,20 @@ void timeline_add(struct timeline *timeline, const struct tpx3_stamp *stamps, si
     slices_post(timeline->slices);
 }
 
-void timeline_finish(struct timeline *timeline)
+static void place_waiting(struct timeline *timeline)
 {
     place_all(timeline, timeline->waiting, timeline->n_waiting, timeline->n_waiting);
     timeline->n_waiting = 0;
+}
+
+void timeline_pause(struct timeline *timeline)
+{
+    place_waiting(timeline);
+    slices_pause(timeline->slices);
+}
+
+void timeline_finish(struct timeline *timeline)
+{
+    place_waiting(timeline);
     slices_finish(timeline->slices);
 }

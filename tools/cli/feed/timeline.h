@@ -26,5 +26,6 @@ struct timeline {
 
 void timeline_add(struct timeline *timeline, const struct tpx3_stamp *stamps, size_t n_stamps);
 
-/* Places the stamps that wait, and finishes the slices. */
+/* Each places the stamps that wait, and then does the same to the slices. */
+void timeline_pause(struct timeline *timeline);
 void timeline_finish(struct timeline *timeline);

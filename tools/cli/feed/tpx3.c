@@ -303,6 +303,11 @@ size_t tpx3_decode(struct tpx3_decoder *decoder, const uint8_t *data, size_t byt
     return at - data;
 }
 
+bool tpx3_is_whole_chunk(const uint8_t *data, size_t bytes)
+{
+    return bytes >= TPX3_WORD_BYTES && chunk_bytes(data) == bytes;
+}
+
 uint32_t tpx3_guess_chips(const uint8_t *data, size_t bytes)
 {
     const uint8_t *end = data + bytes;

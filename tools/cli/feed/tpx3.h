@@ -83,5 +83,9 @@ uint32_t tpx3_side(const struct tpx3_settings *settings);
 size_t tpx3_decode(struct tpx3_decoder *decoder, const uint8_t *data, size_t bytes, bool is_end,
                    struct tpx3_stamp *stamps, size_t *n_stamps);
 
+/* Whether the bytes that were left unused are just one chunk. They may then be decoded with
+ * `is_end`, although the stream goes on. */
+bool tpx3_is_whole_chunk(const uint8_t *data, size_t bytes);
+
 /* How many chips the start of a stream seems to be from: 1, 4, or 0 if it holds no chunk. */
 uint32_t tpx3_guess_chips(const uint8_t *data, size_t bytes);
