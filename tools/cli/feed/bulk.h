@@ -1,9 +1,11 @@
 /* bulk.h - what the loops over all hits need to be fast. */
 #pragma once
 #include <stdint.h>
+#include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
-#include "kernels/cpu/vectors.h"
+#include "support/cpu_features.h"
 
 /* Marks a function that is compiled into each caller, and so with the caller's vectors. */
 #define BULK_LOOP static inline __attribute__((always_inline))

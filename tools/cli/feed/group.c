@@ -1,9 +1,11 @@
 #include "tools/cli/feed/group.h"
 
+#include <string.h>
 #ifdef __x86_64__
 #include <immintrin.h>
 #endif
 
+#include "support/numbers.h"
 #include "tools/cli/feed/bulk.h"
 
 enum {
