@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #define TPX3_TICK_NS 25
+#define TPX3_TICKS_PER_MS (1e6 / TPX3_TICK_NS)
 #define TPX3_HIT_STEP_NS 1.5625
 
 enum {
@@ -39,9 +40,14 @@ struct tpx3_stamp {
         uint32_t pixel;      /* Of a hit; side x side if its chip is not in the layout. */
         uint32_t high_ticks; /* Of a global time. */
     };
-    uint16_t tot; /* A hit's time over threshold, in ticks. */
-    int8_t fine;  /* To be added to `ticks`, in fine steps. */
-    uint8_t kind; /* enum tpx3_kind */
+    union {
+        struct {
+            uint16_t tot; /* A hit's time over threshold, in ticks. */
+            int8_t fine;  /* To be added to `ticks`, in fine steps. */
+            uint8_t kind; /* enum tpx3_kind */
+        };
+        uint32_t rest; /* Those three from the low end, for loops that are to use vectors. */
+    };
 };
 
 struct tpx3_settings {
@@ -76,6 +82,10 @@ uint32_t tpx3_side(const struct tpx3_settings *settings);
  * follows it. If `is_end`, all are used. `stamps` needs room for bytes / TPX3_WORD_BYTES. */
 size_t tpx3_decode(struct tpx3_decoder *decoder, const uint8_t *data, size_t bytes, bool is_end,
                    struct tpx3_stamp *stamps, size_t *n_stamps);
+
+/* Whether the bytes that were left unused are just one chunk. They may then be decoded with
+ * `is_end`, although the stream goes on. */
+bool tpx3_is_whole_chunk(const uint8_t *data, size_t bytes);
 
 /* How many chips the start of a stream seems to be from: 1, 4, or 0 if it holds no chunk. */
 uint32_t tpx3_guess_chips(const uint8_t *data, size_t bytes);
