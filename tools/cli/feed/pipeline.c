@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "support/numbers.h"
 #include "support/thread.h"
 #include "tools/cli/feed/bulk.h"
 #include "tools/cli/feed/handoff.h"
