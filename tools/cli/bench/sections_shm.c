@@ -26,7 +26,9 @@ static void add_busy(struct bench *bench, const char *of, double busy_cores)
 static void add_flat_out(struct bench *bench, struct trial trial, const char *name,
                          const char *label)
 {
-    const struct measurement measured = attempt(bench, trial_daemon, trial, name, label);
+    /* A fetch takes longer than a copy, and four streams would leave gaps on the bus. */
+    const struct measurement measured =
+        attempt(bench, trial_daemon, with(trial, "compute.streams=8"), name, label);
     if (measured.frames_per_second > 0) {
         figures_add(&bench->figures, (struct figure){name, label, measured.frames_per_second,
                                                      FRAMES_PER_S, bench->on_gpu ? COPIES : NULL});
