@@ -1,4 +1,4 @@
-/* Linked with --wrap=dup, so that the peer can hang up at the worst moment. */
+/* Linked with --wrap=fcntl, so that the peer can hang up at the worst moment. */
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
@@ -10,11 +10,13 @@
 
 static void *peer;
 
-int __wrap_dup(int descriptor); /* NOLINT(bugprone-reserved-identifier) */
+int __wrap_fcntl(int descriptor, int command, int least); /* NOLINT(bugprone-reserved-identifier) */
 
 /* By the time of the copy, the number belongs to another file. */
-int __wrap_dup(int descriptor) /* NOLINT(bugprone-reserved-identifier) */
+int __wrap_fcntl(int descriptor, int command, int least) /* NOLINT(bugprone-reserved-identifier) */
 {
+    (void)least;
+    assert_int_equal(command, F_DUPFD_CLOEXEC);
     char path[64];
     snprintf(path, sizeof(path), "/proc/self/fd/%d", descriptor);
     zmq_close(peer);

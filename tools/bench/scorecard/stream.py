@@ -18,9 +18,9 @@ from rows import Array
 from tops import tops_found
 
 COLUMNS, EVENTS, RATE = 64, 1000, 100
-MODULES = 16  # Each is a process with a lane of its own.
+MODULE_ROWS = 4  # Each module is a process with a lane of its own.
 QUANTILES = 2**16
-LEAD_S = 8  # For the modules to get ready.
+LEAD_S = 0.5  # For each module to get ready.
 
 
 def send_module(lane: str, shapes: Array, first_pixel: int, start: float, n_frames: int) -> None:
@@ -38,7 +38,7 @@ def send_module(lane: str, shapes: Array, first_pixel: int, start: float, n_fram
 
 
 def stream(service: by_daemon.Service, shapes: Array, n_frames: int) -> bool:
-    start, size = time.monotonic() + LEAD_S, len(shapes) // MODULES
+    start, size = time.monotonic() + LEAD_S * (1 + len(service.lanes)), MODULE_ROWS * COLUMNS
     for lane, first in zip(service.lanes, range(0, len(shapes), size), strict=True):
         module = (lane, shapes[first : first + size], first, start, n_frames)
         multiprocessing.get_context("spawn").Process(target=send_module, args=module).start()
@@ -75,7 +75,8 @@ def main() -> int:
             "detector.bins": shapes.shape[1],
             "histogram.window": 0,
         }
-        with by_daemon.started(arguments.programs / "pixhistd", settings, MODULES) as service:
+        n_modules = -(-arguments.rows // MODULE_ROWS)
+        with by_daemon.started(arguments.programs / "pixhistd", settings, n_modules) as service:
             return 0 if stream(service, shapes, arguments.seconds * RATE) else 1
     except (OSError, RuntimeError) as error:
         print(f"stream: {error}", file=sys.stderr)
