@@ -13,9 +13,9 @@ OWN = "pixhist"
 # The figures of `pixhist bench` that have peers, with their scope and method.
 _OWN_GPU = {
     "global_kernels": ("kernels alone", "global atomics"),
-    "shared_kernels": ("kernels alone", "shared memory"),
+    "shared_kernels": ("kernels alone", "shared atomics"),
     "global": ("with copies", "global atomics"),
-    "shared": ("with copies", "shared memory"),
+    "shared": ("with copies", "shared atomics"),
 }
 _OWN_CPU = {"cpu_1": ("one core", "CPU back end")}
 

@@ -36,7 +36,7 @@ void measure_ring(struct bench *bench)
     if (bench->on_gpu) {
         add_rate(bench, only_stages(usual, STAGES_COPIES), "copies", "copies alone", NULL);
         add_rate(bench, with(usual, GLOBAL), "global", "global atomics", "copies");
-        add_rate(bench, with(usual, SHARED), "shared", "shared memory", "copies");
+        add_rate(bench, with(usual, SHARED), "shared", "shared atomics", "copies");
         add_rate(bench, with(with(usual, GLOBAL), "compute.streams=1"), "one_stream",
                  "global atomics, one stream", "copies");
         struct trial lent = usual;
@@ -45,7 +45,7 @@ void measure_ring(struct bench *bench)
         const struct trial kernels = only_stages(usual, STAGES_KERNELS);
         add_rate(bench, with(kernels, GLOBAL), "global_kernels", "global atomics, kernels alone",
                  NULL);
-        add_rate(bench, with(kernels, SHARED), "shared_kernels", "shared memory, kernels alone",
+        add_rate(bench, with(kernels, SHARED), "shared_kernels", "shared atomics, kernels alone",
                  NULL);
     } else {
         add_rate(bench, usual, "global", "single frames", NULL);
