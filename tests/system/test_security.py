@@ -1,5 +1,6 @@
 """CURVE on each group of sockets, and what binding an ipc path may replace."""
 
+import contextlib
 import json
 import signal
 import socket
@@ -56,7 +57,8 @@ def assert_turned_away(kind, endpoint, options, message=None):
                 peer.subscribe(b"peaks\0")
             peer.connect(endpoint)
             if message:
-                peer.send(message)
+                with contextlib.suppress(zmq.Again):  # It may have been turned away already.
+                    peer.send(message, zmq.NOBLOCK)
             assert recv_monitor_message(monitor)["event"] & HANDSHAKE_FAILED
             peer.disable_monitor()
         assert not peer.poll(0)
