@@ -50,6 +50,9 @@ static bool locate(struct open_frames *frames, struct held *message, struct lane
         latest = one->n_heard > latest->n_heard ? one : latest;
     }
     struct track track = latest->track;
+    /* While its lane was held back, a front end did not pause. */
+    const uint64_t blocked_ns = frames->blocked_ns[lane.index];
+    track.since_ns += latest->lane == lane.index ? blocked_ns - latest->blocked_ns : 0;
     const uint64_t newest = frames->numbering.newest, from = track.at.acquisition;
     const uint64_t bit = numbering_bit(&frames->numbering, header->first_pixel);
     if (numbering_follow(&frames->numbering, &track, header)) {
@@ -78,6 +81,7 @@ static bool locate(struct open_frames *frames, struct held *message, struct lane
         one->track = track;
         one->n_heard = message->n_heard;
         one->lane = lane.index;
+        one->blocked_ns = blocked_ns;
         one->is_gone = false;
         one->n_absent = is_late ? 0 : one->n_absent; /* It may be about to catch up. */
     }
@@ -263,6 +267,7 @@ bool builder_offer(struct builder *builder, const struct pixhist_events *events,
             return false;
         }
         frames->waiting_lanes &= ~bit;
+        frames->blocked_ns[lane.index] += frames->numbering.now_ns - message->heard_ns;
         open_frames_count_held(frames, message, ticket->copy ? 0 : -1);
         open_frames_settle(frames);
     }

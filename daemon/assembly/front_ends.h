@@ -25,7 +25,7 @@ static inline bool position_is_before(struct position a, struct position b)
 /* Where a front end is, and how it got there; see numbering.h. */
 struct track {
     struct position at;     /* Of its latest message. */
-    uint64_t since_ns;      /* When it got there. */
+    uint64_t since_ns;      /* When it got there, plus the time that its lane was held back. */
     uint64_t first, newest; /* Its lowest and highest numbers in that acquisition. */
     uint64_t time_ns;       /* And its latest time there, by the detector's clock. */
     struct position left;   /* Its latest in the acquisition that it was in before. */
@@ -42,6 +42,7 @@ struct front_end {
     uint32_t count; /* Of pixels. The next front end lies this many entries on. */
     struct track track;
     uint64_t n_heard; /* The number of its latest message among all; 0 before the first. */
+    uint64_t blocked_ns; /* Its lane's, at that message. */
     uint8_t lane;
     bool is_gone;           /* Its lane has lost every connection since. */
     bool is_masked;         /* In all its pixels. */

@@ -6,8 +6,10 @@ if(PIXHIST_SANITIZE)
 else()
     add_test(NAME simulate_assembly COMMAND simulate_assembly 50000)
 endif()
-# Rare meetings of faults: run changes while slots overflow, and duplicates from a module astray.
-foreach(seed 863639 1005432 1095135 1259944 1413040 1444410 2575351 2930793 3326957 3526497 3590610)
+# Rare meetings of faults: run changes while slots overflow, and duplicates from a module that is
+# astray or held back.
+foreach(seed 863639 1005432 1095135 1259944 1413040 1444410 2575351 2930793 3326957 3526497 3590610
+             5040299)
     add_test(NAME simulate_seed_${seed} COMMAND simulate_assembly 1 ${seed})
 endforeach()
 set_tests_properties(simulate_assembly PROPERTIES TIMEOUT 600)

@@ -178,6 +178,28 @@ static void test_a_run_id_that_comes_again_after_last_is_a_new_acquisition(void 
     assert_counter(RESTARTS, 0);
 }
 
+static void test_a_repeat_of_last_that_its_lane_held_back_begins_nothing(void **state)
+{
+    (void)state;
+    rig_start((struct assembly_config){.n_slots = 2});
+    send(.frame = 0, .lane = 1);
+    assert_out("0");
+    for (uint64_t frame = 1; frame <= 2; frame++) {
+        send(.frame = frame, LEFT);
+        send(.frame = frame, ONE);
+    }
+    send(.frame = 3, LEFT, .flags = PIXHIST_LAST);
+    assert_waits(.frame = 3, ONE, .flags = PIXHIST_LAST);
+    rig_pass_ms(100);
+    assert_out("1[..m.] 2[..m.]");
+    send(.frame = 3, ONE, .flags = PIXHIST_LAST);
+    send(.frame = 3, ONE, .flags = PIXHIST_LAST);
+    send(.frame = 3, LEFT, .flags = PIXHIST_LAST);
+    rig_pass_ms(2000);
+    assert_out("3L[..m.]");
+    assert_counter(EVENTS_DUPLICATE, 6);
+}
+
 static void test_an_accepted_message_shows_that_there_is_no_restart(void **state)
 {
     (void)state;
@@ -555,6 +577,7 @@ int main(void)
         cmocka_unit_test(test_half_a_second_of_rising_late_frames_is_a_restart),
         cmocka_unit_test(test_front_ends_that_restart_far_apart_are_followed_and_meet_again),
         cmocka_unit_test(test_a_run_id_that_comes_again_after_last_is_a_new_acquisition),
+        cmocka_unit_test(test_a_repeat_of_last_that_its_lane_held_back_begins_nothing),
         cmocka_unit_test(test_an_accepted_message_shows_that_there_is_no_restart),
         cmocka_unit_test(test_a_module_that_was_off_for_some_acquisitions_finds_its_place_again),
         cmocka_unit_test(test_the_daemon_returns_to_a_majority_that_had_only_paused),
