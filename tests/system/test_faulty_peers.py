@@ -1,5 +1,6 @@
 """Peers that stall, die, restart or send too much harm nobody else; a stop loses no frame."""
 
+import itertools
 import re
 import resource
 import sys
@@ -58,9 +59,17 @@ def test_a_stuck_subscriber_loses_only_its_own_messages(
         daemon.send(*(header(frame=frame) for frame in frames))
         assert [result.sequence for result in healthy.take(40) if result.topic == topic] == frames
 
-    assert 2 <= len(stuck.drain()) < n_frames
-    daemon.send(header(frame=n_frames))
-    assert stuck.until(lambda result: result.frame == n_frames)[-1].sequence == n_frames
+    later_frames, results = itertools.count(n_frames), []
+
+    def has_caught_up():
+        """Until its queue has room again, it loses the later frames too."""
+        results.extend(stuck.drain())
+        daemon.send(header(frame=next(later_frames)))
+        return results and results[-1].frame >= n_frames
+
+    wait_until(has_caught_up, "a later frame")
+    assert 2 <= sum(result.frame < n_frames for result in results) < n_frames
+    assert all(result.sequence == result.frame for result in results)
 
 
 @pytest.mark.no_sanitizer
