@@ -41,7 +41,7 @@ struct track {
 struct front_end {
     uint32_t count; /* Of pixels. The next front end lies this many entries on. */
     struct track track;
-    uint64_t n_heard; /* The number of its latest message among all; 0 before the first. */
+    uint64_t n_heard;    /* The number of its latest message among all; 0 before the first. */
     uint64_t blocked_ns; /* Its lane's, at that message. */
     uint8_t lane;
     bool is_gone;           /* Its lane has lost every connection since. */

@@ -28,8 +28,8 @@ struct open_frames {
     uint32_t n_open;
     struct backlog backlog;
     struct held in_lane[MAX_LANES];
-    uint64_t waiting_lanes;     /* A bit for each of those that is in use. */
-    uint32_t needed[MAX_LANES]; /* For each lane, the front end that is_needed() last found. */
+    uint64_t waiting_lanes;         /* A bit for each of those that is in use. */
+    uint32_t needed[MAX_LANES];     /* For each lane, the front end that is_needed() last found. */
     uint64_t blocked_ns[MAX_LANES]; /* And how long its messages have waited in it, in all. */
 
     uint64_t n_heard;      /* Messages so far. */
