@@ -36,6 +36,7 @@ def record(publisher, path, start_pixhist):
         recorder = start_pixhist(
             "record", "--from", publisher.endpoint, path, *arguments, **options
         )
+        recorder.wait_for_line("recording .* to ")  # It subscribes before it makes the file.
         publisher.wait_for("peaks")
         publisher.send_settings()
         return recorder
