@@ -21,6 +21,8 @@ struct note {
 
 #define LEFT .pixels = {0, 2}
 #define RIGHT .pixels = {2, 2}
+#define ONE .pixels = {3, 1}
+#define OTHERS .pixels = {0, 3}
 #define offer(...) rig_offer((struct note){__VA_ARGS__})
 #define send(...) assert_true(offer(__VA_ARGS__))
 #define assert_waits(...) assert_false(offer(__VA_ARGS__))
